@@ -1,0 +1,78 @@
+package broker
+
+import "time"
+
+// Config is one node's configuration. A zero field takes the default named
+// beside it. All nodes of a cluster must differ only in NodeID and Listen.
+type Config struct {
+	// NodeID is the node's position in Nodes, counted from 1.
+	NodeID int32
+	// Nodes is the host:port at which clients and peers reach each node.
+	Nodes []string
+	// Listen is the address to bind (the node's entry in Nodes).
+	Listen string
+
+	// Tick is the period of heartbeats between nodes (100 ms).
+	Tick time.Duration
+	// ElectionTicks is how many ticks of silence make a node count as dead (10).
+	ElectionTicks int
+	// CheckpointBytes is how much write-ahead log triggers a checkpoint (16 MiB).
+	CheckpointBytes int
+	// CatchUpEntries is how many applied entries a group keeps for a lagging
+	// follower, beyond which it sends a snapshot (1,024).
+	CatchUpEntries int
+	// SnapshotChunkBytes is the size of a snapshot's pieces (512 KiB).
+	SnapshotChunkBytes int
+	// UnsafeNoSync acknowledges writes without syncing the write-ahead log.
+	UnsafeNoSync bool
+
+	// TransactionVersion is the highest version offered to clients, 1 or 2 (2).
+	TransactionVersion int
+	// InternalPartitions is the partition count of __transaction_state and of
+	// __consumer_offsets. It is fixed when the cluster is founded (4).
+	InternalPartitions int32
+	// TopicDefaults overrides the defaults of topic configs such as
+	// segment.bytes, by Kafka's names. It covers the internal topics too,
+	// except for their cleanup.policy.
+	TopicDefaults map[string]string
+	// AutoCreateTopics lets a Metadata request create a topic of one partition.
+	AutoCreateTopics bool
+	// CleanupInterval is the period of compaction, retention and expiry (15 s).
+	CleanupInterval time.Duration
+	// TransactionScanInterval is the period of the search for overdue transactions (1 s).
+	TransactionScanInterval time.Duration
+	// ProducerExpiry is how long a partition remembers an idle producer (1 day).
+	ProducerExpiry time.Duration
+	// TransactionalIDExpiry is how long an idle transactional id is kept (7 days).
+	TransactionalIDExpiry time.Duration
+	// MinSessionTimeout is the least that a group member may ask for (6 s).
+	MinSessionTimeout time.Duration
+	// InitialRebalanceDelay is how long an empty group waits for more members (3 s).
+	InitialRebalanceDelay time.Duration
+
+	// FirstProducerEpoch is the epoch of a new transactional id, so that a run
+	// can start near exhaustion (0).
+	FirstProducerEpoch int16
+	// FirstSequence is where every producer's sequences must start, so that a run
+	// can start near the wrap. Kafka's clients need it to be 0.
+	FirstSequence int32
+
+	// ClusterSecret is the key with which nodes prove themselves to each other.
+	ClusterSecret string
+	// Users maps names to passwords. With any user, clients must authenticate
+	// by SASL PLAIN or SCRAM.
+	Users map[string]string
+	// SCRAMIterations is the cost of deriving a SCRAM key (4,096).
+	SCRAMIterations int
+	// EnforceACLs denies whatever no ACL allows, except to SuperUsers.
+	EnforceACLs bool
+	// SuperUsers are user names that bypass ACLs.
+	SuperUsers []string
+
+	// MaxFrameBytes bounds a request (16 MiB).
+	MaxFrameBytes int
+	// MaxDecompressedBytes bounds the records of one batch (64 MiB).
+	MaxDecompressedBytes int
+	// MaxConnections bounds the client connections of a node (4,096).
+	MaxConnections int
+}
