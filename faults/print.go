@@ -1,0 +1,106 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+)
+
+// String prints the script as [Parse] reads it.
+func (s *Script) String() string {
+	var b strings.Builder
+	for _, comment := range s.Comment {
+		for line := range strings.SplitSeq(lineEnds.Replace(comment), "\n") {
+			b.WriteString(strings.TrimSpace("# "+line) + "\n")
+		}
+	}
+	fmt.Fprintf(&b, "version %d\nscenario %s\nseed %d\n", Version, s.Scenario, s.Seed)
+	if s.Expect.Verdict != "" {
+		fmt.Fprintf(&b, "expect %s\n", s.Expect)
+	}
+	if s.Recorded != (Recording{}) {
+		fmt.Fprintf(&b, "recorded build %s digest %s\n", s.Recorded.Build, s.Recorded.Digest)
+	}
+	if s.Pinned > 0 {
+		fmt.Fprintf(&b, "pinned %d\n", s.Pinned)
+	}
+	for _, setting := range s.Settings {
+		fmt.Fprintf(&b, "set %s %s\n", setting.Name, setting.Value)
+	}
+	if len(s.Faults) > 0 {
+		b.WriteByte('\n')
+	}
+	for _, fault := range s.Faults {
+		b.WriteString(fault.String() + "\n")
+	}
+	return b.String()
+}
+
+// String prints what follows "expect".
+func (e Expectation) String() string {
+	return strings.Join(append([]string{e.Verdict}, e.Kinds...), " ")
+}
+
+// String prints the fault as a line of a script.
+func (f Fault) String() string {
+	spec, _ := f.Kind.spec()
+	text := f.Trigger.String() + ": " + string(f.Kind)
+	if spec.has(hasSeed) {
+		text += fmt.Sprintf(" %d", f.Seed)
+	}
+	if spec.has(hasTarget) {
+		text += " " + f.Target.String()
+	}
+	if spec.has(hasTo) {
+		text += " to " + f.To.String()
+	}
+	if spec.has(hasBy) {
+		text += " by " + duration(f.By)
+	}
+	if spec.has(hasPercent) {
+		text += fmt.Sprintf(" by %d%%", f.Percent)
+	}
+	if spec.has(hasEvery) {
+		text += " every " + duration(f.Every)
+	}
+	if spec.has(hasFor|mayLast) && f.For != 0 {
+		text += " for " + duration(f.For)
+	}
+	return text
+}
+
+// String prints the part of a fault's line before the colon.
+func (t Trigger) String() string {
+	text := "on "
+	switch t.Kind {
+	case AtTime:
+		return "at " + duration(t.Time)
+	case AtEvent:
+		return fmt.Sprintf("at event %d", t.Count)
+	case OnRequest:
+		text += "request "
+	case OnReply:
+		text += "reply "
+	case OnProbe:
+	}
+	text += fmt.Sprintf("%s %d", t.Name, t.Count)
+	if t.Time != 0 {
+		text += " after " + duration(t.Time)
+	}
+	return text
+}
+
+// String prints the target as a script names it.
+func (t Target) String() string {
+	switch {
+	case t.Role == Node:
+		return fmt.Sprintf("node %d", t.Index)
+	case t.Role == Leader && t.Name != "":
+		return fmt.Sprintf("leader %s/%d", t.Name, t.Index)
+	case t.Role == Client && t.Name != "":
+		return "client " + t.Name
+	}
+	return string(t.Role)
+}
+
+// duration keeps scripts in ASCII.
+func duration(d fmt.Stringer) string { return strings.Replace(d.String(), "µ", "u", 1) }

@@ -1,0 +1,115 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// PeerAPI stands in a trigger for the frames that nodes exchange outside
+// Kafka's protocol: handshakes, heartbeats and raft.
+const PeerAPI = "Peer"
+
+const (
+	peerKey  = -1
+	maxTime  = time.Hour
+	maxJump  = 365 * 24 * time.Hour
+	minEvery = time.Millisecond
+	minDrift = -90
+	maxDrift = 900
+)
+
+// findAPI returns the key and the proper spelling of an API's name.
+func findAPI(name string) (key int16, spelling string, ok bool) {
+	if strings.EqualFold(name, PeerAPI) {
+		return peerKey, PeerAPI, true
+	}
+	for key := range int16(kmsg.MaxKey + 1) {
+		if known := kmsg.NameForKey(key); known != "Unknown" && strings.EqualFold(name, known) {
+			return key, known, true
+		}
+	}
+	return 0, "", false
+}
+
+func (r Role) known() bool {
+	return slices.ContainsFunc(Roles(), func(info Info) bool { return info.Name == string(r) })
+}
+
+func (t Trigger) onMessage() bool { return t.Kind == OnRequest || t.Kind == OnReply }
+
+func (t Trigger) onSomething() bool { return t.Kind == OnProbe || t.onMessage() }
+
+// Validate reports why the fault makes no sense in any scenario, or nil.
+func (f Fault) Validate() error {
+	spec, ok := f.Kind.spec()
+	if !ok {
+		return fmt.Errorf("expected a fault (%s), found %q", names(Kinds()), f.Kind)
+	}
+	for _, check := range []func(kindSpec) error{f.validateTrigger, f.validateTargets, f.validateAmounts} {
+		if err := check(spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f Fault) validateTrigger(kindSpec) error {
+	t := f.Trigger
+	holdsMessage := f.Kind == Hold || f.Kind == Drop
+	switch {
+	case t.Kind != AtTime && t.Count == 0:
+		return errors.New("expected a count from 1")
+	case holdsMessage && !t.onMessage():
+		return fmt.Errorf(`%s needs a message; expected "on request API" or "on reply API" before it`, f.Kind)
+	case f.Kind == Stall && t.Kind != OnProbe:
+		return errors.New(`stall needs a task; expected "on PROBE" before it`)
+	case (holdsMessage || f.Kind == Stall) && t.Time != 0:
+		return fmt.Errorf(`%s acts at once; expected no "after"`, f.Kind)
+	}
+	if t.onMessage() {
+		if _, _, ok := findAPI(t.Name); !ok {
+			return fmt.Errorf("expected a Kafka API, found %q", t.Name)
+		}
+	}
+	return nil
+}
+
+func (f Fault) validateTargets(spec kindSpec) error {
+	switch {
+	case spec.has(hasTarget) && !f.Target.Role.known(), spec.has(hasTo) && !f.To.Role.known():
+		return fmt.Errorf("expected a target (%s)", names(Roles()))
+	case (f.Target.Role == This || f.To.Role == This) && !f.Trigger.onSomething():
+		return errors.New(`"this" is where a trigger happened; expected a fault that starts with "on"`)
+	case spec.has(nodesOnly) && f.Target.Role == Client:
+		return fmt.Errorf("%s cannot strike a client; expected a node", f.Kind)
+	case spec.has(oneNode) && f.Target.Role == All:
+		return fmt.Errorf("%s cannot strike all nodes; expected one", f.Kind)
+	}
+	return nil
+}
+
+func (f Fault) validateAmounts(spec kindSpec) error {
+	for _, d := range []time.Duration{f.Trigger.Time, f.For, f.Every} {
+		if d < 0 || d > maxTime {
+			return fmt.Errorf("expected a time from 0s to %v, found %v", maxTime, d)
+		}
+	}
+	switch {
+	case spec.has(hasFor) && f.For == 0:
+		return errors.New(`expected a time above zero after "for"`)
+	case spec.has(hasEvery) && f.Every < minEvery:
+		return fmt.Errorf(`expected at least %v after "every", found %v`, minEvery, f.Every)
+	case f.Kind == Drift && (f.Percent < minDrift || f.Percent > maxDrift):
+		return fmt.Errorf("expected a drift from %d%% to %d%%, found %d%%", minDrift, maxDrift, f.Percent)
+	case f.Kind == Jump && (f.By < -maxJump || f.By > maxJump):
+		return fmt.Errorf("expected a jump of at most %v either way, found %v", maxJump, f.By)
+	case f.Kind == SlowDisk && (f.By <= 0 || f.By > maxTime):
+		return fmt.Errorf("expected a latency above zero and at most %v, found %v", maxTime, f.By)
+	}
+	return nil
+}
