@@ -1,0 +1,181 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// ErrTooLarge reports compressed records that expand beyond the caller's limit.
+var ErrTooLarge = errors.New("records expand beyond the limit")
+
+// Codec is a kind of compression, numbered as in a batch's attributes.
+type Codec byte
+
+// The codecs.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+// Coders are costly to set up. None starts a goroutine, and none's output
+// depends on what it did before.
+var gzipReaders, gzipWriters, lz4Readers, lz4Writers, zstdDecoders, zstdEncoders sync.Pool
+
+func pooled[T any](pool *sync.Pool, create func() (T, error)) T {
+	if coder, ok := pool.Get().(T); ok {
+		return coder
+	}
+	coder, err := create()
+	if err != nil {
+		panic(fmt.Sprintf("batch: a codec refused its fixed options: %v", err))
+	}
+	return coder
+}
+
+// compress appends the compressed form of src to dst.
+func (c Codec) compress(dst, src []byte) ([]byte, error) {
+	switch c {
+	case None:
+		return append(dst, src...), nil
+	case Gzip:
+		w := pooled(&gzipWriters, func() (*gzip.Writer, error) { return gzip.NewWriterLevel(nil, gzip.BestSpeed) })
+		defer gzipWriters.Put(w)
+		return writeAll(w, dst, src)
+	case Snappy:
+		return append(dst, snappy.Encode(nil, src)...), nil
+	case LZ4:
+		w := pooled(&lz4Writers, func() (*lz4.Writer, error) {
+			w := lz4.NewWriter(nil)
+			return w, w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+		})
+		defer lz4Writers.Put(w)
+		return writeAll(w, dst, src)
+	case Zstd:
+		e := pooled(&zstdEncoders, func() (*zstd.Encoder, error) {
+			return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
+				zstd.WithWindowSize(128<<10), zstd.WithLowerEncoderMem(true))
+		})
+		defer zstdEncoders.Put(e)
+		return e.EncodeAll(src, dst), nil
+	}
+	return nil, fmt.Errorf("unknown codec %d", c)
+}
+
+type streamWriter interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+func writeAll(w streamWriter, dst, src []byte) ([]byte, error) {
+	out := bytes.NewBuffer(dst)
+	w.Reset(out)
+	_, err := w.Write(src)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), err
+}
+
+// decompress returns src itself if it is not compressed, whatever the limit.
+func (c Codec) decompress(src []byte, limit int) (out []byte, err error) {
+	switch c {
+	case None:
+		return src, nil
+	case Gzip:
+		r := pooled(&gzipReaders, func() (*gzip.Reader, error) { return new(gzip.Reader), nil })
+		defer gzipReaders.Put(r)
+		if err = r.Reset(bytes.NewReader(src)); err == nil {
+			out, err = readAll(r, limit)
+		}
+	case Snappy:
+		out, err = decompressSnappy(src, limit)
+	case LZ4:
+		r := pooled(&lz4Readers, func() (*lz4.Reader, error) { return lz4.NewReader(nil), nil })
+		defer lz4Readers.Put(r)
+		r.Reset(bytes.NewReader(src))
+		out, err = readAll(r, limit)
+	case Zstd:
+		out, err = decompressZstd(src, limit)
+	default:
+		err = fmt.Errorf("unknown codec %d", c)
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return out, err
+}
+
+func readAll(r io.Reader, limit int) ([]byte, error) {
+	out, err := io.ReadAll(io.LimitReader(r, int64(min(limit, 1<<31-1))+1))
+	if len(out) > limit {
+		return nil, ErrTooLarge
+	}
+	return out, err
+}
+
+// decompressZstd tries ever larger buffers, so that memory follows what the
+// input really holds and not the window or size that its header claims.
+func decompressZstd(src []byte, limit int) ([]byte, error) {
+	d := pooled(&zstdDecoders, func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
+	})
+	defer zstdDecoders.Put(d)
+	for size := min(limit, 8*len(src)+256); ; size = min(limit, 4*size) {
+		out, err := d.DecodeAll(src, make([]byte, 0, size))
+		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			return out, err
+		}
+		if size == limit {
+			return nil, ErrTooLarge
+		}
+	}
+}
+
+// Java clients frame snappy in xerial's way: this magic, two version numbers,
+// then blocks that each follow their length. Other clients send one bare block.
+const (
+	xerialMagic      = "\x82SNAPPY\x00"
+	xerialHeaderSize = len(xerialMagic) + 8
+)
+
+func decompressSnappy(src []byte, limit int) (out []byte, err error) {
+	if len(src) < xerialHeaderSize || string(src[:len(xerialMagic)]) != xerialMagic {
+		return appendSnappyBlock(nil, src, limit)
+	}
+	for src = src[xerialHeaderSize:]; len(src) > 0 && err == nil; {
+		if len(src) < 4 || int64(binary.BigEndian.Uint32(src)) > int64(len(src)-4) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := 4 + int(binary.BigEndian.Uint32(src))
+		out, err = appendSnappyBlock(out, src[4:end], limit)
+		src = src[end:]
+	}
+	return out, err
+}
+
+func appendSnappyBlock(dst, block []byte, limit int) ([]byte, error) {
+	const maxExpansion = 22 // A copy of 64 bytes takes 3.
+	size, err := snappy.DecodedLen(block)
+	switch {
+	case err != nil:
+		return nil, err
+	case size > limit-len(dst):
+		return nil, ErrTooLarge
+	case size/maxExpansion > len(block):
+		return nil, snappy.ErrCorrupt
+	}
+	start := len(dst)
+	dst = append(dst, make([]byte, size)...)
+	_, err = snappy.DecodeStrict(dst[start:], block)
+	return dst, err
+}

@@ -1,0 +1,91 @@
+package batch
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Rules is what a topic demands of a batch. A limit of zero is no limit.
+type Rules struct {
+	// RequireKeys refuses null keys, as a compacted topic does.
+	RequireKeys bool
+	// MaxBytes bounds the batch as it was sent.
+	MaxBytes int
+	// MaxDecompressedBytes bounds what compressed records expand to.
+	MaxDecompressedBytes int
+}
+
+// Validate checks the bytes that a Produce request holds for one partition.
+// The result aliases them, unless the header's greatest timestamp was wrong:
+// like Kafka, Validate corrects that, in a copy.
+func Validate(records []byte, rules Rules) (Batch, *kerr.Error) {
+	if len(records) == 0 || len(records) > magicAt && records[magicAt] != magic {
+		return nil, kerr.InvalidRecord
+	}
+	b, rest, ok := Cut(records)
+	switch {
+	case !ok:
+		return nil, kerr.CorruptMessage
+	case len(rest) > 0:
+		return nil, kerr.InvalidRecord
+	case rules.MaxBytes > 0 && len(b) > rules.MaxBytes:
+		return nil, kerr.MessageTooLarge
+	case uint32(b.int32(crcAt)) != b.checksum():
+		return nil, kerr.CorruptMessage
+	}
+	if refusal := validateHeader(b); refusal != nil {
+		return nil, refusal
+	}
+	newest, refusal := validateRecords(b, rules)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if newest != b.MaxTimestamp() {
+		b = slices.Clone(b)
+		b.setInt64(maxTimestampAt, newest)
+		b.seal()
+	}
+	return b, nil
+}
+
+func validateHeader(b Batch) *kerr.Error {
+	_, hasHorizon := b.DeleteHorizon()
+	idempotent := b.ProducerID() >= 0
+	switch {
+	case b.Codec() > Zstd:
+		return kerr.UnsupportedCompressionType
+	case b.HasLogAppendTime():
+		return kerr.InvalidTimestamp
+	case b.IsControl(), hasHorizon, // Only the broker writes these.
+		b.BaseOffset() != 0,
+		b.Count() <= 0,
+		b.LastOffset() != int64(b.Count()-1),
+		idempotent && (b.BaseSequence() < 0 || b.ProducerEpoch() < 0),
+		!idempotent && b.IsTransactional():
+		return kerr.InvalidRecord
+	}
+	return nil
+}
+
+func validateRecords(b Batch, rules Rules) (newest int64, refusal *kerr.Error) {
+	limit := rules.MaxDecompressedBytes
+	if limit <= 0 {
+		limit = math.MaxInt32
+	}
+	newest = -1
+	next, valid := int64(0), true
+	err := b.Each(limit, func(r Record) {
+		valid = valid && r.Offset == next && (r.Key != nil || !rules.RequireKeys)
+		next, newest = next+1, max(newest, r.Timestamp)
+	})
+	switch {
+	case errors.Is(err, ErrTooLarge):
+		return 0, kerr.MessageTooLarge
+	case err != nil, !valid:
+		return 0, kerr.InvalidRecord
+	}
+	return newest, nil
+}
