@@ -1,0 +1,111 @@
+package group
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/batch"
+)
+
+// MaxMetadataBytes bounds the text that a client keeps beside an offset.
+const MaxMetadataBytes = 4096
+
+// Offset is a group's position in a partition. Offset -1 means none.
+type Offset struct {
+	TopicPartition
+	TopicID     [16]byte
+	Offset      int64
+	LeaderEpoch int32
+	Metadata    string
+}
+
+// Transaction is a producer's open transaction, already checked to include
+// the coordinator's partition. Its fields go to Log.AppendInTransaction.
+type Transaction struct {
+	ProducerID int64
+	Epoch      int16
+	CheckedAt  int64
+	TV2        bool
+}
+
+// Commit stores all of the offsets or none. With a transaction they stay
+// pending until its marker. A generation of a group that does not exist gets
+// GROUP_ID_NOT_FOUND, which older request versions must translate.
+func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offsets []Offset) *kerr.Error {
+	if err := c.admitOffsets(group); err != nil {
+		return err
+	}
+	// Nothing may wait between this check and the append.
+	m, exists := c.lookup(group)
+	if !exists && who.Generation >= 0 {
+		return kerr.GroupIDNotFound
+	}
+	if err := m.allowCommit(who, txn != nil, c.host.Now()); err != nil {
+		c.host.Probe(probeCommitFenced)
+		return err
+	}
+	if len(offsets) == 0 {
+		return nil
+	}
+	now := c.host.UnixMilli()
+	records := make([]batch.Record, len(offsets))
+	for i, o := range offsets {
+		value := kmsg.OffsetCommitValue{Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata, TopicID: o.TopicID}
+		records[i] = offsetRecord(group, o.TopicPartition, &value, now)
+	}
+	if txn == nil {
+		return c.log.Append(records)
+	}
+	err := c.log.AppendInTransaction(txn.ProducerID, txn.Epoch, txn.CheckedAt, txn.TV2, records)
+	if err == nil {
+		c.host.ProbeStall(probeOffsetsPending)
+	}
+	return err
+}
+
+// Fetched is one partition's answer to Fetch.
+type Fetched struct {
+	Offset
+	// Unstable is set, in place of an offset, where a transaction is unfinished.
+	Unstable bool
+}
+
+// Fetch returns the group's current offsets in the order asked. Config.TopicID
+// must be current too, or a topic that it has not heard of reads as deleted.
+func (c *Coordinator) Fetch(group string, partitions []TopicPartition, requireStable bool) ([]Fetched, *kerr.Error) {
+	if err := c.confirm(); err != nil {
+		return nil, err
+	}
+	return c.read(group, partitions, requireStable), nil
+}
+
+// FetchAll is Fetch for every partition that has something to report, in sorted order.
+func (c *Coordinator) FetchAll(group string, requireStable bool) ([]Fetched, *kerr.Error) {
+	if err := c.confirm(); err != nil {
+		return nil, err
+	}
+	all := c.read(group, c.store.partitions(group), requireStable)
+	return slices.DeleteFunc(all, func(f Fetched) bool { return f.TopicID == [16]byte{} }), nil
+}
+
+// read leaves the topic id zero where it finds nothing.
+func (c *Coordinator) read(group string, partitions []TopicPartition, requireStable bool) []Fetched {
+	fetched := make([]Fetched, len(partitions))
+	for i, tp := range partitions {
+		f := &fetched[i]
+		f.Offset = Offset{TopicPartition: tp, Offset: -1, LeaderEpoch: -1}
+		at := c.store.offsets[group][tp]
+		topicID, topicExists := c.cfg.TopicID(tp.Topic)
+		switch {
+		case at == nil || !topicExists:
+		case requireStable && len(at.pending) > 0:
+			f.TopicID, f.Unstable = topicID, true
+			c.host.Probe(probeUnstableFetch)
+		case at.committed != nil && at.committed.TopicID == topicID:
+			f.Offset = Offset{tp, topicID, at.committed.Offset, at.committed.LeaderEpoch, at.committed.Metadata}
+		}
+	}
+	return fetched
+}
