@@ -115,7 +115,7 @@ func (p *parser) parseHeader(w *words) {
 	case "seed":
 		s.Seed = w.number("a seed", 0, math.MaxUint64)
 	case "pinned":
-		s.Pinned = int(w.number("a revision of the settings", 1, math.MaxInt32))
+		s.Pinned, s.PinnedLine = int(w.number("a revision of the settings", 1, math.MaxInt32)), p.line
 	case "expect":
 		s.Expect.Verdict = w.oneOf("ok", "violation", "undecided")
 		for s.Expect.Verdict == "violation" && !w.done() {

@@ -32,8 +32,8 @@ type Script struct {
 	// Recorded identifies the run that the script was saved from.
 	Recorded Recording
 
-	// ScenarioLine is where the scenario was named, or 0.
-	ScenarioLine int
+	// ScenarioLine and PinnedLine are where those were read, or 0.
+	ScenarioLine, PinnedLine int
 }
 
 // Setting is one "set" line.
