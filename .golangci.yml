@@ -1,0 +1,73 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - depguard
+    - forbidigo
+  settings:
+    depguard:
+      # Each folder lists which of our own packages it may import.
+      rules:
+        host:
+          files: ["**/sim/host/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: sim/host imports nothing of ours}
+        sim:
+          files: ["${config-path}/sim/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/oncesim/oncesim/sim/host]
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: sim imports nothing of ours outside sim}
+            - {pkg: github.com/twmb/franz-go, desc: sim knows nothing of Kafka}
+        broker:
+          files: ["${config-path}/broker/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/oncesim/oncesim/broker
+            - github.com/oncesim/oncesim/sim/host$
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: "of our packages, broker imports only sim/host"}
+        faults:
+          files: ["${config-path}/faults/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/oncesim/oncesim/faults
+            - github.com/oncesim/oncesim/sim
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: "of our packages, faults imports only sim"}
+        model:
+          files: ["${config-path}/model/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/oncesim/oncesim/model]
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: model imports nothing of ours}
+        checker:
+          files: ["${config-path}/checker/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/oncesim/oncesim/checker
+            - github.com/oncesim/oncesim/model
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: "of our packages, checker imports only model"}
+        raft:
+          files: [$all, "!**/broker/internal/raft/**"]
+          deny:
+            - {pkg: go.etcd.io/raft, desc: only broker/internal/raft imports the raft library}
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: simulated code takes its time from host.Host
+        - pattern: ^rand\.(Int|Uint|Float|Perm|Shuffle|Norm|Exp|Read|Seed|Text|N$)
+          pkg: ^(math/rand(/v2)?|crypto/rand)$
+          msg: simulated code takes its randomness from host.Host or a named stream
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # These run on the real machine.
+      - linters: [forbidigo]
+        path: (_test\.go$|^cmd/|^sim/host/oshost/|^scenarios/interop/)
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+const (
+	sectorSize = 512
+	nowhere    = math.MaxInt
+)
+
+// inode is a file twice over: as reads see it, and as a power cut leaves it
+// at worst. Flushes lead from the second to the first.
+type inode struct {
+	id          uint64
+	durableName string
+	cache       []byte
+	platter     []byte
+
+	dirty    []span // sectors written since the last flush began
+	cut      int    // the least size truncated to since then
+	lowest   int    // the least offset written since then
+	flushing []*flush
+
+	lastSynced int // where the writes of the latest sync begin
+}
+
+// span is the bytes from start up to end.
+type span struct{ start, end int }
+
+// flush is a copy of what was dirty when a sync began, so that later writes
+// gain nothing from that sync.
+type flush struct {
+	cut, lowest, size int
+	spans             []span
+	data              []byte
+	done, failed      bool
+}
+
+func (f *inode) write(p []byte, offset int) {
+	if len(p) == 0 {
+		return
+	}
+	end := offset + len(p)
+	f.cache = resize(f.cache, max(end, len(f.cache)))
+	copy(f.cache[offset:], p)
+	f.lowest = min(f.lowest, offset)
+	s := span{offset / sectorSize * sectorSize, (end + sectorSize - 1) / sectorSize * sectorSize}
+	if n := len(f.dirty) - 1; n >= 0 && s.start <= f.dirty[n].end && f.dirty[n].start <= s.end {
+		f.dirty[n] = span{min(s.start, f.dirty[n].start), max(s.end, f.dirty[n].end)}
+	} else {
+		f.dirty = append(f.dirty, s)
+	}
+}
+
+func (f *inode) truncate(size int) {
+	if size < len(f.cache) {
+		f.cut = min(f.cut, size)
+	}
+	f.cache = resize(f.cache, size)
+}
+
+// stableSize is the length of the durable bytes that no truncation threatens.
+func (f *inode) stableSize() int {
+	size := min(len(f.platter), len(f.cache), f.cut)
+	for _, x := range f.flushing {
+		size = min(size, x.cut)
+	}
+	return size
+}
+
+// beginFlush moves the dirty sectors into x, and reuses its storage.
+func (f *inode) beginFlush(x *flush) {
+	*x = flush{cut: f.cut, lowest: f.lowest, size: len(f.cache), spans: x.spans[:0], data: x.data[:0]}
+	for _, s := range f.dirty {
+		if s.end = min(s.end, len(f.cache)); s.start < s.end {
+			x.spans = append(x.spans, s)
+			x.data = append(x.data, f.cache[s.start:s.end]...)
+		}
+	}
+	f.dirty, f.cut, f.lowest = f.dirty[:0], nowhere, nowhere
+	f.flushing = append(f.flushing, x)
+}
+
+// finishFlush stores x, after the flushes that began before it.
+func (f *inode) finishFlush(x *flush) {
+	n, lowest := slices.Index(f.flushing, x)+1, nowhere
+	for _, x := range f.flushing[:n] {
+		f.platter = resize(resize(f.platter, min(x.cut, len(f.platter))), x.size)
+		data := x.data
+		for _, s := range x.spans {
+			data = data[copy(f.platter[s.start:s.end], data):]
+		}
+		x.done, lowest = true, min(lowest, x.lowest)
+	}
+	if lowest != nowhere {
+		f.lastSynced = lowest
+	}
+	f.flushing = slices.Delete(f.flushing, 0, n)
+}
+
+// failFlushes stores part of each flush under way, and forgets the rest.
+func (f *inode) failFlushes(random *rand.Rand) {
+	for _, x := range f.flushing {
+		if !f.tear(x, random) {
+			f.cut = min(f.cut, x.cut) // metadata is journalled, so the next sync retries it
+		}
+		x.done, x.failed = true, true
+	}
+	if f.cut < len(f.cache) {
+		f.dirty = append(f.dirty, span{f.cut / sectorSize * sectorSize, len(f.cache)})
+	}
+	f.flushing = nil
+}
+
+func (f *inode) powerOff(random *rand.Rand) {
+	if len(f.dirty) > 0 || f.cut != nowhere || len(f.cache) != len(f.platter) {
+		f.beginFlush(&flush{})
+	}
+	for _, x := range f.flushing {
+		f.tear(x, random)
+	}
+	f.flushing = nil
+	f.cache = append(f.cache[:0], f.platter...)
+}
+
+// tear stores any subset of a flush's sectors and changes of size, and reports
+// whether its truncation was among them. Sectors that the size covers but that
+// were never stored read as zeros.
+func (f *inode) tear(x *flush, random *rand.Rand) (truncated bool) {
+	if truncated = x.cut < len(f.platter) && random.IntN(2) == 0; truncated {
+		f.platter = f.platter[:x.cut]
+	}
+	if old := len(f.platter); x.size > old {
+		switch random.IntN(4) {
+		case 0:
+		case 1:
+			partial := (old + random.IntN(x.size-old)) / sectorSize * sectorSize
+			f.platter = resize(f.platter, max(old, partial))
+		default:
+			f.platter = resize(f.platter, x.size)
+		}
+	}
+	keep, data := survival(random, (len(x.data)+sectorSize-1)/sectorSize), x.data
+	for _, s := range x.spans {
+		for at := s.start; at < s.end; at += sectorSize {
+			n := min(sectorSize, s.end-at)
+			if keep() && at < len(f.platter) {
+				copy(f.platter[at:], data[:n])
+			}
+			data = data[n:]
+		}
+	}
+	return truncated
+}
+
+// resize cuts b, or extends it with zeros.
+func resize(b []byte, size int) []byte {
+	old := len(b)
+	switch {
+	case size <= old:
+		return b[:size]
+	case size > cap(b):
+		return append(make([]byte, 0, max(size, 2*cap(b), sectorSize)), b...)[:size]
+	}
+	b = b[:size]
+	clear(b[old:])
+	return b
+}

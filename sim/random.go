@@ -1,0 +1,52 @@
+package sim
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// streams holds one generator for each name, so that a draw from one leaves
+// the others as they were.
+type streams struct {
+	seed   uint64
+	byName map[string]*stream
+	all    []*stream
+}
+
+type stream struct {
+	name   string
+	source rand.PCG
+	rand   *rand.Rand
+}
+
+func (s *stream) seed(seed uint64) {
+	key := append(binary.BigEndian.AppendUint64(make([]byte, 0, 64), seed), s.name...)
+	s.source.Seed(xxhash.Sum64(key), xxhash.Sum64(append(key, 0)))
+}
+
+// Rand returns the random stream of that name, which depends on the seed and
+// the name alone. Names that start with "sim/" are the simulator's own.
+func (w *World) Rand(name string) *rand.Rand {
+	s := w.random.byName[name]
+	if s == nil {
+		s = &stream{name: name}
+		s.seed(w.random.seed)
+		s.rand = rand.New(&s.source)
+		w.random.byName[name] = s
+		w.random.all = append(w.random.all, s)
+	}
+	return s.rand
+}
+
+// Reseed restarts every stream from a new seed, those already handed out and
+// those still to come. It is how a search branches from a common prefix.
+func (w *World) Reseed(seed uint64) {
+	w.random.seed = seed
+	for _, s := range w.random.all {
+		s.seed(seed)
+	}
+}
+
+func chance(random *rand.Rand, p float64) bool { return p > 0 && random.Float64() < p }
