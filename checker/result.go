@@ -1,0 +1,116 @@
+package checker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/oncesim/oncesim/model"
+)
+
+// A Verdict is the judgement of one check, or of all.
+type Verdict string
+
+// The verdicts. Undecided means that a search spent its budget, or that the
+// history shows too little to tell.
+const (
+	OK        Verdict = "ok"
+	Violated  Verdict = "violation"
+	Undecided Verdict = "undecided"
+)
+
+// A Kind classifies a violation. docs/promises.md describes each.
+type Kind string
+
+// The kinds of violation.
+const (
+	Lost                Kind = "lost"
+	Duplicate           Kind = "duplicate"
+	AbortedRead         Kind = "aborted-read"
+	PrecommittedRead    Kind = "precommitted-read"
+	TornTransaction     Kind = "torn-transaction"
+	InconsistentOffsets Kind = "inconsistent-offsets"
+	Phantom             Kind = "phantom"
+	Reordered           Kind = "reordered"
+	Skipped             Kind = "skipped"
+	StaleOffsets        Kind = "stale-offsets"
+	Revived             Kind = "revived"
+	WrongState          Kind = "wrong-state"
+	WrongOutput         Kind = "wrong-output"
+	NotLinearizable     Kind = "not-linearizable"
+	Stuck               Kind = "stuck"
+	// Assertion is for a panic, which the caller reports through [Result.Add].
+	Assertion Kind = "assertion"
+)
+
+// A Result is the judgement of a history.
+type Result struct {
+	Verdict Verdict       `json:"verdict"`
+	Txns    TxnCounts     `json:"txns"`
+	Checks  []CheckResult `json:"checks"`
+	// Violations holds the first few of each check and kind. The one that
+	// best names the cause comes first.
+	Violations []Violation `json:"violations,omitempty"`
+}
+
+// TxnCounts counts transactions by what their clients learned.
+type TxnCounts struct {
+	Committed int `json:"committed"`
+	// Aborted includes those whose commit was never requested, or refused.
+	Aborted int `json:"aborted"`
+	// Unknown counts commits without a definite answer.
+	Unknown int `json:"unknown"`
+}
+
+// A CheckResult is the judgement of one check.
+type CheckResult struct {
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	// Ops counts the operations that the check looked at.
+	Ops int `json:"ops"`
+	// Reason says why the verdict is Undecided.
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Violation is one broken promise, with its proof.
+type Violation struct {
+	Check string `json:"check"`
+	Kind  Kind   `json:"kind"`
+	// Summary says in one sentence what happened.
+	Summary string `json:"summary"`
+	// Promise says in one sentence what should have.
+	Promise string `json:"promise,omitempty"`
+	// Hint names a possible cause.
+	Hint string `json:"hint,omitempty"`
+	// Evidence is the few operations that prove it, in order of time.
+	Evidence []Evidence `json:"evidence,omitempty"`
+	// Places are the offsets concerned.
+	Places []model.Position `json:"places,omitempty"`
+}
+
+// Evidence is one operation, and the part it plays in a violation.
+type Evidence struct {
+	// Client and ID identify the operation in the history.
+	Client string        `json:"client"`
+	ID     int64         `json:"id"`
+	Call   time.Duration `json:"call"`
+	Return time.Duration `json:"return,omitempty"`
+	// Text describes the operation, and Note why it matters.
+	Text string `json:"text"`
+	Note string `json:"note,omitempty"`
+}
+
+// Add records a violation that was found outside the history, such as a panic
+// or replicas that differ. An Assertion goes first, any other kind last.
+func (r *Result) Add(v Violation) {
+	r.Verdict = Violated
+	if i := slices.IndexFunc(r.Checks, func(c CheckResult) bool { return c.Name == v.Check }); i >= 0 {
+		r.Checks[i].Verdict, r.Checks[i].Reason = Violated, ""
+	} else {
+		r.Checks = append(r.Checks, CheckResult{Name: v.Check, Verdict: Violated})
+	}
+	at := len(r.Violations)
+	if v.Kind == Assertion {
+		at = 0
+	}
+	r.Violations = slices.Insert(r.Violations, at, v)
+}

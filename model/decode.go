@@ -1,0 +1,335 @@
+package model
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Limits on one line of a history file.
+const (
+	maxLineBytes = 64 << 20
+	maxNesting   = 8
+)
+
+// ReadFile reads the history file at path.
+func ReadFile(path string) (*History, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	h, err := Decode(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return h, nil
+}
+
+// Decode reads a history. One that is empty, cut short or malformed gets an
+// error that names the line.
+func Decode(r io.Reader) (*History, error) {
+	d := newDecoder(r)
+	h, err := d.history()
+	if err != nil {
+		return nil, d.locate(err)
+	}
+	return h, nil
+}
+
+func decodePart(r io.Reader) ([]*Op, error) {
+	d := newDecoder(r)
+	for d.next() {
+		if d.unterminated && !json.Valid(d.text) {
+			break
+		}
+		line, err := d.parse()
+		if err == nil {
+			err = d.add(line)
+		}
+		if err != nil {
+			return nil, d.locate(err)
+		}
+	}
+	if err := d.lines.Err(); err != nil {
+		return nil, d.locate(err)
+	}
+	return d.ops, nil
+}
+
+type opKey struct {
+	client string
+	id     int64
+}
+
+type decoder struct {
+	lines        *bufio.Scanner
+	number       int
+	text         []byte
+	unterminated bool
+
+	source bytes.Reader
+	json   *json.Decoder
+
+	ops   []*Op
+	byID  map[opKey]*Op
+	names map[string]string
+}
+
+func newDecoder(r io.Reader) *decoder {
+	d := &decoder{byID: map[opKey]*Op{}, names: map[string]string{}}
+	d.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	d.lines.Buffer(nil, maxLineBytes)
+	d.lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		n, token, err := bufio.ScanLines(data, atEOF)
+		d.unterminated = n > 0 && data[n-1] != '\n'
+		return n, token, err
+	})
+	d.json = json.NewDecoder(&d.source)
+	d.json.DisallowUnknownFields()
+	return d
+}
+
+// next moves to the next line that is not blank.
+func (d *decoder) next() bool {
+	for d.number++; d.lines.Scan(); d.number++ {
+		if d.text = bytes.TrimSpace(d.lines.Bytes()); len(d.text) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *decoder) locate(err error) error {
+	if errors.Is(err, bufio.ErrTooLong) {
+		err = fmt.Errorf("expected a line of at most %d MiB", maxLineBytes>>20)
+	}
+	return fmt.Errorf("line %d: %w", d.number, err)
+}
+
+func (d *decoder) history() (*History, error) {
+	header, err := d.header()
+	if err != nil {
+		return nil, err
+	}
+	for count := 0; d.next(); count++ {
+		line, err := d.parse()
+		if err != nil {
+			return nil, err
+		}
+		if line.Kind == endLine {
+			return &History{Header: header, Ops: d.ops}, d.end(line, count)
+		}
+		if err := d.add(line); err != nil {
+			return nil, err
+		}
+	}
+	return nil, cmp.Or(d.lines.Err(), errors.New(`the history is cut short: expected a last line {"op":"end","count":N}`))
+}
+
+func (d *decoder) header() (Header, error) {
+	const want = `expected a header such as {"oncesim_history":1}`
+	if !d.next() {
+		return Header{}, cmp.Or(d.lines.Err(), errors.New("the history is empty: "+want))
+	}
+	// The version comes first, since a later one may have fields unknown here.
+	var line headerLine
+	err := d.unmarshal(&line)
+	switch {
+	case line.Version == 0 && err != nil:
+		return Header{}, fmt.Errorf("%s: %w", want, err)
+	case line.Version == 0:
+		return Header{}, errors.New(want)
+	case line.Version != Version:
+		return Header{}, fmt.Errorf("the history has version %d: expected version %d", line.Version, Version)
+	case err != nil:
+		return Header{}, err
+	}
+	line.Profile = fold(line.Profile)
+	for i := range line.Applications {
+		app := &line.Applications[i]
+		app.Guarantee, app.Reference = fold(app.Guarantee), fold(app.Reference)
+	}
+	return line.Header, line.validate()
+}
+
+func (d *decoder) end(line opLine, count int) error {
+	switch {
+	case line.Count == nil:
+		return errors.New(`expected "count" in the end line`)
+	case *line.Count != count:
+		return fmt.Errorf("expected %d lines between the header and the end line, found %d", *line.Count, count)
+	case count == 0:
+		return errors.New("the history is empty: expected at least one operation")
+	case d.next():
+		return errors.New("expected nothing after the end line")
+	}
+	return d.lines.Err()
+}
+
+func (d *decoder) parse() (opLine, error) {
+	line := opLine{Op: new(Op)}
+	err := d.unmarshal(&line)
+	line.Kind, line.Outcome = intern(d, fold(line.Kind)), intern(d, fold(line.Outcome))
+	return line, err
+}
+
+func (d *decoder) unmarshal(into any) error {
+	if d.text[0] != '{' {
+		return errors.New("expected a JSON object")
+	}
+	if nesting(d.text) > maxNesting {
+		return fmt.Errorf("expected JSON nested at most %d deep", maxNesting)
+	}
+	d.source.Reset(d.text)
+	start := d.json.InputOffset()
+	err := d.json.Decode(into)
+	var mismatch *json.UnmarshalTypeError
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the line is cut short: expected a whole JSON object on each line")
+	case errors.As(err, &mismatch):
+		field := strings.TrimPrefix(strings.TrimPrefix(mismatch.Field, "Op."), "Header.")
+		return fmt.Errorf("expected %q to be %s, found %s", field, jsonType(mismatch.Type), mismatch.Value)
+	case err != nil:
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	case d.json.InputOffset()-start != int64(len(d.text)):
+		return errors.New("expected one JSON object on the line, found more after it")
+	}
+	return nil
+}
+
+// add takes a call, a return, or a line that is both.
+func (d *decoder) add(line opLine) error {
+	key := opKey{intern(d, line.Client), line.ID}
+	op := d.byID[key]
+	switch {
+	case line.Kind == returnLine && op == nil:
+		return fmt.Errorf("expected an earlier call with client %q and id %d", key.client, key.id)
+	case line.Kind == returnLine && (op.Return != 0 || op.Outcome != Unknown):
+		return fmt.Errorf("expected one return for client %q and id %d, found a second", key.client, key.id)
+	case line.Kind == returnLine:
+		if line.Return == nil || line.Outcome == "" {
+			return errors.New(`expected "return" and "outcome" in a return line`)
+		}
+		op.takeResults(line.Op)
+	case op != nil:
+		return fmt.Errorf("expected a new id, but client %q has used %d before", key.client, key.id)
+	default:
+		op = line.Op
+		if err := op.validateKind(); err != nil {
+			return err
+		}
+		if line.Call == nil {
+			return errors.New(`expected "call", a time in nanoseconds`)
+		}
+		if line.Return != nil && op.Outcome == "" {
+			return errors.New(`expected "outcome" beside "return"`)
+		}
+		op.Call, op.Outcome = *line.Call, cmp.Or(op.Outcome, Unknown)
+		op.Client, op.Topic, op.Group = key.client, intern(d, op.Topic), intern(d, op.Group)
+		d.byID[key] = op
+		d.ops = append(d.ops, op)
+	}
+	if err := op.takeNumbers(line); err != nil {
+		return err
+	}
+	if first := d.byID[opKey{op.Client, op.RetryOf}]; op.RetryOf != 0 && (first == nil || first == op || first.Kind != op.Kind) {
+		return fmt.Errorf(`expected "retry_of" to be the id of an earlier %s of client %q`, op.Kind, op.Client)
+	}
+	return op.validate()
+}
+
+func (op *Op) takeResults(ret *Op) {
+	op.Outcome, op.Error = ret.Outcome, cmp.Or(ret.Error, op.Error)
+	op.Next, op.End, op.Denied = ret.Next, ret.End, ret.Denied
+	op.TxnVersion = cmp.Or(ret.TxnVersion, op.TxnVersion)
+	if ret.Records != nil {
+		op.Records = ret.Records
+	}
+	if ret.Offsets != nil {
+		op.Offsets = ret.Offsets
+	}
+}
+
+// takeNumbers copies the fields that must not default to zero.
+func (op *Op) takeNumbers(line opLine) error {
+	switch {
+	case line.Return == nil && (op.Outcome == OK || op.Outcome == Failed):
+		return errors.New(`expected "return", a time in nanoseconds, beside "outcome"`)
+	case line.Offset == nil && op.hasOffset() && (op.Kind != DeleteRecords || line.Kind != returnLine):
+		return fmt.Errorf(`expected "offset" in this %s`, op.Kind)
+	case line.From == nil && op.hasRange():
+		return fmt.Errorf(`expected "from" in this %s`, op.Kind)
+	}
+	if line.Return != nil {
+		op.Return = *line.Return
+	}
+	if line.Offset != nil {
+		op.Offset = *line.Offset
+	}
+	if line.From != nil {
+		op.From = *line.From
+	}
+	if op.Kind == Read && op.Next == 0 {
+		op.Next = op.From
+		if n := len(op.Records); n > 0 {
+			op.Next = op.Records[n-1].Offset + 1
+		}
+	}
+	return nil
+}
+
+// intern keeps one copy of each name that a long history repeats.
+func intern[S ~string](d *decoder, s S) S {
+	if kept, ok := d.names[string(s)]; ok {
+		return S(kept)
+	}
+	d.names[string(s)] = string(s)
+	return s
+}
+
+func fold[S ~string](s S) S { return S(strings.ToLower(strings.TrimSpace(string(s)))) }
+
+func nesting(text []byte) int {
+	depth, deepest, quoted := 0, 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case !quoted && (c == '{' || c == '['):
+			depth++
+			deepest = max(deepest, depth)
+		case !quoted && (c == '}' || c == ']'):
+			depth--
+		}
+	}
+	return deepest
+}
+
+func jsonType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct, reflect.Map, reflect.Pointer:
+		return "an object"
+	default:
+		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
+	}
+}

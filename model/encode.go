@@ -1,0 +1,115 @@
+package model
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+	"unicode/utf8"
+)
+
+// Version is the version of the file format.
+const Version = 1
+
+// Kinds of line that are not operations.
+const (
+	returnLine Kind = "return"
+	endLine    Kind = "end"
+)
+
+type headerLine struct {
+	Version int `json:"oncesim_history"`
+	Header
+}
+
+// opLine shadows the fields for which zero must be told from absent.
+type opLine struct {
+	*Op
+	Call   *time.Duration `json:"call,omitzero"`
+	Return *time.Duration `json:"return,omitzero"`
+	Offset *int64         `json:"offset,omitzero"`
+	From   *int64         `json:"from,omitzero"`
+	Count  *int           `json:"count,omitzero"`
+}
+
+// Encode writes the history as JSON lines.
+func (h *History) Encode(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	enc := json.NewEncoder(out)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(headerLine{Version, h.Header}); err != nil {
+		return err
+	}
+	for _, op := range h.Ops {
+		line := opLine{Op: op, Call: &op.Call}
+		if op.Return != 0 || op.Outcome == OK || op.Outcome == Failed {
+			line.Return = &op.Return
+		}
+		if op.hasOffset() {
+			line.Offset = &op.Offset
+		}
+		if op.hasRange() {
+			line.From = &op.From
+		}
+		if err := enc.Encode(line); err != nil {
+			return err
+		}
+	}
+	if _, err := fmt.Fprintf(out, "{\"op\":%q,\"count\":%d}\n", endLine, len(h.Ops)); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func (op *Op) hasOffset() bool {
+	return op.Kind == DeleteRecords || op.Outcome == OK && (op.Kind == Send || op.Kind == EndOffset)
+}
+
+func (op *Op) hasRange() bool {
+	return op.Outcome == OK && (op.Kind == Read || op.Kind == Restore)
+}
+
+type binary struct {
+	Base64 []byte `json:"base64"`
+}
+
+// MarshalJSON writes text as a string, and other bytes as {"base64":"..."}.
+func (b Bytes) MarshalJSON() ([]byte, error) {
+	switch {
+	case b == nil:
+		return []byte("null"), nil
+	case utf8.Valid(b):
+		return json.Marshal(string(b))
+	}
+	return json.Marshal(binary{b})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (b *Bytes) UnmarshalJSON(data []byte) error {
+	var text string
+	var bin binary
+	switch {
+	case string(data) == "null":
+		*b = nil
+	case isPlainString(data):
+		*b = append(Bytes{}, data[1:len(data)-1]...)
+	case json.Unmarshal(data, &text) == nil:
+		*b = append(Bytes{}, text...)
+	case json.Unmarshal(data, &bin) == nil && bin.Base64 != nil:
+		*b = bin.Base64
+	default:
+		return errors.New(`expected a key or value to be a string, null or {"base64":"..."}`)
+	}
+	return nil
+}
+
+func isPlainString(data []byte) bool {
+	for _, c := range data {
+		if c == '\\' {
+			return false
+		}
+	}
+	return len(data) >= 2 && data[0] == '"'
+}
