@@ -132,3 +132,20 @@ func (r *Reader) take(n int) []byte {
 	r.Buf = r.Buf[n:]
 	return b
 }
+
+// FixedList appends a count and that many Fixed values.
+func (w *Writer) FixedList(values []uint64) {
+	w.Count(len(values))
+	for _, v := range values {
+		w.Fixed(v)
+	}
+}
+
+// FixedList reads a count and that many Fixed values.
+func (r *Reader) FixedList() []uint64 {
+	var values []uint64
+	for n := r.Count(); n > 0 && !r.failed; n-- {
+		values = append(values, r.Fixed())
+	}
+	return values
+}

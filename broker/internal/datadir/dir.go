@@ -65,9 +65,9 @@ func (d *Dir) Numbered(kind string) ([]uint64, error) {
 	return numbers, nil
 }
 
-// OpenExisting opens a file whose absence is damage.
-func (d *Dir) OpenExisting(name string) (host.File, error) {
-	handle, err := d.disk.Open(name)
+// openExisting opens a file whose absence is damage.
+func openExisting(disk host.Disk, name string) (host.File, error) {
+	handle, err := disk.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s is missing", ErrDamaged, name)
 	} else if err != nil {

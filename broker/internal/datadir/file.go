@@ -78,6 +78,27 @@ func (f *File) ReadAt(p []byte, offset int64) error {
 	return fmt.Errorf("reading %s: %w", f.Name(), err)
 }
 
+// Stream passes the file to visit in pieces of up to chunk bytes, and checks
+// its checksum before it passes the last. visit may wait, if the file is pinned.
+func (f *File) Stream(chunk int, visit func([]byte) error) error {
+	buf := make([]byte, min(int64(chunk), f.ref.Size))
+	var sum uint32
+	for offset := int64(0); offset < f.ref.Size; {
+		piece := buf[:min(int64(len(buf)), f.ref.Size-offset)]
+		if err := f.ReadAt(piece, offset); err != nil {
+			return err
+		}
+		offset += int64(len(piece))
+		if sum = Checksum(sum, piece); offset == f.ref.Size && sum != f.ref.Sum {
+			return fmt.Errorf("%w: %s fails its checksum", ErrDamaged, f.Name())
+		}
+		if err := visit(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Name is the file's name on disk.
 func (f *File) Name() string { return f.dir.dataName(f.ref.ID) }
 
@@ -98,7 +119,7 @@ func (f *File) Retire() {
 
 func (f *File) open() (err error) {
 	if f.handle == nil {
-		f.handle, err = f.dir.OpenExisting(f.Name())
+		f.handle, err = openExisting(f.dir.disk, f.Name())
 	}
 	return err
 }

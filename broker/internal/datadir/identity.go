@@ -1,0 +1,48 @@
+package datadir
+
+import (
+	"fmt"
+
+	"github.com/oncesim/oncesim/broker/internal/codec"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+const identityName = "identity"
+
+// Identity says whose folder this is.
+type Identity struct {
+	Node int32
+	// Incarnation is drawn afresh whenever the node may have lost synced state,
+	// so that promises made by the old one are never taken as the new one's.
+	Incarnation uint64
+	// Founders are the raft ids with which the cluster began. They name the
+	// cluster, and are empty until it is founded.
+	Founders []uint64
+}
+
+// LoadIdentity reads the folder's identity. An empty folder is ErrDamaged too:
+// it cannot be told from a wiped one.
+func LoadIdentity(disk host.Disk) (Identity, error) {
+	contents, err := ReadSealed(disk, identityName)
+	if err != nil {
+		return Identity{}, err
+	}
+	r := codec.Reader{Buf: contents}
+	id := Identity{Node: int32(r.Int()), Incarnation: r.Fixed(), Founders: r.FixedList()}
+	if err := r.Err(); err != nil {
+		return Identity{}, fmt.Errorf("%w: %s: %w", ErrDamaged, identityName, err)
+	}
+	return id, nil
+}
+
+// Save waits until the identity is durable.
+func (id Identity) Save(disk host.Disk) error {
+	var w codec.Writer
+	w.Int(int64(id.Node))
+	w.Fixed(id.Incarnation)
+	w.FixedList(id.Founders)
+	if err := PrepareSealed(disk, identityName, w.Buf); err != nil {
+		return err
+	}
+	return CommitSealed(disk, identityName)
+}

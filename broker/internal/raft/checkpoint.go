@@ -1,0 +1,87 @@
+package raft
+
+import (
+	"github.com/oncesim/oncesim/broker/internal/codec"
+	"github.com/oncesim/oncesim/broker/internal/datadir"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+const checkpointKind = "checkpoint"
+
+type checkpointer struct {
+	wanted          bool
+	begun, finished int
+	// lastSize keeps a large state from being rewritten for a little log.
+	lastSize int
+	changed  host.Signal
+}
+
+// RequestCheckpoint asks for a checkpoint soon, which also frees retired files.
+func (e *Engine) RequestCheckpoint() {
+	if c := &e.checkpoints; !c.wanted {
+		c.wanted = true
+		c.changed.Broadcast()
+	}
+}
+
+// AwaitCheckpoint waits until all that is applied now is in a durable checkpoint.
+func (e *Engine) AwaitCheckpoint() {
+	c := &e.checkpoints
+	e.RequestCheckpoint()
+	for target := c.begun + 1; c.finished < target; {
+		c.changed.Wait(e.host, host.Forever)
+	}
+}
+
+func (e *Engine) runCheckpoints() {
+	for c := &e.checkpoints; ; {
+		for !c.wanted {
+			c.changed.Wait(e.host, host.Forever)
+		}
+		c.wanted = false
+		c.begun++
+		e.Check(e.checkpoint())
+		c.finished++
+		c.changed.Broadcast()
+	}
+}
+
+// checkpoint captures every group in one instant, at which the write-ahead log
+// also moves to a new file. Only then does it wait for the disk.
+func (e *Engine) checkpoint() error {
+	firstLog := e.log.Roll()
+	retired := e.dir.TakeRetired()
+	w := codec.Writer{Buf: make([]byte, 0, e.checkpoints.lastSize)}
+	w.Uint(firstLog)
+	var files []datadir.FileRef
+	for _, g := range e.groups {
+		s, snap := g.stored, g.snapshot()
+		writeSnapshotRecord(&w, g.id, snap)
+		writeAppendRecord(&w, g.id, s, s.entries[s.applied.index-s.base.index:])
+		files = append(files, snap.image.Files...)
+		// Memory holds at most two checkpoints' worth of entries.
+		g.forgetThrough(g.lastCheckpoint)
+		g.lastCheckpoint = s.applied.index
+	}
+	e.checkpoints.lastSize = len(w.Buf)
+	e.host.ProbeStall(probeCheckpointBegun)
+
+	disk, name := e.dir.Disk(), e.dir.Name(checkpointKind)
+	if err := e.dir.Sync(files); err != nil {
+		return err
+	}
+	if err := datadir.PrepareSealed(disk, name, w.Buf); err != nil {
+		return err
+	}
+	// The roll syncs the folder, which makes the data files' names durable too.
+	e.log.AwaitRoll()
+	e.host.ProbeStall(probeCheckpointPrepared)
+	if err := datadir.CommitSealed(disk, name); err != nil {
+		return err
+	}
+	e.host.ProbeStall(probeCheckpointDurable)
+	if err := e.log.RemoveBefore(firstLog); err != nil {
+		return err
+	}
+	return e.dir.Remove(retired)
+}

@@ -1,0 +1,159 @@
+// Package raft runs all of a node's raft groups on etcd's raft, which no other
+// package imports. The groups share one write-ahead log, one checkpoint and one
+// session to each peer, and a group with nothing to do sleeps. It knows nothing
+// of Kafka: what a group replicates is a Machine.
+package raft
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/oncesim/oncesim/broker/internal/datadir"
+	"github.com/oncesim/oncesim/broker/internal/peer"
+	"github.com/oncesim/oncesim/broker/internal/wal"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// GroupID names a raft group. It is never reused.
+type GroupID uint64
+
+// Machine is the deterministic state that a group replicates. None of its
+// methods may wait, and an error from one stops the node.
+type Machine interface {
+	// Apply applies a committed command. A new leader's first one is empty.
+	Apply(term uint64, command []byte) (result any, err error)
+	Image() datadir.Image
+	// Restore replaces all state.
+	Restore(datadir.Image) error
+	// Lead says that this replica leads in term and has applied all that earlier
+	// leaders committed, or, with term 0, that it no longer leads.
+	Lead(term uint64) error
+}
+
+// Config tunes an Engine.
+type Config struct {
+	ElectionTicks      int
+	CheckpointBytes    int
+	CatchUpEntries     int
+	SnapshotChunkBytes int
+	// Sync is false to skip the write-ahead log's syncs, which is unsafe.
+	Sync bool
+}
+
+// Engine is a node's raft groups.
+type Engine struct {
+	host   host.Host
+	config Config
+	dir    *datadir.Dir
+	log    *wal.Log
+	self   peer.ID
+	mesh   *peer.Mesh
+
+	groups    []*Group // by rising id
+	byID      map[GroupID]*Group
+	recovered map[GroupID]*storedGroup // until FinishRecovery
+
+	// claims holds, for each node, the groups that it says it leads.
+	claims []map[GroupID]claim
+
+	dirty, spareDirty []*Group
+	held              []heldMessages
+	work              host.Signal
+	// nextID numbers proposals and reads. It starts at random, so that no two
+	// processes share one.
+	nextID uint64
+
+	checkpoints checkpointer
+}
+
+// Open returns the group with an id, recovered from disk if it was there and
+// otherwise new, with the given first voters.
+func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine) (*Group, error) {
+	stored := e.recovered[id]
+	if stored == nil {
+		stored = newStoredGroup()
+	}
+	if stored.image == nil {
+		stored.conf.Voters = voters
+	} else if err := machine.Restore(*stored.image); err != nil {
+		return nil, err
+	}
+	g, err := newGroup(e, id, name, stored, machine)
+	if err != nil {
+		return nil, err
+	}
+	at, _ := e.position(id)
+	e.groups = slices.Insert(e.groups, at, g)
+	e.byID[id] = g
+	// Recovery needs the machine to be where it was before the next group opens.
+	return g, g.drain()
+}
+
+// Drop forgets a group for good.
+func (e *Engine) Drop(g *Group) error {
+	at, _ := e.position(g.id)
+	e.groups = slices.Delete(e.groups, at, at+1)
+	delete(e.byID, g.id)
+	g.dropped = true
+	return g.resign()
+}
+
+func (e *Engine) position(id GroupID) (int, bool) {
+	return slices.BinarySearchFunc(e.groups, id, func(g *Group, id GroupID) int { return cmp.Compare(g.id, id) })
+}
+
+// Groups returns the open groups by rising id. The slice is valid until the caller waits.
+func (e *Engine) Groups() []*Group { return e.groups }
+
+// Start joins the cluster and starts the engine's tasks.
+func (e *Engine) Start(mesh *peer.Mesh, founders []uint64) {
+	e.mesh = mesh
+	e.claims = make([]map[GroupID]claim, mesh.Size())
+	mesh.Open(founders, e)
+	e.host.Go("raft", e.pump)
+	e.host.Go("checkpoints", e.runCheckpoints)
+}
+
+// pump does what the groups have made ready, then sends their messages together.
+func (e *Engine) pump() {
+	for {
+		for len(e.dirty) > 0 {
+			batch := e.dirty
+			e.dirty = e.spareDirty[:0]
+			for _, g := range batch {
+				e.Check(g.drain())
+				g.dirty = false
+			}
+			e.spareDirty = batch
+		}
+		e.mesh.Flush()
+		if e.log.Size() >= max(e.config.CheckpointBytes, e.checkpoints.lastSize) {
+			e.RequestCheckpoint()
+		}
+		e.work.Wait(e.host, host.Forever)
+	}
+}
+
+// Check stops the node if err is not nil. After a failed write or sync nothing
+// is known of the disk, and only recovery can find out.
+func (e *Engine) Check(err error) {
+	if err == nil {
+		return
+	}
+	if errors.Is(err, datadir.ErrDamaged) {
+		e.host.Probe(probeDamageFound)
+		if e.mesh != nil && e.mesh.Size() > 1 {
+			// Without its checkpoint the next process takes a new identity. If this
+			// rename is lost, the damage is just found again.
+			name := e.dir.Name(checkpointKind)
+			err = errors.Join(err, e.dir.Disk().Rename(name, name+".damaged"))
+		}
+	}
+	e.host.Exit(err)
+}
+
+func (e *Engine) newID() uint64 {
+	e.nextID++
+	return e.nextID
+}

@@ -1,0 +1,51 @@
+package raft
+
+import "github.com/oncesim/oncesim/sim/host"
+
+const (
+	probeElected       = "raft.elected"
+	probeVoted         = "raft.voted"
+	probeDeposed       = "raft.deposed"
+	probeProposalLost  = "raft.proposal-lost"
+	probeTruncated     = "raft.log-truncated"
+	probeFallback      = "raft.election-timeout"
+	probeMemberRemoved = "raft.old-identity-removed"
+	probeMemberAdded   = "raft.rebuilt-member-promoted"
+	probeDamageFound   = "disk.damage-found"
+
+	probeCheckpointBegun    = "checkpoint.begun"
+	probeCheckpointPrepared = "checkpoint.prepared"
+	probeCheckpointDurable  = "checkpoint.durable"
+
+	probeRecoveryTorn     = "recovery.torn-write"
+	probeRecoveryReplayed = "recovery.replayed"
+
+	probeSnapshotSending   = "snapshot.sending"
+	probeSnapshotChunk     = "snapshot.chunk-received"
+	probeSnapshotStaged    = "snapshot.staged"
+	probeSnapshotInstalled = "snapshot.installed"
+)
+
+// Probes lists this package's probes.
+func Probes() []host.ProbeInfo {
+	return []host.ProbeInfo{
+		{Name: probeElected, Help: "a node won an election and has not applied an entry of its term yet"},
+		{Name: probeVoted, Help: "a node sent its vote"},
+		{Name: probeDeposed, Help: "a running leader stepped down"},
+		{Name: probeProposalLost, Help: "a leader stepped down with a write in flight"},
+		{Name: probeTruncated, Help: "a new leader overwrote a follower's uncommitted entries"},
+		{Name: probeFallback, Help: "a leaderless replica stood for election on its own timer"},
+		{Name: probeMemberRemoved, Help: "a group removed the identity of a node that lost its data"},
+		{Name: probeMemberAdded, Help: "a rebuilt node caught up and became a voter"},
+		{Name: probeDamageFound, Help: "a running node found that synced data was damaged"},
+		{Name: probeCheckpointBegun, Help: "a checkpoint took its images and has synced nothing yet", Stalls: true},
+		{Name: probeCheckpointPrepared, Help: "a checkpoint is written and has not replaced the last one", Stalls: true},
+		{Name: probeCheckpointDurable, Help: "a checkpoint is durable and the files it replaces still exist", Stalls: true},
+		{Name: probeRecoveryTorn, Help: "recovery found a torn write at the end of the write-ahead log"},
+		{Name: probeRecoveryReplayed, Help: "a restarted node replayed its log and has not checkpointed yet", Stalls: true},
+		{Name: probeSnapshotSending, Help: "a leader began to send a snapshot", Stalls: true},
+		{Name: probeSnapshotChunk, Help: "a follower stored a piece of a snapshot", Stalls: true},
+		{Name: probeSnapshotStaged, Help: "a follower synced a whole snapshot and has not installed it", Stalls: true},
+		{Name: probeSnapshotInstalled, Help: "a follower installed a snapshot and has not synced that fact"},
+	}
+}

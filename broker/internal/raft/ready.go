@@ -1,0 +1,212 @@
+package raft
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+
+	"github.com/cespare/xxhash/v2"
+	etcd "go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/oncesim/oncesim/broker/internal/peer"
+	"github.com/oncesim/oncesim/broker/internal/wal"
+)
+
+// heldMessages are promises, such as votes and acknowledgements, that may be
+// made only once the write behind them is durable.
+type heldMessages struct {
+	group    *Group
+	ticket   wal.Ticket
+	messages []*pb.Message
+}
+
+// drain does all the work that etcd has ready for this group.
+func (g *Group) drain() error {
+	for !g.dropped {
+		g.issueRead()
+		if !g.raw.HasReady() {
+			break
+		}
+		if err := g.handle(g.raw.Ready()); err != nil {
+			return fmt.Errorf("%s: %w", g.name, err)
+		}
+	}
+	return nil
+}
+
+func (g *Group) handle(ready etcd.Ready) error {
+	if err := g.persist(ready); err != nil {
+		return err
+	}
+	if err := g.observeRole(ready.SoftState); err != nil {
+		return err
+	}
+	for _, m := range ready.Messages {
+		switch m.GetType() {
+		case pb.MsgStorageAppend:
+			g.sendOnceDurable(m.Responses)
+		case pb.MsgStorageApply:
+			if err := g.apply(m.Entries); err != nil {
+				return err
+			}
+			g.step(m.Responses[0])
+		case pb.MsgVote:
+			// A candidate could win on the votes of others, forget the term in a
+			// crash, and lead it a second time.
+			g.sendOnceDurable([]*pb.Message{m})
+		case pb.MsgSnap:
+			if err := g.sendSnapshot(peer.ID(m.GetTo())); err != nil {
+				return err
+			}
+		default:
+			g.send(m)
+		}
+	}
+	g.reads.confirm(ready.ReadStates)
+	g.reads.release(g.stored.applied.index)
+	return nil
+}
+
+// persist appends to the write-ahead log. A commit index alone needs no sync,
+// but its record precedes any that applying it leads to.
+func (g *Group) persist(ready etcd.Ready) error {
+	s, log := g.stored, g.engine.log
+	hasState, hasSnapshot := !etcd.IsEmptyHardState(ready.HardState), !etcd.IsEmptySnap(ready.Snapshot)
+	if !hasState && !hasSnapshot && len(ready.Entries) == 0 {
+		return nil
+	}
+	if hasState {
+		if ready.GetTerm() != s.term || ready.GetVote() != s.vote {
+			g.restartElectionTimer(false)
+		}
+		s.term, s.vote, s.commit = ready.GetTerm(), ready.GetVote(), ready.GetCommit()
+	}
+	if hasSnapshot {
+		if err := g.installStaged(); err != nil {
+			return err
+		}
+	}
+	if len(ready.Entries) > 0 && s.append(ready.Entries) {
+		g.engine.host.Probe(probeTruncated)
+	}
+	writeAppendRecord(log.Records(), g.id, s, ready.Entries)
+	if ready.MustSync || hasSnapshot {
+		g.ticket = log.RequestSync()
+	}
+	return nil
+}
+
+func (g *Group) sendOnceDurable(messages []*pb.Message) {
+	if e := g.engine; g.ticket > e.log.Durable() {
+		e.held = append(e.held, heldMessages{g, g.ticket, messages})
+		return
+	}
+	for _, m := range messages {
+		g.send(m)
+	}
+}
+
+func (e *Engine) releaseHeld() {
+	waiting := e.held[:0]
+	for _, h := range e.held {
+		if h.ticket > e.log.Durable() {
+			waiting = append(waiting, h)
+		} else if !h.group.dropped {
+			for _, m := range h.messages {
+				h.group.send(m)
+			}
+		}
+	}
+	clear(e.held[len(waiting):])
+	e.held = waiting
+	e.work.Broadcast()
+}
+
+func (g *Group) observeRole(soft *etcd.SoftState) error {
+	if soft == nil {
+		return nil
+	}
+	h := g.engine.host
+	wasLeader := g.role == etcd.StateLeader
+	g.role, g.lead = soft.RaftState, peer.ID(soft.Lead)
+	g.changed.Broadcast()
+	if wasLeader {
+		h.Probe(probeDeposed)
+		if len(g.proposals) > 0 {
+			h.Probe(probeProposalLost)
+		}
+	}
+	if err := g.resign(); err != nil {
+		return err
+	}
+	if g.role == etcd.StateLeader {
+		g.leadingTerm, g.inSync = g.stored.term, g.liveVoters()
+		g.claim()
+		if h.Tracing() {
+			h.Trace("leader", "group", g.name, "term", g.leadingTerm)
+		}
+		h.Probe(probeElected)
+	}
+	return nil
+}
+
+// resign ends whatever relied on the last leader.
+func (g *Group) resign() error {
+	g.abandonProposals()
+	g.reads.leaderChanged()
+	if g.leadingTerm == 0 {
+		return nil
+	}
+	if h := g.engine.host; h.Tracing() {
+		h.Trace("follower", "group", g.name, "term", g.stored.term)
+	}
+	wasServing := g.serving
+	g.leadingTerm, g.serving, g.changingMembers = 0, false, false
+	g.restartElectionTimer(false)
+	g.claim()
+	if wasServing {
+		return g.machine.Lead(0)
+	}
+	return nil
+}
+
+func (g *Group) apply(entries []*pb.Entry) error {
+	s := g.stored
+	for _, entry := range entries {
+		if entry.GetIndex() != s.applied.index+1 {
+			panic(fmt.Sprintf("%s: applying entry %d after %d", g.name, entry.GetIndex(), s.applied.index))
+		}
+		s.applied = position{entry.GetIndex(), entry.GetTerm()}
+		s.digest = (bits.RotateLeft64(s.digest, 23) ^ xxhash.Sum64(entry.Data) + s.applied.term) * 0x9e3779b97f4a7c15
+		if err := g.applyEntry(entry); err != nil {
+			return err
+		}
+		if !g.serving && entry.GetTerm() == g.leadingTerm {
+			g.serving = true
+			g.changed.Broadcast()
+			if err := g.machine.Lead(g.leadingTerm); err != nil {
+				return err
+			}
+		}
+	}
+	if keep := uint64(g.engine.config.CatchUpEntries); s.applied.index-s.base.index > 2*keep {
+		g.forgetThrough(s.applied.index - keep)
+	}
+	return nil
+}
+
+func (g *Group) applyEntry(entry *pb.Entry) error {
+	if entry.GetType() == pb.EntryConfChange {
+		return g.applyMemberChange(entry.Data)
+	}
+	if len(entry.Data) == 0 {
+		_, err := g.machine.Apply(entry.GetTerm(), nil)
+		return err
+	}
+	result, err := g.machine.Apply(entry.GetTerm(), entry.Data[proposalIDSize:])
+	if err == nil {
+		g.finishProposal(binary.BigEndian.Uint64(entry.Data), result)
+	}
+	return err
+}

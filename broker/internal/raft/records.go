@@ -1,0 +1,144 @@
+package raft
+
+import (
+	"fmt"
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/oncesim/oncesim/broker/internal/codec"
+	"github.com/oncesim/oncesim/broker/internal/datadir"
+)
+
+// The write-ahead log and the checkpoint are both sequences of these records.
+const (
+	// recordAppend holds a group's term, vote and commit index, and new entries.
+	recordAppend byte = iota + 1
+	// recordSnapshot replaces all that came before it for a group.
+	recordSnapshot
+)
+
+// snapshot is a group at an applied position.
+type snapshot struct {
+	at     position
+	conf   *pb.ConfState
+	digest uint64
+	image  datadir.Image
+}
+
+// announce is the snapshot as etcd knows it.
+func (s snapshot) announce() *pb.Snapshot {
+	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(s.at.index), Term: new(s.at.term), ConfState: s.conf}}
+}
+
+func (s snapshot) encode(w *codec.Writer) {
+	w.Uint(s.at.index)
+	w.Uint(s.at.term)
+	w.FixedList(s.conf.Voters)
+	w.FixedList(s.conf.Learners)
+	w.Fixed(s.digest)
+	w.Bytes(s.image.State)
+	w.Count(len(s.image.Files))
+	for _, f := range s.image.Files {
+		w.Uint(uint64(f.ID))
+		w.Uint(uint64(f.Size))
+		w.Uint(uint64(f.Sum))
+	}
+}
+
+func decodeSnapshot(r *codec.Reader) snapshot {
+	s := snapshot{at: position{index: r.Uint(), term: r.Uint()}}
+	s.conf = &pb.ConfState{Voters: r.FixedList(), Learners: r.FixedList()}
+	s.digest = r.Fixed()
+	s.image.State = slices.Clone(r.Bytes())
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		s.image.Files = append(s.image.Files, datadir.FileRef{ID: datadir.FileID(r.Uint()), Size: int64(r.Uint()), Sum: uint32(r.Uint())})
+	}
+	return s
+}
+
+func encodeEntries(w *codec.Writer, entries []*pb.Entry) {
+	w.Count(len(entries))
+	if len(entries) > 0 {
+		w.Uint(entries[0].GetIndex())
+	}
+	for _, entry := range entries {
+		w.Uint(entry.GetTerm())
+		w.Byte(byte(entry.GetType()))
+		w.Bytes(entry.Data)
+	}
+}
+
+// boxedEntry holds an entry and what its fields point to, in one allocation.
+type boxedEntry struct {
+	pb.Entry
+	index, term uint64
+	kind        pb.EntryType
+}
+
+func decodeEntries(r *codec.Reader) []*pb.Entry {
+	n := r.Count()
+	if n == 0 {
+		return nil
+	}
+	index := r.Uint()
+	entries := make([]*pb.Entry, 0, n)
+	for ; n > 0 && r.Err() == nil; n, index = n-1, index+1 {
+		box := &boxedEntry{index: index, term: r.Uint(), kind: pb.EntryType(r.Byte())}
+		box.Index, box.Term, box.Type = &box.index, &box.term, &box.kind
+		box.Data = slices.Clone(r.Bytes())
+		entries = append(entries, &box.Entry)
+	}
+	return entries
+}
+
+func writeAppendRecord(w *codec.Writer, id GroupID, s *storedGroup, entries []*pb.Entry) {
+	w.Byte(recordAppend)
+	w.Uint(uint64(id))
+	w.Uint(s.term)
+	w.Uint(s.vote)
+	w.Uint(s.commit)
+	encodeEntries(w, entries)
+}
+
+func writeSnapshotRecord(w *codec.Writer, id GroupID, snap snapshot) {
+	w.Byte(recordSnapshot)
+	w.Uint(uint64(id))
+	snap.encode(w)
+}
+
+// replayRecords applies records to the groups that they name.
+func replayRecords(groups map[GroupID]*storedGroup, records []byte) error {
+	r := codec.Reader{Buf: records}
+	for r.More() {
+		kind, id := r.Byte(), GroupID(r.Uint())
+		s := groups[id]
+		if s == nil {
+			s = newStoredGroup()
+			groups[id] = s
+		}
+		switch kind {
+		case recordAppend:
+			s.term, s.vote, s.commit = r.Uint(), r.Uint(), r.Uint()
+			if entries := decodeEntries(&r); len(entries) > 0 {
+				if first := entries[0].GetIndex(); first <= s.base.index || first > s.lastIndex()+1 {
+					return fmt.Errorf("%w: entry %d does not continue the log of group %d", datadir.ErrDamaged, first, id)
+				}
+				s.append(entries)
+			}
+			if s.commit < s.base.index || s.commit > s.lastIndex() {
+				return fmt.Errorf("%w: commit index %d is outside the log of group %d", datadir.ErrDamaged, s.commit, id)
+			}
+		case recordSnapshot:
+			snap := decodeSnapshot(&r)
+			s.reset(snap)
+			s.image = &snap.image
+		default:
+			r.Fail()
+		}
+	}
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("%w: %w", datadir.ErrDamaged, err)
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+package raft
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	etcd "go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/oncesim/oncesim/broker/internal/codec"
+	"github.com/oncesim/oncesim/broker/internal/datadir"
+	"github.com/oncesim/oncesim/broker/internal/peer"
+)
+
+// snapshotTransfers is a group's part in the snapshots under way. Each has its
+// own connection, so that it holds up no raft message: a header, the files in
+// chunks, and an empty frame in reply.
+type snapshotTransfers struct {
+	sending int
+	// graceTicks keeps the log a while longer, for the follower to catch up on.
+	graceTicks int
+	// staged is a received snapshot, while etcd decides whether to take it.
+	staged *snapshot
+}
+
+func (t *snapshotTransfers) needEntries() bool { return t.sending > 0 || t.graceTicks > 0 }
+func (t *snapshotTransfers) tick()             { t.graceTicks = max(0, t.graceTicks-1) }
+
+// snapshotPatience bounds each step of a transfer, the receiver's syncs included.
+func (e *Engine) snapshotPatience() time.Duration { return 5 * e.mesh.Timeout() }
+
+// sendSnapshot starts to send the machine as it is now. Its files are pinned,
+// so compaction can go on meanwhile.
+func (g *Group) sendSnapshot(to peer.ID) error {
+	e, term := g.engine, g.leadingTerm
+	if term == 0 {
+		return nil
+	}
+	snap := g.snapshot()
+	files := make([]*datadir.File, len(snap.image.Files))
+	for i, ref := range snap.image.Files {
+		var err error
+		if files[i], err = e.dir.Pin(ref); err != nil {
+			return err
+		}
+	}
+	var header codec.Writer
+	header.Uint(uint64(g.id))
+	header.Uint(term)
+	snap.encode(&header)
+
+	g.transfers.sending++
+	e.host.Go("snapshot", func() {
+		e.host.ProbeStall(probeSnapshotSending)
+		status := etcd.SnapshotFailure
+		if e.streamSnapshot(to, header.Buf, files) {
+			status = etcd.SnapshotFinish
+			g.transfers.graceTicks = e.config.ElectionTicks
+		}
+		for _, f := range files {
+			f.Close()
+		}
+		g.transfers.sending--
+		if g.leadingTerm == term {
+			g.raw.ReportSnapshot(uint64(to), status)
+			g.touch()
+		}
+	})
+	return nil
+}
+
+func (e *Engine) streamSnapshot(to peer.ID, header []byte, files []*datadir.File) (delivered bool) {
+	link, err := e.mesh.Dial(to.Node(), peer.Snapshot)
+	if err != nil {
+		return false
+	}
+	defer link.Close()
+	if link.ID != to || link.Send(header) != nil {
+		return false
+	}
+	for _, f := range files {
+		var linkErr error
+		err := f.Stream(e.config.SnapshotChunkBytes, func(chunk []byte) error {
+			if linkErr = link.Send(chunk); linkErr == nil {
+				linkErr = link.Frames.Conn.Flush(e.snapshotPatience())
+			}
+			return linkErr
+		})
+		if linkErr != nil {
+			return false
+		}
+		e.Check(err)
+	}
+	_, err = link.Receive(e.snapshotPatience())
+	return err == nil
+}
+
+// ReceiveSnapshot serves a connection that brings a snapshot.
+func (e *Engine) ReceiveSnapshot(link *peer.Link) {
+	header, err := link.Receive(e.snapshotPatience())
+	if err != nil {
+		return
+	}
+	r := codec.Reader{Buf: header}
+	g, term, snap := e.byID[GroupID(r.Uint())], r.Uint(), decodeSnapshot(&r)
+	if r.Err() != nil || g == nil {
+		return
+	}
+	stored, err := e.storeFiles(link, snap.image.Files)
+	installed := false
+	if err == nil {
+		snap.image.Files = stored
+		installed = g.offer(snap, link.ID, term)
+		_ = link.Send(nil) // without it the leader just asks again
+	}
+	if !installed {
+		for _, ref := range stored {
+			e.dir.Retire(ref.ID)
+		}
+	}
+}
+
+// storeFiles durably stores the files that the sender listed, and returns those it created.
+func (e *Engine) storeFiles(link *peer.Link, theirs []datadir.FileRef) (ours []datadir.FileRef, err error) {
+	for _, want := range theirs {
+		f, err := e.dir.Create()
+		e.Check(err)
+		for err == nil && f.Size() < want.Size {
+			var chunk []byte
+			if chunk, err = link.Receive(e.snapshotPatience()); err == nil {
+				e.Check(f.Append(chunk))
+				e.host.ProbeStall(probeSnapshotChunk)
+			}
+		}
+		f.Close()
+		ours = append(ours, f.Ref())
+		if err == nil && (f.Size() != want.Size || f.Ref().Sum != want.Sum) {
+			err = errors.New("a snapshot's file arrived changed")
+		}
+		if err != nil {
+			return ours, err
+		}
+	}
+	if len(ours) > 0 {
+		e.Check(e.dir.Sync(ours))
+		e.Check(e.dir.Disk().SyncDir())
+	}
+	e.host.ProbeStall(probeSnapshotStaged)
+	return ours, nil
+}
+
+// offer shows etcd a stored snapshot, and reports whether it took it.
+func (g *Group) offer(snap snapshot, from peer.ID, term uint64) bool {
+	e := g.engine
+	e.Check(g.drain())
+	g.transfers.staged = &snap
+	g.step(&pb.Message{
+		Type: pb.MsgSnap.Enum(), From: new(uint64(from)), To: new(uint64(e.self)), Term: new(term), Snapshot: snap.announce(),
+	})
+	e.Check(g.drain())
+	taken := g.transfers.staged == nil
+	g.transfers.staged = nil
+	return taken
+}
+
+// installStaged replaces the machine. One record of the write-ahead log makes
+// that durable, so a crash leaves either the old state or the new.
+func (g *Group) installStaged() error {
+	e, snap := g.engine, *g.transfers.staged
+	g.transfers.staged = nil
+	if err := g.machine.Restore(snap.image); err != nil {
+		return fmt.Errorf("installing a snapshot: %w", err)
+	}
+	g.stored.reset(snap)
+	writeSnapshotRecord(e.log.Records(), g.id, snap)
+	if e.host.Tracing() {
+		e.host.Trace("snapshot", "group", g.name, "index", snap.at.index)
+	}
+	e.host.Probe(probeSnapshotInstalled)
+	return nil
+}
