@@ -1,0 +1,138 @@
+package client
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Offset is a position in a partition.
+type Offset struct {
+	Partition
+	Offset int64
+}
+
+// Membership says in whose name offsets are committed.
+type Membership struct {
+	Group      string
+	Generation int32
+	MemberID   string
+	InstanceID *string
+}
+
+// Outsider is the membership of a consumer that assigns partitions to itself.
+func Outsider(group string) Membership { return Membership{Group: group, Generation: -1} }
+
+// Bound names an offset that a partition's leader can list.
+type Bound int
+
+// The bounds of a partition.
+const (
+	LogStart Bound = iota
+	LastStable
+	HighWatermark
+)
+
+// ListOffset returns one bound of a partition.
+func (c *Client) ListOffset(p Partition, bound Bound) (offset int64, err error) {
+	err = c.Retry(func() error {
+		offset, err = c.TryListOffset(p, bound)
+		return err
+	})
+	return offset, err
+}
+
+// TryListOffset makes one attempt at ListOffset.
+func (c *Client) TryListOffset(p Partition, bound Bound) (offset int64, err error) {
+	const latest, earliest = -1, -2
+	err = c.atLeader(p, func(l leader) error {
+		part := kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: l.epoch, Timestamp: latest}
+		req := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
+		switch bound {
+		case LogStart:
+			part.Timestamp = earliest
+		case LastStable:
+			req.IsolationLevel = 1
+		case HighWatermark:
+		}
+		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{part}}}
+		resp, err := ask[*kmsg.ListOffsetsResponse](c, l.address, req, 0)
+		if err != nil {
+			return err
+		}
+		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+			return fmt.Errorf("%w to ListOffsets: expected one partition", errMalformed)
+		}
+		offset = resp.Topics[0].Partitions[0].Offset
+		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+	})
+	return offset, err
+}
+
+// TryStableOffsets makes one attempt to fetch a group's committed offsets, for
+// partitions in order of topic. It fails retriably while a transaction has one
+// pending. A partition without any has offset -1.
+func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offset, error) {
+	req := &kmsg.OffsetFetchRequest{Version: 7, Group: group, RequireStable: true}
+	byTopic(partitions, func(topic string, indexes []int32) {
+		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: indexes})
+	})
+	offsets := make([]Offset, len(partitions))
+	err := c.atCoordinator(groupCoordinator(group), func(address string) error {
+		resp, err := ask[*kmsg.OffsetFetchResponse](c, address, req, 0)
+		if err != nil {
+			return err
+		}
+		err = kerr.ErrorForCode(resp.ErrorCode)
+		for _, topic := range resp.Topics {
+			for _, answer := range topic.Partitions {
+				err = worst(err, answer.ErrorCode)
+				p := Partition{topic.Topic, answer.Partition}
+				if i := slices.Index(partitions, p); i >= 0 {
+					offsets[i] = Offset{p, answer.Offset}
+				}
+			}
+		}
+		if err == nil && slices.Contains(offsets, Offset{}) {
+			return fmt.Errorf("%w: it leaves out a partition", errMalformed)
+		}
+		return err
+	})
+	if err != nil {
+		if IsAny(err, kerr.UnstableOffsetCommit) {
+			c.h.Probe(probeUnstableOffsets)
+		}
+		return nil, fmt.Errorf("OffsetFetch for %s: %w", group, err)
+	}
+	return offsets, nil
+}
+
+// CommitOffsets commits offsets, in order of topic, outside any transaction.
+func (c *Client) CommitOffsets(by Membership, offsets []Offset) Result {
+	return coordinate(c, groupCoordinator(by.Group), offsetCommit(by, offsets), offsetCommitError)
+}
+
+func offsetCommit(by Membership, offsets []Offset) *kmsg.OffsetCommitRequest {
+	req := &kmsg.OffsetCommitRequest{
+		Version: 8, Group: by.Group, Generation: by.Generation, MemberID: by.MemberID, InstanceID: by.InstanceID, RetentionTimeMillis: -1,
+	}
+	for _, o := range offsets {
+		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != o.Topic {
+			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: o.Topic})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1})
+	}
+	return req
+}
+
+func offsetCommitError(resp *kmsg.OffsetCommitResponse) (err error) {
+	for _, topic := range resp.Topics {
+		for _, partition := range topic.Partitions {
+			err = worst(err, partition.ErrorCode)
+		}
+	}
+	return err
+}

@@ -1,0 +1,172 @@
+package client
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Record is a key and a value. A nil Value is a tombstone.
+type Record struct {
+	Key, Value []byte
+	// Offset is set on records that were read.
+	Offset int64
+}
+
+// Layout of a record batch.
+const (
+	lengthEnd         = 12
+	checksumStart     = 17
+	checksumEnd       = 21
+	codecMask         = 0x07
+	transactionalFlag = 0x10
+	controlFlag       = 0x20
+	abortMarker       = 0
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// stamp is what identifies a batch to the partition's duplicate check.
+type stamp struct {
+	producerID int64
+	epoch      int16
+	sequence   int32
+}
+
+// advance adds to a sequence, which wraps from the largest int32 to 0.
+func advance(sequence int32, n int) int32 {
+	return int32((int64(sequence) + int64(n)) & math.MaxInt32)
+}
+
+func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, unixMilli int64) []byte {
+	var plain, one []byte
+	for i, r := range records {
+		// A zero Length takes one byte, which is replaced by the true length.
+		one = (&kmsg.Record{OffsetDelta: int32(i), Key: r.Key, Value: r.Value}).AppendTo(one[:0])
+		plain = append(kbin.AppendVarint(plain, int32(len(one)-1)), one[1:]...)
+	}
+	batch := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1,
+		Magic:                2,
+		Attributes:           int16(codec),
+		LastOffsetDelta:      int32(len(records) - 1),
+		FirstTimestamp:       unixMilli,
+		MaxTimestamp:         unixMilli,
+		ProducerID:           s.producerID,
+		ProducerEpoch:        s.epoch,
+		FirstSequence:        s.sequence,
+		NumRecords:           int32(len(records)),
+		Records:              codec.compress(plain),
+	}
+	if transactional {
+		batch.Attributes |= transactionalFlag
+	}
+	return seal(&batch)
+}
+
+// seal encodes a batch with its true length and checksum.
+func seal(batch *kmsg.RecordBatch) []byte {
+	out := batch.AppendTo(make([]byte, 0, 64+len(batch.Records)))
+	binary.BigEndian.PutUint32(out[lengthEnd-4:], uint32(len(out)-lengthEnd))
+	binary.BigEndian.PutUint32(out[checksumStart:], crc32.Checksum(out[checksumEnd:], castagnoli))
+	return out
+}
+
+func decodeRecords(batch *kmsg.RecordBatch) ([]Record, error) {
+	if batch.NumRecords == 0 {
+		return nil, nil
+	}
+	plain, err := Codec(batch.Attributes & codecMask).decompress(batch.Records)
+	if err != nil {
+		return nil, err
+	}
+	var records []Record
+	for range batch.NumRecords {
+		length, n := kbin.Varint(plain)
+		if n <= 0 || length < 0 || int(length) > len(plain)-n {
+			return nil, errors.New("a record is cut short")
+		}
+		var r kmsg.Record
+		if err := r.ReadFrom(plain[:n+int(length)]); err != nil {
+			return nil, err
+		}
+		plain = plain[n+int(length):]
+		records = append(records, Record{Key: r.Key, Value: r.Value, Offset: batch.FirstOffset + int64(r.OffsetDelta)})
+	}
+	return records, nil
+}
+
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
+
+// scan is what a consumer makes of one partition's part of a fetch response.
+type scan struct {
+	records []Record
+	// next is the offset after the last whole batch, and leaderEpoch that batch's.
+	next        int64
+	leaderEpoch int32
+
+	sawAborted, sawEmpty bool
+}
+
+// scanBatches decodes the records at or after from, leaving out markers and the
+// data of aborted transactions. Brokers may cut the last batch short.
+func scanBatches(data []byte, from int64, aborted []abortedTransaction) (scan, error) {
+	s := scan{next: from, leaderEpoch: -1}
+	slices.SortStableFunc(aborted, func(a, b abortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	aborting := map[int64]bool{}
+	for len(data) >= lengthEnd {
+		size := lengthEnd + int(binary.BigEndian.Uint32(data[lengthEnd-4:]))
+		if size > len(data) {
+			break
+		}
+		var batch kmsg.RecordBatch
+		if err := batch.ReadFrom(data[:size]); err != nil || batch.Magic != 2 {
+			return s, fmt.Errorf("%w: the batch after offset %d is not of format 2", errMalformed, s.next)
+		}
+		if uint32(batch.CRC) != crc32.Checksum(data[checksumEnd:size], castagnoli) {
+			return s, fmt.Errorf("%w: the batch at offset %d fails its checksum", errMalformed, batch.FirstOffset)
+		}
+		data = data[size:]
+		last := batch.FirstOffset + int64(batch.LastOffsetDelta)
+		for len(aborted) > 0 && aborted[0].FirstOffset <= last {
+			aborting[aborted[0].ProducerID] = true
+			aborted = aborted[1:]
+		}
+		if err := s.take(&batch, from, aborting); err != nil {
+			return s, fmt.Errorf("%w: the batch at offset %d: %w", errMalformed, batch.FirstOffset, err)
+		}
+		if last >= s.next {
+			s.next, s.leaderEpoch = last+1, batch.PartitionLeaderEpoch
+		}
+	}
+	return s, nil
+}
+
+func (s *scan) take(batch *kmsg.RecordBatch, from int64, aborting map[int64]bool) error {
+	control := batch.Attributes&controlFlag != 0
+	if !control && batch.Attributes&transactionalFlag != 0 && aborting[batch.ProducerID] {
+		s.sawAborted = true
+		return nil
+	}
+	records, err := decodeRecords(batch)
+	if err != nil {
+		return err
+	}
+	s.sawEmpty = s.sawEmpty || len(records) == 0
+	for _, r := range records {
+		switch {
+		case !control && r.Offset >= from:
+			s.records = append(s.records, r)
+		case control && len(r.Key) >= 4 && binary.BigEndian.Uint16(r.Key[2:]) == abortMarker:
+			delete(aborting, batch.ProducerID)
+		}
+	}
+	return nil
+}
