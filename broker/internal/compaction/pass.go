@@ -1,0 +1,141 @@
+package compaction
+
+import (
+	"crypto/sha256"
+
+	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/partlog"
+)
+
+// keyHash stands for a key, so that memory does not depend on the keys' size.
+type keyHash [24]byte
+
+func hashKey(key []byte) keyHash {
+	sum := sha256.Sum256(key)
+	return keyHash(sum[:])
+}
+
+// pass first maps the keys of the dirty records below end, and then cleans the
+// log from its start. It goes from front to back, so that wherever it stops, a
+// tombstone has outlived the values that it deletes, and a marker its data.
+type pass struct {
+	*Cleaner
+	end      int64 // Records from here on are left alone.
+	mappedTo int64
+	cursor   int64 // Where cleaning goes on.
+	// expiryOnly passes visit just the segments with a horizon to reach or set.
+	expiryOnly bool
+
+	latest  map[keyHash]int64 // Offset of each key's last dirty record that was not aborted.
+	hasData map[int64]bool    // Producers whose data has been met since their last marker.
+
+	// These belong to the current step.
+	policy Policy
+	now    int64
+	work   int64
+}
+
+// advance maps one segment or cleans one group of them.
+func (p *pass) advance() (done bool, err error) {
+	segments := p.Log.Sealed()
+	if p.mappedTo < p.end {
+		if i := p.Log.Find(p.mappedTo); i < len(segments) && segments[i].Base < p.end {
+			return false, p.mapKeys(segments[i])
+		}
+		p.mappedTo = p.end
+	}
+	from := p.Log.Find(p.cursor)
+	for p.expiryOnly && from < len(segments) && !p.hasExpiring(segments[from], p.now) {
+		from++
+	}
+	if from >= len(segments) || segments[from].Base >= p.end {
+		return true, nil
+	}
+	to, size := from+1, segments[from].Bytes
+	for ; to < len(segments) && segments[to].Base < p.end; to++ {
+		if size += segments[to].Bytes; size > p.policy.SegmentBytes {
+			break
+		}
+	}
+	return false, p.cleanGroup(from, to)
+}
+
+// mapKeys adds a segment's keys to the map. If that fills up, the pass ends early.
+func (p *pass) mapKeys(s *partlog.Segment) error {
+	from := p.mappedTo
+	p.mappedTo, p.work = s.Next, p.work+s.Bytes
+	aborted, err := p.Log.AbortedSet(from, s.Next)
+	if err != nil {
+		return err
+	}
+	return p.Log.Scan(from, s.Next, func(b batch.Batch) (bool, error) {
+		// A marker's key is no record's key, even if their bytes are equal.
+		if _, isAborted := aborted.Find(b); isAborted || b.IsControl() {
+			return true, nil
+		}
+		err := p.each(b, func(r batch.Record) {
+			if r.Key == nil || r.Offset < from || r.Offset >= p.end {
+				return
+			}
+			key := hashKey(r.Key)
+			if _, known := p.latest[key]; known || len(p.latest) < max(1, p.policy.MaxKeys) {
+				p.latest[key] = r.Offset
+			} else {
+				p.end = r.Offset
+			}
+		})
+		return b.LastOffset() < p.end, err
+	})
+}
+
+// each visits a batch's records, and counts what decompression adds to the work.
+func (p *pass) each(b batch.Batch, visit func(batch.Record)) error {
+	if b.Codec() == batch.None {
+		return b.Each(0, visit)
+	}
+	return b.Each(p.policy.MaxDecompressedBytes, func(r batch.Record) {
+		p.work += int64(1 + len(r.Key) + len(r.Value) + len(r.Headers))
+		visit(r)
+	})
+}
+
+// cleanGroup replaces the segments in [from, to) with one, unless it would be a copy.
+func (p *pass) cleanGroup(from, to int) error {
+	group := p.Log.Sealed()[from:to]
+	first, next := group[0], group[len(group)-1].Next
+	p.cursor = next
+	for _, s := range group {
+		p.work += s.Bytes
+	}
+	aborted, err := p.Log.AbortedSet(first.Base, next)
+	if err != nil {
+		return err
+	}
+	f := filter{pass: p, left: partlog.Leftovers{Due: partlog.Never, Waiting: partlog.Never}}
+	draft := partlog.NewDraft()
+	err = p.Log.Scan(first.Base, next, func(b batch.Batch) (bool, error) {
+		transaction, isAborted := aborted.Find(b)
+		kept, err := f.clean(b, isAborted)
+		if kept != nil {
+			draft.Add(kept)
+			// A consumer drops a listed producer's data until it meets the marker,
+			// so the entry must go when the marker does.
+			if isAborted && kept.IsControl() && kept.Count() > 0 {
+				draft.AddAborted(transaction)
+			}
+		}
+		return true, err
+	})
+	if err != nil {
+		return err
+	}
+	if !f.changed && len(group) == 1 {
+		first.Leftovers = f.left
+		return nil
+	}
+	if err := p.Log.Replace(from, to, draft, f.left); err != nil {
+		return err
+	}
+	p.Probe(probeSwapped)
+	return nil
+}

@@ -1,0 +1,120 @@
+package partition
+
+import (
+	"slices"
+
+	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/partlog"
+	"github.com/oncesim/oncesim/broker/internal/producer"
+)
+
+// MaxTimestamp asks OffsetForTime for the record with the greatest timestamp.
+const MaxTimestamp = -3
+
+// Slice is the answer to a fetch.
+type Slice struct {
+	// Batches is whole batches, as on the wire.
+	Batches []byte
+	// Aborted is the aborted transactions that overlap them, in a committed-only read.
+	Aborted []Aborted
+}
+
+// Aborted tells a consumer to drop a producer's data from FirstOffset to its next marker.
+type Aborted struct{ ProducerID, FirstOffset int64 }
+
+// ProducerInfo is a producer as DescribeProducers shows it.
+type ProducerInfo = producer.Info
+
+// LogStart is the first offset that may be read.
+func (p *Partition) LogStart() int64 { return p.log.Start() }
+
+// HighWatermark is the log's end, since all that is applied is committed.
+func (p *Partition) HighWatermark() int64 { return p.log.End() }
+
+// LastStableOffset is the first offset that a committed-only read stops short of.
+func (p *Partition) LastStableOffset() int64 {
+	if first, ok := p.producers.FirstOpenOffset(); ok {
+		return max(first, p.log.Start())
+	}
+	return p.log.End()
+}
+
+func (p *Partition) readableEnd(committedOnly bool) int64 {
+	if committedOnly {
+		return p.LastStableOffset()
+	}
+	return p.log.End()
+}
+
+// Read returns batches from the one that holds offset, or from the next if
+// compaction removed that: up to maxBytes, but at least one if any is readable.
+// The caller refuses offsets outside the log.
+func (p *Partition) Read(offset int64, maxBytes int, committedOnly bool) (Slice, error) {
+	offset = max(offset, p.log.Start())
+	batches, next, err := p.log.Read(offset, p.readableEnd(committedOnly), maxBytes)
+	slice := Slice{Batches: batches}
+	if err != nil || !committedOnly || len(batches) == 0 {
+		return slice, err
+	}
+	aborted, err := p.log.Aborted(offset, next)
+	if err != nil {
+		return Slice{}, err
+	}
+	for _, a := range aborted {
+		slice.Aborted = append(slice.Aborted, Aborted{a.ProducerID, a.FirstOffset})
+	}
+	return slice, nil
+}
+
+// Scan visits every batch from the log start, markers and undecided or aborted
+// data included. visit may keep the batch, and must not change the partition.
+func (p *Partition) Scan(visit func(batch.Batch) error) error {
+	return p.log.Scan(p.log.Start(), p.log.End(), func(b batch.Batch) (bool, error) {
+		return true, visit(slices.Clone(b))
+	})
+}
+
+// CommittedRecords is all that a read_committed consumer would get, in memory.
+func (p *Partition) CommittedRecords() ([]batch.Record, error) {
+	from, to := p.log.Start(), p.LastStableOffset()
+	aborted, err := p.log.AbortedSet(from, to)
+	if err != nil {
+		return nil, err
+	}
+	var records []batch.Record
+	err = p.log.Scan(from, to, func(b batch.Batch) (bool, error) {
+		if _, isAborted := aborted.Find(b); isAborted || b.IsControl() {
+			return true, nil
+		}
+		return true, slices.Clone(b).Each(p.recordsLimit, func(r batch.Record) {
+			if r.Offset >= from {
+				records = append(records, r)
+			}
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// OffsetForTime finds the first readable record at or after a timestamp, or
+// with the MaxTimestamp. As in Kafka, markers and aborted records count. If
+// there is none, the results are -1.
+func (p *Partition) OffsetForTime(timestamp int64, committedOnly bool) (offset, foundTimestamp int64, epoch int32, err error) {
+	var found partlog.Found
+	if to := p.readableEnd(committedOnly); timestamp == MaxTimestamp {
+		found, err = p.log.Latest(to, p.recordsLimit)
+	} else {
+		found, err = p.log.FirstAtOrAfter(max(0, timestamp), to, p.recordsLimit)
+	}
+	return found.Offset, found.Timestamp, found.LeaderEpoch, err
+}
+
+// HasOpenTransaction reports whether a producer has one here, at that epoch.
+func (p *Partition) HasOpenTransaction(producerID int64, epoch int16) bool {
+	return p.producers.HasOpenTransaction(producerID, epoch)
+}
+
+// Producers describes the known producers, in order of id.
+func (p *Partition) Producers() []ProducerInfo { return p.producers.List() }
