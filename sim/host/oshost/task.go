@@ -1,0 +1,243 @@
+package oshost
+
+import (
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// Group is the one big lock of its hosts: one task runs at a time among all of
+// them, so they may share memory. Turns go in the order that tasks became
+// ready, as in the simulator. The zero value is ready to use.
+type Group struct {
+	mu          sync.Mutex
+	running     *task
+	first, last *task // ready
+}
+
+type task struct {
+	host   *Host
+	turn   chan struct{}
+	timer  *time.Timer
+	next   *task
+	parked bool // guarded by Group.mu
+	// inCallback is set while the task runs a timer's function.
+	inCallback bool
+}
+
+// enqueue makes t ready. Like passTurn, it needs g.mu.
+func (g *Group) enqueue(t *task) {
+	if g.first == nil {
+		g.first = t
+	} else {
+		g.last.next = t
+	}
+	g.last = t
+	if g.running == nil {
+		g.passTurn()
+	}
+}
+
+func (g *Group) passTurn() {
+	for g.running = nil; g.running == nil && g.first != nil; {
+		t := g.first
+		g.first, t.next = t.next, nil
+		if t.host.pause != nil {
+			t.host.backlog = append(t.host.backlog, t)
+			continue
+		}
+		g.running = t
+		t.turn <- struct{}{}
+	}
+}
+
+func (g *Group) release() {
+	g.mu.Lock()
+	g.passTurn()
+	g.mu.Unlock()
+}
+
+// Pause gives the host's tasks and timers no new turn for d, while bytes queue
+// up for it. A second Pause replaces the first. Tasks may call it.
+func (h *Host) Pause(d time.Duration) {
+	g := h.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if h.dead.Load() {
+		return
+	}
+	var pause *time.Timer
+	pause = time.AfterFunc(d, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if h.pause == pause {
+			h.resume()
+		}
+	})
+	h.pause = pause
+}
+
+func (h *Host) resume() {
+	if h.pause != nil {
+		h.pause.Stop()
+	}
+	backlog := h.backlog
+	h.pause, h.backlog = nil, nil
+	for _, t := range backlog {
+		h.group.enqueue(t)
+	}
+}
+
+// Go starts a task. It is safe from any goroutine.
+func (h *Host) Go(name string, fn func()) {
+	g, t := h.group, &task{host: h, turn: make(chan struct{}, 1)}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if h.dead.Load() {
+		return
+	}
+	h.goroutines.Go(func() {
+		<-t.turn
+		defer g.release()
+		defer func() {
+			if r := recover(); r != nil && !h.dead.Load() {
+				h.end(&PanicError{Task: name, Value: r, Stack: debug.Stack()})
+			}
+		}()
+		if !h.dead.Load() {
+			fn()
+		}
+	})
+	g.enqueue(t)
+}
+
+// running is the calling task, which is about to wait.
+func (h *Host) running() *task {
+	h.group.mu.Lock()
+	t := h.group.running
+	h.group.mu.Unlock()
+	switch {
+	case h.dead.Load():
+		panic(ErrEnded)
+	case t == nil || t.host != h || t.inCallback:
+		panic("oshost: only a task of the host may wait, not a timer or outside code")
+	}
+	return t
+}
+
+// Self is the running task.
+func (h *Host) Self() host.Task { return h.running() }
+
+// Park waits until the running task is woken or the timeout passes.
+func (h *Host) Park(timeout time.Duration) bool {
+	g, t := h.group, h.running()
+	if timeout <= 0 {
+		t.yield()
+		return false
+	}
+	g.mu.Lock()
+	t.parked = true
+	g.passTurn()
+	g.mu.Unlock()
+
+	woken := true
+	select {
+	case <-t.turn:
+	case <-t.alarm(timeout):
+		woken = !t.unpark()
+		<-t.turn
+	case <-h.ctx.Done():
+		t.unpark()
+		<-t.turn
+	}
+	t.resumed()
+	return woken
+}
+
+// Wake is safe from any goroutine.
+func (t *task) Wake() { t.unpark() }
+
+func (t *task) unpark() bool {
+	g := t.host.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !t.parked {
+		return false
+	}
+	t.parked = false
+	g.enqueue(t)
+	return true
+}
+
+// Sleep waits for d.
+func (h *Host) Sleep(d time.Duration) { h.running().await(nil, d) }
+
+// outside runs a blocking call while other tasks take their turns.
+func (t *task) outside(call func()) {
+	g := t.host.group
+	g.release()
+	call()
+	g.mu.Lock()
+	g.enqueue(t)
+	g.mu.Unlock()
+	<-t.turn
+	t.resumed()
+}
+
+func (t *task) yield() { t.outside(func() {}) }
+
+// await waits for a signal, and reports false if the timeout came first.
+func (t *task) await(signal <-chan struct{}, timeout time.Duration) (signalled bool) {
+	t.outside(func() {
+		select {
+		case <-signal:
+			signalled = true
+		case <-t.alarm(timeout):
+		case <-t.host.ctx.Done():
+		}
+	})
+	return signalled
+}
+
+func (t *task) alarm(timeout time.Duration) <-chan time.Time {
+	switch {
+	case timeout == host.Forever:
+		return nil
+	case t.timer == nil:
+		t.timer = time.NewTimer(timeout)
+	default:
+		t.timer.Reset(timeout)
+	}
+	return t.timer.C
+}
+
+// resumed unwinds the task if its host ended while it waited.
+func (t *task) resumed() {
+	if t.host.dead.Load() {
+		panic(ErrEnded)
+	}
+}
+
+// deadline is the reading of Now after a timeout, or host.Forever.
+func (h *Host) deadline(timeout time.Duration) time.Duration {
+	now := h.Now()
+	return now + min(max(timeout, 0), host.Forever-now)
+}
+
+// until undoes deadline.
+func (h *Host) until(deadline time.Duration) time.Duration {
+	if deadline == host.Forever {
+		return host.Forever
+	}
+	return deadline - h.Now()
+}
+
+// notify leaves a signal on a channel with room for one.
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
