@@ -362,7 +362,6 @@ func TestCommitFence(t *testing.T) {
 		completingRebalance: formed(t, "a", "s#1"), preparingRebalance: settled(t, "a", "s#1"),
 	}
 	groups[preparingRebalance].arrive("b")
-	outsider := Identity{Generation: -1}
 	for _, test := range []struct {
 		state                state
 		who                  Identity

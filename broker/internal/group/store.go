@@ -163,7 +163,9 @@ func (s *store) endTransaction(producerID int64, commit bool) {
 func (at *slot) takePending(producerID int64) *storedOffset {
 	for i, p := range at.pending {
 		if p.producerID == producerID {
-			at.pending = slices.Delete(at.pending, i, i+1)
+			if at.pending = slices.Delete(at.pending, i, i+1); len(at.pending) == 0 {
+				at.pending = nil
+			}
 			return p.storedOffset
 		}
 	}
