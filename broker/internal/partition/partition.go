@@ -115,8 +115,8 @@ func (p *Partition) Image() datadir.Image {
 	return datadir.Image{State: w.Buf, Files: files}
 }
 
-// Restore replaces all state with an image's, whose files must be in the
-// folder. It retires the files that the partition had and the image does not list.
+// Restore replaces all state with an image's, whose files must be synced
+// already. It retires the files that the partition had and the image does not list.
 func (p *Partition) Restore(image datadir.Image) error {
 	r := codec.Reader{Buf: image.State}
 	if version := r.Byte(); r.Err() == nil && version != imageVersion {
