@@ -22,6 +22,7 @@ type inode struct {
 	dirty    []span // sectors written since the last flush began
 	cut      int    // the least size truncated to since then
 	lowest   int    // the least offset written since then
+	sizes    []int  // the sizes it has grown through since then
 	flushing []*flush
 
 	lastSynced int // where the writes of the latest sync begin
@@ -34,6 +35,7 @@ type span struct{ start, end int }
 // gain nothing from that sync.
 type flush struct {
 	cut, lowest, size int
+	sizes             []int
 	spans             []span
 	data              []byte
 	done, failed      bool
@@ -44,7 +46,9 @@ func (f *inode) write(p []byte, offset int) {
 		return
 	}
 	end := offset + len(p)
-	f.cache = resize(f.cache, max(end, len(f.cache)))
+	if end > len(f.cache) {
+		f.cache, f.sizes = resize(f.cache, end), append(f.sizes, end)
+	}
 	copy(f.cache[offset:], p)
 	f.lowest = min(f.lowest, offset)
 	s := span{offset / sectorSize * sectorSize, (end + sectorSize - 1) / sectorSize * sectorSize}
@@ -73,7 +77,8 @@ func (f *inode) stableSize() int {
 
 // beginFlush moves the dirty sectors into x, and reuses its storage.
 func (f *inode) beginFlush(x *flush) {
-	*x = flush{cut: f.cut, lowest: f.lowest, size: len(f.cache), spans: x.spans[:0], data: x.data[:0]}
+	x.sizes, f.sizes = f.sizes, x.sizes[:0]
+	*x = flush{cut: f.cut, lowest: f.lowest, size: len(f.cache), sizes: x.sizes, spans: x.spans[:0], data: x.data[:0]}
 	for _, s := range f.dirty {
 		if s.end = min(s.end, len(f.cache)); s.start < s.end {
 			x.spans = append(x.spans, s)
@@ -134,14 +139,16 @@ func (f *inode) tear(x *flush, random *rand.Rand) (truncated bool) {
 		f.platter = f.platter[:x.cut]
 	}
 	if old := len(f.platter); x.size > old {
-		switch random.IntN(4) {
-		case 0:
-		case 1:
-			partial := (old + random.IntN(x.size-old)) / sectorSize * sectorSize
-			f.platter = resize(f.platter, max(old, partial))
-		default:
-			f.platter = resize(f.platter, x.size)
+		size := x.size
+		switch style := random.IntN(5); {
+		case style == 0:
+			size = old
+		case style == 1:
+			size = (old + random.IntN(x.size-old)) / sectorSize * sectorSize
+		case style == 2 && len(x.sizes) > 0:
+			size = min(size, x.sizes[random.IntN(len(x.sizes))])
 		}
+		f.platter = resize(f.platter, max(old, size))
 	}
 	keep, data := survival(random, (len(x.data)+sectorSize-1)/sectorSize), x.data
 	for _, s := range x.spans {

@@ -101,14 +101,21 @@ func (h *Host) Go(name string, fn func()) {
 	h.goroutines.Go(func() {
 		<-t.turn
 		defer g.release()
+		returned := false
 		defer func() {
-			if r := recover(); r != nil && !h.dead.Load() {
-				h.end(&PanicError{Task: name, Value: r, Stack: debug.Stack()})
+			r := recover()
+			if returned || h.dead.Load() {
+				return
 			}
+			if r == nil {
+				r = "runtime.Goexit was called" // as by t.Fatal; Do must not wait for ever
+			}
+			h.end(&PanicError{Task: name, Value: r, Stack: debug.Stack()})
 		}()
 		if !h.dead.Load() {
 			fn()
 		}
+		returned = true
 	})
 	g.enqueue(t)
 }
