@@ -111,6 +111,9 @@ func TestWeReadWhatRealClientsCompress(t *testing.T) {
 		if _, err := b[:HeaderSize+(len(b)-HeaderSize)/2].Records(limit); !errors.Is(err, ErrMalformed) {
 			t.Errorf("codec %d, cut short: %v", b.Codec(), err)
 		}
+		if _, err := b.Records(limit); err != nil {
+			t.Errorf("codec %d, with a pooled decoder that had failed: %v", b.Codec(), err)
+		}
 	}
 }
 

@@ -107,6 +107,14 @@ func TestCompactionRules(t *testing.T) {
 			r.leaves(t, 1, "2:COMMIT* 5:a=3")
 			r.leaves(t, retention, "5:a=3")
 		},
+		"a pass that only expires tombstones stamps no marker": func(t *testing.T, r *replica) {
+			r.cfg.SegmentBytes = 1000
+			r.send(1, "a=1")
+			r.commit(1)
+			r.put("b")
+			r.leaves(t, 1, "0:a=1 1:COMMIT 2:b*")
+			r.leaves(t, retention, "0:a=1 1:COMMIT 2:EMPTY")
+		},
 		"a marker's key is no record's key (KAFKA-14055)": func(t *testing.T, r *replica) {
 			r.put("\x00\x00\x00\x00=1")
 			r.send(1, "a=1")
@@ -199,6 +207,7 @@ func TestAPassIsBoundedInKeysAndInWork(t *testing.T) {
 	r.compactAfter(1)
 	expect(t, "where 64 keys end", r.CleanedTo(), 64)
 	r.compactAfter(2 * retention)
+	expect(t, "the tombstone that has only now been reached", show(must(r.CommittedRecords())[100:]), "101:gone")
 	r.compactAfter(2 * retention)
 	expect(t, "keys left", len(must(r.CommittedRecords())), 100)
 
