@@ -64,13 +64,13 @@ var kindSpecs = []kindSpec{
 	{Pause, hasTarget | mayLast, "freeze the process while its clock runs on"},
 	{Stall, hasFor, "make the task that reached the probe wait"},
 	{Hold, hasFor, "delay the request or reply, and all behind it on its connection"},
-	{Drop, 0, "lose the request or reply, and with it the connection"},
+	{Drop, mayLast, "silently lose the request or reply and all behind it, then reset its connection"},
 	{Isolate, hasTarget | mayLast, "cut the target off from all nodes and clients"},
 	{Partition, hasTarget | nodesOnly | oneNode | mayLast, "put the target in a minority that only clients can reach"},
 	{Block, hasTarget | hasTo | mayLast, "stop traffic in one direction only"},
 	{Bridge, hasTarget | nodesOnly | oneNode | mayLast, "split the other nodes in two halves that both reach the target"},
 	{Flap, hasTarget | hasEvery | hasFor, "cut and restore the target's links, again and again"},
-	{Clog, hasTarget | hasEvery | hasFor, "stop the target's links one by one, then free them in random order"},
+	{Clog, hasTarget | hasEvery | hasFor, "stop up to eight of the target's links one by one, then free them in random order"},
 	{Reset, hasTarget, "reset all of the target's connections"},
 	{Drift, hasTarget | hasPercent | mayLast, "make the target's clocks run fast or slow"},
 	{Jump, hasTarget | hasBy | mayLast, "step the target's wall clock, and step it back afterwards"},
@@ -112,7 +112,9 @@ func (s kindSpec) usage() string {
 
 // Info describes a word of the script language.
 type Info struct {
-	Name, Usage, Help string
+	Name  string `json:"name"`
+	Usage string `json:"usage"`
+	Help  string `json:"help"`
 }
 
 // Kinds describes every kind of fault.

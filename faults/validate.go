@@ -19,6 +19,7 @@ const (
 	maxTime  = time.Hour
 	maxJump  = 365 * 24 * time.Hour
 	minEvery = time.Millisecond
+	maxFlaps = 10_000
 	minDrift = -90
 	maxDrift = 900
 )
@@ -104,6 +105,8 @@ func (f Fault) validateAmounts(spec kindSpec) error {
 		return errors.New(`expected a time above zero after "for"`)
 	case spec.has(hasEvery) && f.Every < minEvery:
 		return fmt.Errorf(`expected at least %v after "every", found %v`, minEvery, f.Every)
+	case f.Kind == Flap && f.For/f.Every > maxFlaps:
+		return fmt.Errorf("expected at most %d flaps, found %d", maxFlaps, f.For/f.Every)
 	case f.Kind == Drift && (f.Percent < minDrift || f.Percent > maxDrift):
 		return fmt.Errorf("expected a drift from %d%% to %d%%, found %d%%", minDrift, maxDrift, f.Percent)
 	case f.Kind == Jump && (f.By < -maxJump || f.By > maxJump):

@@ -1,0 +1,292 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/oncesim/oncesim/sim"
+)
+
+// Profile tells the generator what a run is like, so that it can aim.
+type Profile struct {
+	Nodes int
+	// Count is how many faults to write, and Kinds which of them may appear.
+	Count int
+	Kinds []Kind
+	// Span is how long the workload runs.
+	Span time.Duration
+	// Durations cluster around these, where the races are.
+	ElectionTimeout, RequestTimeout time.Duration
+	// Moments are the probes and messages that a fault can wait for.
+	Moments []Moment
+}
+
+// Moment is something that happens in a run, and how often.
+type Moment struct {
+	// Kind is OnProbe, or OnRequest for both a request and its reply.
+	Kind TriggerKind
+	Name string
+	// The occurrence that a fault waits for is drawn from First to Last.
+	First, Last int
+	// Weight is how likely the moment is to be picked, relative to the others.
+	Weight int
+	// Stalls is true of a probe at which the task can wait.
+	Stalls bool
+	// Role is what the machine is when this happens. Empty means [This].
+	Role Role
+}
+
+// midTransaction reports whether a crash at this moment takes down a leader
+// with work in hand.
+func (m Moment) midTransaction() bool { return m.Role == Leader || m.Role == Coordinator }
+
+// Generate expands a seed into faults. Each has its own random stream.
+func Generate(seed uint64, p Profile) []Fault {
+	if len(p.Kinds) == 0 {
+		return nil
+	}
+	streams := sim.New(seed, sim.Config{})
+	defer streams.Close()
+	var list []Fault
+	for i := range p.Count {
+		g := generator{Profile: p, rand: streams.Rand("generate " + strconv.Itoa(i)), earlier: list}
+		if f, ok := g.fault(); ok {
+			list = append(list, f)
+		}
+	}
+	return list
+}
+
+type generator struct {
+	Profile
+	rand    *rand.Rand
+	earlier []Fault
+}
+
+func (g generator) percent(chance int) bool { return g.rand.IntN(100) < chance }
+
+func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
+
+func (g generator) fault() (Fault, bool) {
+	if f, ok := g.opening(); ok {
+		return f, true
+	}
+	f := Fault{Kind: g.kind()}
+	role, ok := g.trigger(&f)
+	if !ok {
+		return Fault{}, false
+	}
+	g.target(&f, role)
+	g.amounts(&f)
+	return f, true
+}
+
+// opening aims a run's first fault at the heart of the matter: a leader that
+// dies in the middle of a transaction.
+func (g generator) opening() (Fault, bool) {
+	crashes := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool { return k != Kill && k != PowerOff })
+	if len(g.earlier) > 0 || len(crashes) == 0 {
+		return Fault{}, false
+	}
+	f := Fault{Kind: oneOf(g.rand, crashes...), For: g.length()}
+	role, ok := g.moment(&f, Moment.midTransaction)
+	f.Target.Role = role
+	return f, ok
+}
+
+func (g generator) kind() Kind {
+	// Faults that strike one message or task are cheap and need many tries.
+	kinds := slices.Clone(g.Kinds)
+	for _, kind := range g.Kinds {
+		switch kind {
+		case Hold:
+			kinds = append(kinds, kind, kind, kind)
+		case Kill, PowerOff, Stall, Drop:
+			kinds = append(kinds, kind, kind)
+		default:
+		}
+	}
+	return oneOf(g.rand, kinds...)
+}
+
+// trigger sets the fault's trigger, and returns the role of the machine on
+// which it will happen, if there is one.
+func (g generator) trigger(f *Fault) (Role, bool) {
+	switch {
+	case f.Kind == Stall:
+		return g.moment(f, func(m Moment) bool { return m.Stalls })
+	case f.Kind == Hold || f.Kind == Drop:
+		return g.moment(f, func(m Moment) bool { return m.Kind == OnRequest })
+	case len(g.earlier) > 0 && g.percent(20):
+		g.followUp(f)
+		return "", true
+	case f.Kind != Roll && f.Kind != Reseed && g.percent(70):
+		if role, ok := g.moment(f, func(Moment) bool { return true }); ok {
+			if g.percent(25) {
+				f.Trigger.Time = g.between(100*time.Microsecond, 30*time.Millisecond)
+			}
+			return role, true
+		}
+	}
+	f.Trigger = Trigger{Kind: AtTime, Time: time.Duration(g.rand.Int64N(g.Span.Milliseconds()+1)) * time.Millisecond}
+	return "", true
+}
+
+// followUp strikes while the cluster deals with an earlier fault, or just as it
+// recovers from one.
+func (g generator) followUp(f *Fault) {
+	first := oneOf(g.rand, g.earlier...)
+	f.Trigger = first.Trigger
+	f.Trigger.Time += oneOf(g.rand, 0, g.ElectionTimeout, first.For) + g.between(time.Millisecond, g.ElectionTimeout)
+	f.Trigger.Time = min(f.Trigger.Time, maxTime)
+}
+
+func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
+	var chosen Moment
+	total := 0
+	for _, m := range g.Moments {
+		if m.Weight > 0 && suits(m) {
+			if total += m.Weight; g.rand.IntN(total) < m.Weight {
+				chosen = m
+			}
+		}
+	}
+	if total == 0 {
+		return "", false
+	}
+	first := max(chosen.First, 1)
+	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(first + g.rand.IntN(max(chosen.Last-first+1, 1)))}
+	if chosen.Kind == OnRequest && g.percent(40) {
+		f.Trigger.Kind = OnReply
+	}
+	if chosen.Role == "" {
+		return This, true
+	}
+	return chosen.Role, true
+}
+
+func (g generator) target(f *Fault, scene Role) {
+	spec, _ := f.Kind.spec()
+	if !spec.has(hasTarget) {
+		return
+	}
+	clientsToo := !spec.has(nodesOnly) && f.Kind != Wipe
+	switch {
+	case !spec.has(oneNode) && g.percent(chanceOfAll(f.Kind)):
+		f.Target.Role = All
+	case scene != "" && (scene != Client || clientsToo) && g.percent(65):
+		f.Target.Role = scene
+	case clientsToo && g.percent(20):
+		f.Target.Role = Client
+	default:
+		f.Target = g.node()
+	}
+	if f.Target.Role == Node && (f.Kind == Rot || f.Kind == Wipe) {
+		// A role can fall back on the minority that is already damaged.
+		f.Target = Target{Role: Any}
+	}
+	if spec.has(hasTo) {
+		f.To = oneOf(g.rand, Target{Role: All}, Target{Role: All}, Target{Role: Client}, g.node())
+		if f.To == f.Target {
+			f.To = Target{Role: All}
+		}
+		if g.percent(50) {
+			f.Target, f.To = f.To, f.Target
+		}
+	}
+}
+
+// chanceOfAll is low for the faults that stop all work while they last.
+func chanceOfAll(kind Kind) int {
+	switch kind {
+	case Clog, Reset:
+		return 40
+	case PowerOff, SlowDisk:
+		return 25
+	case Kill, Jump:
+		return 8
+	case Block:
+		return 0
+	default:
+		return 3
+	}
+}
+
+func (g generator) node() Target {
+	role := oneOf(g.rand, Leader, Leader, Coordinator, Coordinator, Controller, Follower, Node, Node)
+	if role == Node {
+		return Target{Role: Node, Index: 1 + g.rand.IntN(g.Nodes)}
+	}
+	return Target{Role: role}
+}
+
+func (g generator) amounts(f *Fault) {
+	spec, _ := f.Kind.spec()
+	if spec.has(hasFor | mayLast) {
+		f.For = g.length()
+	}
+	switch f.Kind {
+	case Hold, Stall:
+		// Outlast the sender's patience, so that the retry arrives first.
+		if g.percent(65) {
+			f.For = g.RequestTimeout + g.between(20*time.Millisecond, 2500*time.Millisecond)
+		}
+	case Roll:
+		f.Every = g.between(100*time.Millisecond, 2*time.Second)
+	case Flap:
+		f.Every, f.For = g.between(g.ElectionTimeout/8, 2*g.ElectionTimeout), g.between(time.Second, 6*time.Second)
+	case Clog:
+		f.Every = g.between(5*time.Millisecond, 300*time.Millisecond)
+	case Drift:
+		f.Percent, f.For = oneOf(g.rand, -50, -20, -5, 5, 20, 100), g.between(2*time.Second, 15*time.Second)
+	case Jump:
+		f.By = oneOf[time.Duration](g.rand, -1, 1) * g.between(50*time.Millisecond, 30*time.Second)
+	case SlowDisk:
+		f.By = g.between(5*time.Millisecond, 2*g.ElectionTimeout)
+	case Reseed:
+		f.Seed = uint64(g.rand.Uint32())
+	default:
+	}
+	f.Every, f.For = min(f.Every, maxTime), min(f.For, maxTime)
+	if f.Target.Role == All && f.Kind != Clog && f.Kind != Drift {
+		f.For = min(f.For, 2*time.Second)
+	}
+}
+
+// length is a blink, about as long as it takes to notice, or long enough to
+// fall far behind.
+func (g generator) length() time.Duration {
+	switch g.rand.IntN(10) {
+	case 0, 1, 2:
+		return g.between(5*time.Millisecond, g.ElectionTimeout/2)
+	case 3, 4, 5, 6:
+		return g.between(g.ElectionTimeout*3/4, 3*g.ElectionTimeout)
+	default:
+		return g.between(2*time.Second, 7*time.Second)
+	}
+}
+
+// between draws a time of two significant digits, with each doubling from lo to
+// hi about equally likely. It uses no floating point, whose last bit differs
+// between processors.
+func (g generator) between(lo, hi time.Duration) time.Duration {
+	lo = min(max(lo, 100*time.Microsecond), maxTime)
+	hi = min(max(hi, lo), maxTime)
+	doublings := 1
+	for lo<<(doublings+1) <= hi {
+		doublings++
+	}
+	octave := g.rand.IntN(doublings)
+	from, to := lo<<octave, lo<<(octave+1)
+	if octave == doublings-1 {
+		to = hi
+	}
+	d := from + time.Duration(g.rand.Int64N(int64(to-from)+1))
+	unit := time.Duration(1)
+	for d/unit >= 100 {
+		unit *= 10
+	}
+	return d.Truncate(unit)
+}

@@ -1,0 +1,291 @@
+package faults
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/oncesim/oncesim/sim"
+)
+
+// retryInterval is how often a fault whose target is missing looks again.
+const retryInterval = 50 * time.Millisecond
+
+// Cluster is the system under test, as an [Injector] needs it. No method waits.
+type Cluster interface {
+	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
+	Nodes() []*sim.Machine
+	Clients() []*sim.Machine
+	// Standing says for each node how well it fits Leader, Coordinator,
+	// Controller or Follower. Higher is better, and zero is not at all.
+	Standing(Target) []int
+	// KeepDown keeps a machine's process from being restarted until release.
+	KeepDown(*sim.Machine) (release func())
+	// Crashing announces that these machines are about to lose their processes.
+	Crashing([]*sim.Machine)
+	// Stop ends the process cleanly, and calls done once it has gone.
+	Stop(m *sim.Machine, done func())
+	// Freeze pauses the live process until thaw.
+	Freeze(*sim.Machine) (thaw func())
+	// MoveLeadership hands over all that a node leads. It returns the way back,
+	// or nil if there was nothing to hand over.
+	MoveLeadership(from, to *sim.Machine) (back func())
+	// RotOptions says what bit rot may touch on a node.
+	RotOptions(*sim.Machine) sim.RotOptions
+}
+
+// Outcome is what became of one fault of a script.
+type Outcome struct {
+	Fault Fault
+	Fired bool
+	// Event and Start say when it fired, and End when its effect was over.
+	Event      uint64
+	Start, End time.Duration
+	// Machines names those that it struck.
+	Machines []string
+	// Reason says why it did not fire.
+	Reason string
+}
+
+// Injector carries out a script's faults. Its owner makes [Injector.Probe] and
+// [Injector.Write] the world's hooks, and calls [Injector.BeforeStep].
+type Injector struct {
+	world   *sim.World
+	cluster Cluster
+	strikes []*strike
+
+	byEvent   []*strike // still to come, in order
+	byProbe   map[string][]*strike
+	byMessage map[message]*messageWatch
+	probeHits map[string]int
+
+	effects   []*effect
+	cuts      []*cut
+	drift     map[*sim.Machine]int
+	damaged   []*sim.Machine // by rot or a wipe
+	hurtDisks []*sim.Machine // by those, or by errors
+	skew      time.Duration
+
+	busyUntil        time.Duration
+	disarmed, healed bool
+}
+
+// strike is one fault in the course of a run.
+type strike struct {
+	Outcome
+	triggered bool
+	// scene holds the machines on which the trigger happened, "this" first.
+	scene []*sim.Machine
+	rand  *rand.Rand
+}
+
+// effect is something that a fault did and that must be undone.
+type effect struct {
+	strike *strike
+	undo   func()
+	// keepsDown is the machine that stays down until then, if any.
+	keepsDown *sim.Machine
+}
+
+// NewInjector arms the faults, each of which must pass [Fault.Validate].
+func NewInjector(world *sim.World, cluster Cluster, list []Fault) *Injector {
+	in := &Injector{
+		world: world, cluster: cluster,
+		byProbe: map[string][]*strike{}, byMessage: map[message]*messageWatch{},
+		probeHits: map[string]int{}, drift: map[*sim.Machine]int{},
+	}
+	for _, f := range list {
+		// The stream ignores amounts, so that shortening a fault keeps its victim.
+		s := &strike{Outcome: Outcome{Fault: f}, rand: world.Rand("fault " + f.Trigger.String() + string(f.Kind))}
+		in.strikes = append(in.strikes, s)
+		switch t := f.Trigger; t.Kind {
+		case AtTime:
+			in.busyUntil = max(in.busyUntil, t.Time)
+			world.At(t.Time, func() { s.triggered = true; in.attempt(s) })
+		case AtEvent:
+			in.byEvent = append(in.byEvent, s)
+		case OnProbe:
+			in.byProbe[t.Name] = append(in.byProbe[t.Name], s)
+		case OnRequest, OnReply:
+			in.watchMessage(s)
+		}
+	}
+	slices.SortStableFunc(in.byEvent, func(a, b *strike) int { return cmp.Compare(a.Fault.Trigger.Count, b.Fault.Trigger.Count) })
+	return in
+}
+
+// BeforeStep fires the faults that are due at the world's next event.
+func (in *Injector) BeforeStep() {
+	for len(in.byEvent) > 0 && in.byEvent[0].Fault.Trigger.Count <= in.world.Events()+1 {
+		s := in.byEvent[0]
+		in.byEvent = in.byEvent[1:]
+		s.triggered = true
+		in.attempt(s)
+	}
+}
+
+// Probe is the world's probe hook.
+func (in *Injector) Probe(hit sim.ProbeHit) (stall time.Duration) {
+	waiting := in.byProbe[hit.Name]
+	if len(waiting) == 0 || in.disarmed {
+		return 0
+	}
+	in.probeHits[hit.Name] = hit.Count
+	for _, s := range waiting {
+		switch {
+		case s.triggered || s.Fault.Trigger.Count > uint64(hit.Count):
+		case s.Fault.Kind != Stall:
+			in.trigger(s, hit.Process.Machine())
+		case hit.CanStall:
+			s.triggered = true
+			in.fired(s, hit.Process.Machine())
+			stall = max(stall, s.Fault.For)
+		}
+	}
+	return stall
+}
+
+func (in *Injector) trigger(s *strike, scene ...*sim.Machine) {
+	s.triggered, s.scene = true, scene
+	if delay := s.Fault.Trigger.Time; delay > 0 {
+		in.busyUntil = max(in.busyUntil, in.world.Now()+delay)
+		in.world.After(delay, func() { in.attempt(s) })
+		return
+	}
+	in.attempt(s)
+}
+
+// attempt strikes now, or as soon as there is something to strike.
+func (in *Injector) attempt(s *strike) {
+	if in.healed && s.Fault.Kind != Reseed {
+		s.Reason = cmp.Or(s.Reason, "its moment came after healing")
+		return
+	}
+	if in.act(s) == tryLater {
+		in.world.After(retryInterval, func() { in.attempt(s) })
+	}
+}
+
+// fired records that s is about to take effect on some machines.
+func (in *Injector) fired(s *strike, machines ...*sim.Machine) {
+	now := in.world.Now()
+	s.Fired, s.Event, s.Start, s.End, s.Reason = true, in.world.Events(), now, now+s.Fault.For, ""
+	if s.Fault.Trigger.Kind == AtEvent {
+		s.Event = max(s.Event, s.Fault.Trigger.Count)
+	}
+	for _, m := range machines {
+		s.Machines = append(s.Machines, m.Name())
+	}
+	in.busyUntil = max(in.busyUntil, s.End)
+	if in.world.Tracing() {
+		in.world.Trace("", "fault", "line", s.Fault.String(), "strikes", strings.Join(s.Machines, ","))
+	}
+}
+
+// hold keeps an effect in force for d, or until healing if d is zero.
+func (in *Injector) hold(s *strike, d time.Duration, undo func()) *effect {
+	e := &effect{strike: s, undo: undo}
+	in.effects = append(in.effects, e)
+	if d > 0 {
+		in.busyUntil = max(in.busyUntil, in.world.Now()+d)
+		in.world.After(d, func() { in.end(e) })
+	}
+	return e
+}
+
+func (in *Injector) end(e *effect) {
+	i := slices.Index(in.effects, e)
+	if i < 0 {
+		return
+	}
+	in.effects = slices.Delete(in.effects, i, i+1)
+	e.strike.End = in.world.Now()
+	if in.world.Tracing() && !slices.ContainsFunc(in.effects, func(o *effect) bool { return o.strike == e.strike }) {
+		in.world.Trace("", "fault-over", "line", e.strike.Fault.String())
+	}
+	e.undo()
+}
+
+// later runs the next step of a fault after d, unless healing comes first.
+func (in *Injector) later(d time.Duration, step func()) {
+	in.busyUntil = max(in.busyUntil, in.world.Now()+d)
+	in.world.After(d, func() {
+		if !in.healed {
+			step()
+		}
+	})
+}
+
+// Heal ends the time of faults. It waits for those that are set for a later
+// time and those that last a stated time, undoes all others, and calls done.
+func (in *Injector) Heal(done func()) {
+	pending := func(s *strike) bool { return s.Fault.Trigger.Kind == AtTime && !s.triggered }
+	in.disarmed = !slices.ContainsFunc(in.strikes, pending)
+	if !in.disarmed || in.busyUntil >= in.world.Now() {
+		in.world.At(in.busyUntil+time.Millisecond, func() { in.Heal(done) })
+		return
+	}
+	in.healed = true
+	in.world.Trace("", "heal")
+	for len(in.effects) > 0 {
+		in.end(in.effects[0])
+	}
+	for _, m := range in.cluster.Nodes() {
+		m.Disk().Heal()
+	}
+	done()
+}
+
+// Outcomes says what has become of each fault, in the script's order.
+func (in *Injector) Outcomes() []Outcome {
+	outcomes := make([]Outcome, len(in.strikes))
+	for i, s := range in.strikes {
+		outcomes[i] = s.Outcome
+		if !s.Fired && s.Reason == "" {
+			outcomes[i].Reason = in.whyUnfired(s)
+		}
+	}
+	for _, e := range in.effects {
+		outcomes[slices.Index(in.strikes, e.strike)].End = in.world.Now()
+	}
+	return outcomes
+}
+
+func (in *Injector) whyUnfired(s *strike) string {
+	t := s.Fault.Trigger
+	seen := in.probeHits[t.Name]
+	switch {
+	case s.triggered || !t.onSomething():
+		return "the run ended first"
+	case t.onMessage():
+		seen = in.byMessage[messageOf(t)].seen
+	}
+	if seen == 0 {
+		return "that never happened before healing"
+	}
+	return "that happened only " + times(seen) + " before healing"
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return strconv.Itoa(n) + " times"
+}
+
+// ClockSkew bounds how far faults have moved any clock from the true time.
+func (in *Injector) ClockSkew() time.Duration {
+	skew := in.skew
+	for _, o := range in.Outcomes() {
+		if o.Fired && o.Fault.Kind == Drift {
+			skew += (o.End - o.Start) / 100 * time.Duration(max(o.Fault.Percent, -o.Fault.Percent))
+		}
+	}
+	return skew
+}
+
+// HurtDisk reports whether a fault has damaged m's disk or made it fail.
+func (in *Injector) HurtDisk(m *sim.Machine) bool { return slices.Contains(in.hurtDisks, m) }

@@ -1,0 +1,160 @@
+package trace
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const mostListed = 6
+
+func describeRequest(request kmsg.Request, version int16, r *kbin.Reader) (name, fields string) {
+	request.SetVersion(version)
+	r.NullableString() // the client id
+	if request.IsFlexible() {
+		kmsg.SkipTags(r)
+	}
+	return fmt.Sprintf("%s v%d", kmsg.NameForKey(request.Key()), version), describeBody(request, r.Src)
+}
+
+func describeReply(key, version int16, r *kbin.Reader) string {
+	reply := kmsg.ResponseForKey(key)
+	reply.SetVersion(version)
+	if reply.IsFlexible() && key != kmsg.ApiVersions.Int16() {
+		kmsg.SkipTags(r)
+	}
+	if fields := describeBody(reply, r.Src); fields != "" {
+		return fields
+	}
+	return "ok"
+}
+
+func describeBody(body interface{ ReadFrom([]byte) error }, src []byte) string {
+	if err := body.ReadFrom(src); err != nil {
+		return "undecodable: " + err.Error()
+	}
+	return describeStruct(reflect.ValueOf(body).Elem())
+}
+
+// describeStruct lists the fields that say something.
+func describeStruct(v reflect.Value) string {
+	defaults := reflect.New(v.Type())
+	if d, ok := defaults.Interface().(interface{ Default() }); ok {
+		d.Default()
+	}
+	var parts []string
+	for i := range v.NumField() {
+		name, field := v.Type().Field(i).Name, v.Field(i)
+		usual := reflect.DeepEqual(field.Interface(), defaults.Elem().Field(i).Interface())
+		if isNoise(name) || usual && !alwaysShown(name) {
+			continue
+		}
+		if text := describeValue(name, field); text != "" {
+			parts = append(parts, name+"="+text)
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+func isNoise(field string) bool {
+	switch field {
+	case "Version", "UnknownTags", "ThrottleMillis", "TimeoutMillis", "MaxBytes", "MinBytes", "PartitionMaxBytes", "MaxWaitMillis",
+		"ApiKeys", "Brokers", "Replicas", "Host", "Port", "ClusterID", "ReplicaID":
+		return true
+	}
+	return false
+}
+
+// alwaysShown is true of fields whose zero is news.
+func alwaysShown(field string) bool {
+	switch field {
+	case "Partition", "Commit", "Committed", "ProducerID", "ProducerEpoch", "BaseOffset", "FetchOffset", "Offset":
+		return true
+	}
+	return false
+}
+
+func describeValue(name string, v reflect.Value) string {
+	switch value := v.Interface().(type) {
+	case []byte:
+		return describeBytes(name, value)
+	case [16]byte:
+		return fmt.Sprintf("%x", value[:4])
+	case string:
+		return plain(value)
+	case int16:
+		if name == "ErrorCode" && value != 0 {
+			return kerr.TypedErrorForCode(value).Message
+		}
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			return ""
+		}
+		return describeValue(name, v.Elem())
+	case reflect.Struct:
+		return "{" + describeStruct(v) + "}"
+	case reflect.Slice:
+		var items []string
+		for i := range v.Len() {
+			items = append(items, describeValue(name, v.Index(i)))
+		}
+		return list(items)
+	default:
+		return fmt.Sprint(v.Interface())
+	}
+}
+
+func list(items []string) string {
+	switch {
+	case len(items) == 0:
+		return ""
+	case len(items) > mostListed:
+		items = append(items[:mostListed], fmt.Sprintf("and %d more", len(items)-mostListed))
+	}
+	return "[" + strings.Join(items, " ") + "]"
+}
+
+// describeBytes shows the headers of record batches, and of other bytes, which
+// may be a password, only the length.
+func describeBytes(name string, p []byte) string {
+	const lengthEnd, transactional, control = 12, 0x10, 0x20
+	if len(p) > 0 && name != "Records" && name != "RecordBatches" {
+		return fmt.Sprintf("(%d bytes)", len(p))
+	}
+	var items []string
+	for len(p) > 0 {
+		var b kmsg.RecordBatch
+		if b.ReadFrom(p) != nil || b.Length < 0 || lengthEnd+int(b.Length) > len(p) {
+			return list(append(items, fmt.Sprintf("(%d bytes)", len(p))))
+		}
+		p = p[lengthEnd+int(b.Length):]
+		text := fmt.Sprintf("%d records, sequence %d", b.NumRecords, b.FirstSequence)
+		switch {
+		case b.Attributes&control != 0:
+			text = "marker"
+		case b.Attributes&transactional != 0:
+			text += ", transactional"
+		}
+		if name == "RecordBatches" {
+			text = fmt.Sprintf("at %d: %s", b.FirstOffset, text)
+		}
+		items = append(items, fmt.Sprintf("(%s, producer %d epoch %d)", text, b.ProducerID, b.ProducerEpoch))
+	}
+	return list(items)
+}
+
+// plain quotes text only if it could be misread, or could steer a terminal.
+func plain(text string) string {
+	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || r == '"' || !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
