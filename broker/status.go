@@ -1,5 +1,14 @@
 package broker
 
+import (
+	"cmp"
+	"slices"
+
+	"github.com/oncesim/oncesim/broker/internal/metadata"
+	"github.com/oncesim/oncesim/broker/internal/raft"
+	"github.com/oncesim/oncesim/broker/internal/txn"
+)
+
 // Status is what one node believes at one moment. Taking it changes nothing.
 type Status struct {
 	// Serving is true once the node has recovered and knows the internal topics.
@@ -56,4 +65,49 @@ type TopicPartition struct {
 type Record struct {
 	Offset     int64
 	Key, Value []byte
+}
+
+// Status reports what the node believes now.
+func (n *Node) Status() Status {
+	node := n.node
+	if !node.Started() {
+		return Status{}
+	}
+	status := Status{
+		Serving:    node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
+		Rebuilding: !node.MetadataGroup().IsVoter(),
+		Metadata:   replicaStatus(node.MetadataGroup()),
+		Partitions: make([]PartitionStatus, 0, len(node.Replicas())),
+	}
+	for _, r := range node.Replicas() {
+		status.Rebuilding = status.Rebuilding || !r.Group.IsVoter()
+		status.Partitions = append(status.Partitions, PartitionStatus{
+			ReplicaStatus: replicaStatus(r.Group), Topic: r.Topic.Name, Partition: r.Index,
+			LogStart: r.Log.LogStart(), LastStableOffset: r.Log.LastStableOffset(), HighWatermark: r.Log.HighWatermark(),
+		})
+		if r.Transactions != nil {
+			status.Transactions = append(status.Transactions, unfinished(r.Transactions)...)
+		}
+	}
+	slices.SortFunc(status.Transactions, func(a, b TransactionStatus) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) })
+	return status
+}
+
+func replicaStatus(g *raft.Group) ReplicaStatus {
+	leadership := g.Leadership()
+	applied, digest := g.Applied()
+	return ReplicaStatus{Leader: leadership.Node, Term: leadership.Term, Applied: applied, AppliedDigest: digest}
+}
+
+func unfinished(c *txn.Coordinator) (transactions []TransactionStatus) {
+	for _, id := range c.IDs() {
+		if e := c.Entry(id); e.Unfinished() {
+			status := TransactionStatus{TransactionalID: id, State: e.State.String(), ProducerID: e.ID, ProducerEpoch: e.Epoch}
+			for _, p := range e.Partitions {
+				status.Partitions = append(status.Partitions, TopicPartition{p.Topic, p.Index})
+			}
+			transactions = append(transactions, status)
+		}
+	}
+	return transactions
 }

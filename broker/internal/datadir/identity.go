@@ -2,6 +2,8 @@ package datadir
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/sim/host"
@@ -45,4 +47,13 @@ func (id Identity) Save(disk host.Disk) error {
 		return err
 	}
 	return CommitSealed(disk, identityName)
+}
+
+// HoldsData reports whether a node has ever got as far as recording an identity
+// or storing records in the folder.
+func HoldsData(disk host.Disk) (bool, error) {
+	names, err := disk.List()
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == identityName || strings.Contains(name, "-"+dataKind+"-")
+	}), err
 }

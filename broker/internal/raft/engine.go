@@ -50,7 +50,7 @@ type Engine struct {
 	self   peer.ID
 	mesh   *peer.Mesh
 
-	groups    []*Group // by rising id
+	groups    []*Group // by rising id; copied on change, as applying metadata changes it mid-loop
 	byID      map[GroupID]*Group
 	recovered map[GroupID]*storedGroup // until FinishRecovery
 
@@ -83,8 +83,11 @@ func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine)
 	if err != nil {
 		return nil, err
 	}
-	at, _ := e.position(id)
-	e.groups = slices.Insert(e.groups, at, g)
+	if at, _ := e.position(id); at == len(e.groups) {
+		e.groups = append(e.groups, g)
+	} else {
+		e.groups = slices.Concat(e.groups[:at], []*Group{g}, e.groups[at:])
+	}
 	e.byID[id] = g
 	// Recovery needs the machine to be where it was before the next group opens.
 	return g, g.drain()
@@ -93,7 +96,7 @@ func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine)
 // Drop forgets a group for good.
 func (e *Engine) Drop(g *Group) error {
 	at, _ := e.position(g.id)
-	e.groups = slices.Delete(e.groups, at, at+1)
+	e.groups = slices.Concat(e.groups[:at], e.groups[at+1:])
 	delete(e.byID, g.id)
 	g.dropped = true
 	return g.resign()
@@ -103,7 +106,7 @@ func (e *Engine) position(id GroupID) (int, bool) {
 	return slices.BinarySearchFunc(e.groups, id, func(g *Group, id GroupID) int { return cmp.Compare(g.id, id) })
 }
 
-// Groups returns the open groups by rising id. The slice is valid until the caller waits.
+// Groups returns the open groups by rising id.
 func (e *Engine) Groups() []*Group { return e.groups }
 
 // Start joins the cluster and starts the engine's tasks.

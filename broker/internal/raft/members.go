@@ -1,6 +1,7 @@
 package raft
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -36,6 +37,16 @@ func (g *Group) replaceMembers(caughtUpLearner peer.ID) bool {
 		}
 	}
 	return false
+}
+
+// CurrentMembers returns the latest raft id known for each node.
+func (g *Group) CurrentMembers(founders []uint64) []uint64 {
+	members := make([]uint64, len(founders))
+	for i, founder := range founders {
+		node := int32(i + 1)
+		members[i] = uint64(cmp.Or(g.engine.mesh.CurrentID(node), g.memberOn(node), peer.ID(founder)))
+	}
+	return members
 }
 
 func (g *Group) memberOn(node int32) peer.ID {

@@ -25,7 +25,7 @@ type timers struct {
 func (e *Engine) Tick() {
 	e.mesh.Tick()
 	for _, g := range e.groups {
-		if g.asleep {
+		if g.asleep || g.dropped {
 			continue
 		}
 		g.transfers.tick()

@@ -1,0 +1,81 @@
+// Package broker is one node of a Kafka-protocol cluster: raft, partition logs,
+// compaction, and the transaction and group coordinators. It lives on a
+// host.Host and never asks which, so the code that is simulated is the code
+// that serves TCP. Of the rest of the module it imports only sim/host.
+package broker
+
+import (
+	"fmt"
+
+	"github.com/oncesim/oncesim/broker/internal/cluster"
+	"github.com/oncesim/oncesim/broker/internal/datadir"
+	"github.com/oncesim/oncesim/broker/internal/wire"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// ErrDamaged is in the chain of an error about synced data that was lost or
+// changed. A node that exits with it is rebuilt from its peers at its next start.
+var ErrDamaged = datadir.ErrDamaged
+
+// Node is a running node. Call its methods on its host, or while that is not running.
+type Node struct {
+	node   *cluster.Node
+	server *wire.Server
+}
+
+// Start starts a node and returns at once; recovery runs in a task. The error is
+// for a bad configuration. On a disk error the node calls h.Exit, and should be
+// started again.
+func Start(h host.Host, config Config) (*Node, error) {
+	node, err := cluster.New(h, cluster.Config(config))
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{node: node, server: wire.NewServer(node)}
+	h.Go("start", func() {
+		if err := node.Run(n.server.Listen); err != nil {
+			h.Exit(err)
+		}
+	})
+	return n, nil
+}
+
+// Stop refuses further requests and waits for a checkpoint, so that the next
+// start is quick. Call it from a task, and then end the host.
+func (n *Node) Stop() {
+	n.server.Stop()
+	if n.node.Started() {
+		n.node.Checkpoint()
+	}
+}
+
+// MoveLeadership hands a partition to another node, if this one leads it. The
+// empty topic stands for the metadata group, whose leader is the controller.
+func (n *Node) MoveLeadership(topic string, partition, to int32) {
+	if !n.node.Started() {
+		return
+	}
+	if topic == "" {
+		n.node.MetadataGroup().MoveLeadership(to)
+	} else if r := n.node.Replica(topic, partition); r != nil {
+		r.Group.MoveLeadership(to)
+	}
+}
+
+// CommittedRecords returns what a read_committed reader would get from this
+// node's replica, whether or not it leads.
+func (n *Node) CommittedRecords(topic string, partition int32) ([]Record, error) {
+	r := n.node.Replica(topic, partition)
+	if r == nil {
+		return nil, fmt.Errorf("node %d has no replica of %s-%d", n.node.Config.NodeID, topic, partition)
+	}
+	stored, err := r.Log.CommittedRecords()
+	records := make([]Record, len(stored))
+	for i, record := range stored {
+		records[i] = Record{Offset: record.Offset, Key: record.Key, Value: record.Value}
+	}
+	return records, err
+}
+
+// Probes lists the moments that a node marks.
+func Probes() []host.ProbeInfo { return cluster.Probes() }

@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/oncesim/oncesim/broker/internal/metadata"
+	"github.com/oncesim/oncesim/broker/internal/peer"
+)
+
+// Config is broker.Config, where the fields are documented.
+type Config struct {
+	NodeID int32
+	Nodes  []string
+	Listen string
+
+	Tick               time.Duration
+	ElectionTicks      int
+	CheckpointBytes    int
+	CatchUpEntries     int
+	SnapshotChunkBytes int
+	UnsafeNoSync       bool
+
+	TransactionVersion      int
+	InternalPartitions      int32
+	TopicDefaults           map[string]string
+	AutoCreateTopics        bool
+	CleanupInterval         time.Duration
+	TransactionScanInterval time.Duration
+	ProducerExpiry          time.Duration
+	TransactionalIDExpiry   time.Duration
+	MinSessionTimeout       time.Duration
+	InitialRebalanceDelay   time.Duration
+
+	FirstProducerEpoch int16
+	FirstSequence      int32
+
+	ClusterSecret   string
+	Users           map[string]string
+	SCRAMIterations int
+	EnforceACLs     bool
+	SuperUsers      []string
+
+	MaxFrameBytes        int
+	MaxDecompressedBytes int
+	MaxConnections       int
+}
+
+// Endpoint is where a node is reached.
+type Endpoint struct {
+	Host string
+	Port int32
+}
+
+func (c Config) withDefaults() Config {
+	c.Listen = cmp.Or(c.Listen, c.Nodes[c.NodeID-1])
+	c.Tick = cmp.Or(c.Tick, 100*time.Millisecond)
+	c.ElectionTicks = cmp.Or(c.ElectionTicks, 10)
+	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, 16<<20)
+	c.CatchUpEntries = cmp.Or(c.CatchUpEntries, 1024)
+	c.SnapshotChunkBytes = cmp.Or(c.SnapshotChunkBytes, 512<<10)
+	c.TransactionVersion = cmp.Or(c.TransactionVersion, 2)
+	c.InternalPartitions = cmp.Or(c.InternalPartitions, 4)
+	c.CleanupInterval = cmp.Or(c.CleanupInterval, 15*time.Second)
+	c.TransactionScanInterval = cmp.Or(c.TransactionScanInterval, time.Second)
+	c.ProducerExpiry = cmp.Or(c.ProducerExpiry, 24*time.Hour)
+	c.TransactionalIDExpiry = cmp.Or(c.TransactionalIDExpiry, 7*24*time.Hour)
+	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, 6*time.Second)
+	c.InitialRebalanceDelay = cmp.Or(c.InitialRebalanceDelay, 3*time.Second)
+	c.SCRAMIterations = cmp.Or(c.SCRAMIterations, 4096)
+	c.MaxFrameBytes = cmp.Or(c.MaxFrameBytes, 16<<20)
+	c.MaxDecompressedBytes = cmp.Or(c.MaxDecompressedBytes, 64<<20)
+	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
+	return c
+}
+
+// complete fills in the defaults, and names the first field that is wrong.
+func (c Config) complete() (Config, error) {
+	if len(c.Nodes) < 1 || len(c.Nodes) > peer.MaxNodes {
+		return c, fmt.Errorf("a cluster has 1 to %d nodes, not %d", peer.MaxNodes, len(c.Nodes))
+	}
+	if c.NodeID < 1 || int(c.NodeID) > len(c.Nodes) {
+		return c, fmt.Errorf("the node id must be from 1 to %d, not %d", len(c.Nodes), c.NodeID)
+	}
+	c = c.withDefaults()
+	for _, field := range []struct {
+		name               string
+		value, least, most int64
+	}{
+		{"Tick", int64(c.Tick), int64(time.Millisecond), int64(time.Hour)},
+		{"ElectionTicks", int64(c.ElectionTicks), 3, 1000},
+		{"CheckpointBytes", int64(c.CheckpointBytes), 1, 1 << 30},
+		{"CatchUpEntries", int64(c.CatchUpEntries), 1, math.MaxInt32},
+		{"SnapshotChunkBytes", int64(c.SnapshotChunkBytes), 1, 16 << 20},
+		{"TransactionVersion", int64(c.TransactionVersion), 1, 2},
+		{"InternalPartitions", int64(c.InternalPartitions), 1, metadata.MaxPartitionsPerTopic},
+		{"CleanupInterval", int64(c.CleanupInterval), 1, math.MaxInt64},
+		{"TransactionScanInterval", int64(c.TransactionScanInterval), 1, math.MaxInt64},
+		{"ProducerExpiry", int64(c.ProducerExpiry), 1, math.MaxInt64},
+		{"TransactionalIDExpiry", int64(c.TransactionalIDExpiry), 1, math.MaxInt64},
+		{"FirstProducerEpoch", int64(c.FirstProducerEpoch), 0, math.MaxInt16 - 1},
+		{"FirstSequence", int64(c.FirstSequence), 0, math.MaxInt32},
+		{"SCRAMIterations", int64(c.SCRAMIterations), 1, 1 << 20},
+		{"MaxFrameBytes", int64(c.MaxFrameBytes), 1 << 10, 512 << 20},
+		{"MaxDecompressedBytes", int64(c.MaxDecompressedBytes), 1, math.MaxInt32},
+		{"MaxConnections", int64(c.MaxConnections), 1, math.MaxInt32},
+	} {
+		if field.value < field.least || field.value > field.most {
+			return c, fmt.Errorf("%s must be from %d to %d, not %d", field.name, field.least, field.most, field.value)
+		}
+	}
+	if c.EnforceACLs && len(c.SuperUsers) == 0 {
+		return c, errors.New("enforcing ACLs needs a super user, or nobody could grant anything")
+	}
+	return c, metadata.ValidateConfigs(c.TopicDefaults)
+}
+
+func parseEndpoints(addresses []string) ([]Endpoint, error) {
+	endpoints := make([]Endpoint, len(addresses))
+	for i, address := range addresses {
+		name, digits, err := net.SplitHostPort(address)
+		port, portErr := strconv.ParseUint(digits, 10, 16)
+		if err != nil || portErr != nil || name == "" {
+			return nil, fmt.Errorf("the address of node %d is %q; expected HOST:PORT", i+1, address)
+		}
+		endpoints[i] = Endpoint{name, int32(port)}
+	}
+	return endpoints, nil
+}

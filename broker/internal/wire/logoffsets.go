@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/partition"
+)
+
+// Timestamps with a meaning of their own in ListOffsets.
+const (
+	latestOffset   = -1
+	earliestOffset = -2
+	newestRecord   = -3
+)
+
+func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response {
+	response := kmsg.NewPtrListOffsetsResponse()
+	committedOnly := request.IsolationLevel == readCommitted
+	for _, topic := range request.Topics {
+		answered := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			found := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: -1}
+			p, err := c.leadNow(kmsg.ACLOperationDescribe, topic.Topic, asked.Partition, asked.CurrentLeaderEpoch)
+			switch {
+			case err != nil:
+				found.ErrorCode = err.Code
+			case asked.Timestamp == latestOffset:
+				found.Offset, found.LeaderEpoch = p.readableEnd(committedOnly), int32(p.term)
+			case asked.Timestamp == earliestOffset:
+				found.Offset = p.Log.LogStart()
+				found.LeaderEpoch = p.Log.EpochAt(found.Offset)
+			case asked.Timestamp < newestRecord:
+				found.ErrorCode = kerr.UnsupportedVersion.Code
+			default:
+				var readErr error
+				found.Offset, found.Timestamp, found.LeaderEpoch, readErr = p.Log.OffsetForTime(asked.Timestamp, committedOnly)
+				c.node.Check(readErr)
+			}
+			answered.Partitions = append(answered.Partitions, found)
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return response
+}
+
+// offsetForLeaderEpoch must be current, or a client would take a deposed leader's
+// short log for a truncation.
+func (c *connection) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, topic := range request.Topics {
+		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			p, err := c.leadNow(kmsg.ACLOperationDescribe, topic.Topic, asked.Partition, asked.CurrentLeaderEpoch)
+			found := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: asked.Partition, ErrorCode: code(err), LeaderEpoch: -1, EndOffset: -1}
+			if err == nil {
+				found.LeaderEpoch, found.EndOffset = p.Log.EndOfEpoch(asked.LeaderEpoch)
+			}
+			answered.Partitions = append(answered.Partitions, found)
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return response
+}
+
+func (c *connection) deleteRecords(request *kmsg.DeleteRecordsRequest) kmsg.Response {
+	response := kmsg.NewPtrDeleteRecordsResponse()
+	for _, topic := range request.Topics {
+		answered := kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			logStart, err := c.trim(topic.Topic, asked, request.TimeoutMillis)
+			answered.Partitions = append(answered.Partitions,
+				kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: logStart, ErrorCode: code(err)})
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return response
+}
+
+func (c *connection) trim(topic string, asked kmsg.DeleteRecordsRequestTopicPartition, timeoutMillis int32) (logStart int64, err *kerr.Error) {
+	p, err := c.leadNow(kmsg.ACLOperationDelete, topic, asked.Partition, anyEpoch)
+	if err != nil {
+		return -1, err
+	}
+	before := asked.Offset
+	if before == latestOffset {
+		before = p.Log.HighWatermark()
+	}
+	switch {
+	case p.Topic.Internal:
+		err = kerr.InvalidTopicException
+	case !p.Settings.Delete:
+		err = kerr.PolicyViolation
+	case before < 0 || before > p.Log.HighWatermark():
+		err = kerr.OffsetOutOfRange
+	case before > p.Log.LogStart():
+		err = p.Propose(p.term, partition.Trim{Before: before}.Encode()).Wait(requestTimeout(timeoutMillis)).Err
+	}
+	if err != nil {
+		return -1, err
+	}
+	return p.Log.LogStart(), nil
+}

@@ -1,0 +1,175 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/cluster"
+	"github.com/oncesim/oncesim/broker/internal/partition"
+	"github.com/oncesim/oncesim/broker/internal/txn"
+)
+
+const (
+	firstAbortableProduce = 11
+	firstTV2Produce       = 12
+)
+
+// produced is one partition's batch on its way to the log.
+type produced struct {
+	led
+	command  partition.Append
+	write    cluster.Write
+	err      *kerr.Error
+	response *kmsg.ProduceResponseTopicPartition
+}
+
+// produce treats acks=1 as acks=all: nothing is acknowledged before a quorum has synced it.
+func (c *connection) produce(request *kmsg.ProduceRequest) kmsg.Response {
+	response := kmsg.NewPtrProduceResponse()
+	response.Topics = make([]kmsg.ProduceResponseTopic, len(request.Topics))
+	var batches []produced
+	for i, topic := range request.Topics {
+		answers := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
+		response.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: answers}
+		for j, p := range topic.Partitions {
+			answers[j].Default()
+			answers[j].Partition, answers[j].BaseOffset = p.Partition, -1
+			b := produced{response: &answers[j]}
+			b.err = c.admitBatch(&b, request, topic.Topic, p)
+			batches = append(batches, b)
+		}
+	}
+	c.enlistBatches(request, batches)
+	if c.conn.WasReset() {
+		return nil
+	}
+	failed := c.appendBatches(batches, requestTimeout(request.TimeoutMillis))
+	if request.Acks == 0 {
+		// Closing the connection is the only way to have this client refresh its metadata.
+		c.hangUp = failed
+		return nil
+	}
+	return response
+}
+
+// requestTimeout gives a request that asks for no time at all enough for one write.
+func requestTimeout(millis int32) time.Duration {
+	if millis <= 0 {
+		return 30 * time.Second
+	}
+	return time.Duration(millis) * time.Millisecond
+}
+
+func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic string, p kmsg.ProduceRequestTopicPartition) (err *kerr.Error) {
+	if request.Acks < -1 || request.Acks > 1 {
+		return kerr.InvalidRequiredAcks
+	}
+	if id := request.TransactionID; id != nil {
+		if err := c.authorizeTransaction(kmsg.ACLOperationWrite, *id); err != nil {
+			return err
+		}
+	}
+	if b.led, err = c.lead(kmsg.ACLOperationWrite, topic, p.Partition, anyEpoch); err != nil {
+		return err
+	}
+	if b.Topic.Internal {
+		return kerr.InvalidTopicException
+	}
+	records, err := batch.Validate(p.Records, batch.Rules{
+		RequireKeys: b.Settings.Compact, MaxBytes: b.Settings.MaxMessageBytes, MaxDecompressedBytes: c.node.Config.MaxDecompressedBytes,
+	})
+	if err != nil {
+		return err
+	}
+	if records.IsTransactional() && request.TransactionID == nil {
+		return kerr.TransactionalIDAuthorizationFailed
+	}
+	b.command = partition.Append{
+		Batch: records, StampTime: b.Settings.LogAppendTime, FirstSequence: c.node.Config.FirstSequence,
+		TV2: records.IsTransactional() && request.Version >= firstTV2Produce,
+	}
+	return nil
+}
+
+// enlistBatches checks with the coordinator each batch that would open a
+// transaction on its partition.
+func (c *connection) enlistBatches(request *kmsg.ProduceRequest, batches []produced) {
+	var producer txn.Producer
+	var opening []*produced
+	var partitions []txn.Partition
+	for i := range batches {
+		b := &batches[i]
+		if b.err != nil || !b.command.Batch.IsTransactional() {
+			continue
+		}
+		// A marker from here on voids what is learned below.
+		b.command.CheckedAt = b.Log.HighWatermark()
+		writer := txn.Producer{ID: b.command.Batch.ProducerID(), Epoch: b.command.Batch.ProducerEpoch()}
+		switch {
+		case b.Log.HasOpenTransaction(writer.ID, writer.Epoch):
+		case len(opening) > 0 && writer != producer:
+			b.err = kerr.InvalidProducerIDMapping
+		default:
+			producer, opening = writer, append(opening, b)
+			partitions = append(partitions, txn.Partition{Topic: b.Topic.Name, Index: b.Index})
+		}
+	}
+	if len(opening) == 0 {
+		return
+	}
+	tv2 := request.Version >= firstTV2Produce
+	for i, err := range c.node.Enlist(*request.TransactionID, producer, tv2, partitions) {
+		switch err = enlistError(err, request.Version >= firstAbortableProduce); {
+		case err == kerr.CoordinatorNotAvailable, err == kerr.ConcurrentTransactions && !tv2:
+			// Producers retry this one, and know that nothing was appended.
+			opening[i].err = kerr.NotEnoughReplicas
+		default:
+			opening[i].err = err
+		}
+	}
+}
+
+// enlistError translates a coordinator's answer for a client that did not ask it.
+func enlistError(err *kerr.Error, knowsAbortable bool) *kerr.Error {
+	switch err {
+	case nil, kerr.ConcurrentTransactions, kerr.InvalidProducerIDMapping:
+		return err
+	case kerr.ProducerFenced:
+		return kerr.InvalidProducerEpoch
+	case kerr.TransactionAbortable:
+		if knowsAbortable {
+			return err
+		}
+		return kerr.InvalidTxnState
+	}
+	return kerr.CoordinatorNotAvailable
+}
+
+// appendBatches proposes all batches before it waits for any, so they share a sync.
+func (c *connection) appendBatches(batches []produced, timeout time.Duration) (failed bool) {
+	for i := range batches {
+		if b := &batches[i]; b.err == nil {
+			b.command.Now = c.host.UnixMilli()
+			b.write = b.Propose(b.term, b.command.Encode())
+		}
+	}
+	deadline, inTransaction := c.host.Now()+timeout, false
+	for i := range batches {
+		b := &batches[i]
+		if b.err == nil {
+			result := b.write.Wait(deadline - c.host.Now())
+			if b.err = result.Err; b.err == nil {
+				b.response.BaseOffset, b.response.LogAppendTime, b.response.LogStartOffset = result.BaseOffset, result.LogAppendTime, b.Log.LogStart()
+				inTransaction = inTransaction || b.command.Batch.IsTransactional()
+			}
+		}
+		b.response.ErrorCode, failed = code(b.err), failed || b.err != nil
+	}
+	if inTransaction {
+		c.host.ProbeStall(txn.ProbeProduced)
+	}
+	return failed
+}
