@@ -29,11 +29,13 @@ func createDurable(h host.Host, name string, contents []byte) host.File {
 }
 
 // afterPowerOff collects, over many seeds, what a power cut leaves of work.
+// The cut comes at a probe, or else when all is done.
 func afterPowerOff(t *testing.T, work func(host.Host, *sim.Disk), describe func(*sim.Disk) string) string {
 	outcomes := map[string]bool{}
 	for seed := range uint64(600) {
 		w := newWorld(t, seed, steady)
 		m := w.Machine("a")
+		w.Hooks.Probe = func(sim.ProbeHit) time.Duration { m.PowerOff(); return 0 }
 		do(w, m, func(h host.Host) { work(h, m.Disk()) })
 		m.PowerOff()
 		outcomes[describe(m.Disk())] = true
@@ -65,6 +67,31 @@ func TestSyncCoversOnlyEarlierWrites(t *testing.T) {
 		ok(f.Sync())
 	}, sectorsOfF)
 	equal(t, "outcomes", got, `["b" "c"]`)
+}
+
+func TestASyncDoesNotFinishALaterOne(t *testing.T) {
+	got := afterPowerOff(t, func(h host.Host, _ *sim.Disk) {
+		f := createDurable(h, "f", fill('a', sector))
+		must(f.WriteAt(fill('b', sector), 0))
+		h.Go("later", func() {
+			h.Sleep(ms)
+			must(f.WriteAt(fill('c', sector), 0))
+			ok(f.Sync())
+		})
+		ok(f.Sync())
+		h.Probe("power-off")
+	}, sectorsOfF)
+	equal(t, "outcomes", got, `["b" "c"]`)
+}
+
+func TestTruncatedBytesStayGone(t *testing.T) {
+	got := afterPowerOff(t, func(h host.Host, _ *sim.Disk) {
+		f := createDurable(h, "f", fill('a', 3*sector))
+		ok(f.Truncate(sector))
+		must(f.WriteAt(fill('b', sector), 2*sector))
+		ok(f.Sync())
+	}, sectorsOfF)
+	equal(t, "outcomes", got, `["a.b"]`)
 }
 
 func TestAFailedSyncIsNotMadeGoodByTheNext(t *testing.T) {
