@@ -145,9 +145,7 @@ func (c *Client) Inspect(p Partition, group, transactionalID string) error {
 	}
 	_ = send(c.anyBroker(), &kmsg.ListTransactionsRequest{})
 	_ = send(c.anyBroker(), &kmsg.ListGroupsRequest{Version: 4})
-	_ = send(c.anyBroker(), &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: p.Topic, ConfigNames: []string{"cleanup.policy"},
-	}}})
+	_ = send(c.anyBroker(), describeConfigs(p.Topic))
 	_ = c.atLeader(p, func(l leader) error {
 		return send(l.address, &kmsg.DescribeProducersRequest{
 			Topics: []kmsg.DescribeProducersRequestTopic{{Topic: p.Topic, Partitions: []int32{p.Index}}},
@@ -160,4 +158,10 @@ func (c *Client) Inspect(p Partition, group, transactionalID string) error {
 		return send(address, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{transactionalID}})
 	})
 	return malformed
+}
+
+func describeConfigs(topic string) *kmsg.DescribeConfigsRequest {
+	return &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{"cleanup.policy"},
+	}}}
 }

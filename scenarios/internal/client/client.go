@@ -1,6 +1,6 @@
 // Package client is a Kafka client that lives on a host.Host and behaves as the
 // Java client does: it follows leaders and coordinators, abandons a connection
-// whose request timed out, and retries with backoff. It imports sim/host only.
+// whose request timed out, and retries with backoff. It imports sim/host and model.
 //
 // Calls wait, and retry for as long as the answer is retriable. An error that
 // they return is final.

@@ -111,10 +111,6 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 
 // CommitOffsets commits offsets, in order of topic, outside any transaction.
 func (c *Client) CommitOffsets(by Membership, offsets []Offset) Result {
-	return coordinate(c, groupCoordinator(by.Group), offsetCommit(by, offsets), offsetCommitError)
-}
-
-func offsetCommit(by Membership, offsets []Offset) *kmsg.OffsetCommitRequest {
 	req := &kmsg.OffsetCommitRequest{
 		Version: 8, Group: by.Group, Generation: by.Generation, MemberID: by.MemberID, InstanceID: by.InstanceID, RetentionTimeMillis: -1,
 	}
@@ -125,14 +121,12 @@ func offsetCommit(by Membership, offsets []Offset) *kmsg.OffsetCommitRequest {
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1})
 	}
-	return req
-}
-
-func offsetCommitError(resp *kmsg.OffsetCommitResponse) (err error) {
-	for _, topic := range resp.Topics {
-		for _, partition := range topic.Partitions {
-			err = worst(err, partition.ErrorCode)
+	return coordinate(c, groupCoordinator(by.Group), req, func(resp *kmsg.OffsetCommitResponse) (err error) {
+		for _, topic := range resp.Topics {
+			for _, partition := range topic.Partitions {
+				err = worst(err, partition.ErrorCode)
+			}
 		}
-	}
-	return err
+		return err
+	})
 }

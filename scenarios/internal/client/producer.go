@@ -60,6 +60,7 @@ type Producer struct {
 	routing    bool
 	timer      host.Timer
 	closed     bool
+	needsInit  bool
 
 	transaction
 }
@@ -68,9 +69,6 @@ type Producer struct {
 func (c *Client) NewProducer(cfg ProducerConfig) *Producer {
 	return &Producer{c: c, cfg: cfg, id: -1, epoch: -1, links: map[string]*link{}}
 }
-
-// Identity is the current producer id and epoch.
-func (p *Producer) Identity() (id int64, epoch int16) { return p.id, p.epoch }
 
 func (p *Producer) transactional() bool { return p.cfg.TransactionalID != "" }
 
@@ -90,7 +88,11 @@ func (p *Producer) Init() Result {
 	}
 	req.TransactionalID = &p.cfg.TransactionalID
 	req.TransactionTimeoutMillis = millis(p.cfg.TransactionTimeout)
+	if p.needsInit {
+		p.c.h.Probe(probeEpochRenewed)
+	}
 	result := coordinate(p.c, p.coordinator(), req, adopt)
+	p.needsInit = result.Err != nil
 	p.version2 = p.cfg.TransactionVersion >= 2 && p.c.transactionVersion >= 2
 	return result
 }

@@ -11,14 +11,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/model"
 )
 
-// Record is a key and a value. A nil Value is a tombstone.
-type Record struct {
-	Key, Value []byte
-	// Offset is set on records that were read.
-	Offset int64
-}
+// Record is the history's own type, so that what is sent and read can be
+// recorded as it is. Its Tag travels in a header, and its Source not at all.
+type Record = model.Record
 
 // Layout of a record batch.
 const (
@@ -48,8 +47,12 @@ func advance(sequence int32, n int) int32 {
 func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, unixMilli int64) []byte {
 	var plain, one []byte
 	for i, r := range records {
-		// A zero Length takes one byte, which is replaced by the true length.
-		one = (&kmsg.Record{OffsetDelta: int32(i), Key: r.Key, Value: r.Value}).AppendTo(one[:0])
+		record := kmsg.Record{OffsetDelta: int32(i), Key: r.Key, Value: r.Value}
+		if r.Tag != "" {
+			record.Headers = []kmsg.Header{{Key: model.TagHeader, Value: []byte(r.Tag)}}
+		}
+		// The zero Length takes one byte, which is replaced by the true length.
+		one = record.AppendTo(one[:0])
 		plain = append(kbin.AppendVarint(plain, int32(len(one)-1)), one[1:]...)
 	}
 	batch := kmsg.RecordBatch{
@@ -98,7 +101,13 @@ func decodeRecords(batch *kmsg.RecordBatch) ([]Record, error) {
 			return nil, err
 		}
 		plain = plain[n+int(length):]
-		records = append(records, Record{Key: r.Key, Value: r.Value, Offset: batch.FirstOffset + int64(r.OffsetDelta)})
+		record := Record{Key: r.Key, Value: r.Value, Offset: batch.FirstOffset + int64(r.OffsetDelta)}
+		for _, header := range r.Headers {
+			if header.Key == model.TagHeader {
+				record.Tag = string(header.Value)
+			}
+		}
+		records = append(records, record)
 	}
 	return records, nil
 }

@@ -37,6 +37,10 @@ func (p *Producer) Failure() error { return p.failure }
 // Fatal reports whether the producer is beyond repair by an abort.
 func (p *Producer) Fatal() bool { return p.fatal }
 
+// NeedsInit reports whether the producer gave up a batch, and must have Init
+// raise its epoch before the next transaction.
+func (p *Producer) NeedsInit() bool { return p.needsInit }
+
 func (p *Producer) coordinator() coordinator { return transactionCoordinator(p.cfg.TransactionalID) }
 
 // version takes a request's last version under transaction version 1. The next
@@ -149,7 +153,7 @@ func (p *Producer) Commit() Result {
 }
 
 // Abort gives up the batches not yet delivered, and aborts the transaction. Any
-// error is fatal.
+// error is fatal. After success, check NeedsInit.
 func (p *Producer) Abort() Result {
 	p.fail(errAborting)
 	p.Flush(0)
@@ -157,12 +161,8 @@ func (p *Producer) Abort() Result {
 		return Result{Err: p.failure}
 	}
 	// Version 2 has a new epoch, and so new sequences, after every transaction.
-	needsEpoch := p.sequenceLost && !p.version2
+	p.needsInit = p.sequenceLost && !p.version2
 	result := p.end(false)
-	if result.Err == nil && needsEpoch {
-		p.c.h.Probe(probeEpochRenewed)
-		result = p.Init()
-	}
 	if result.Err != nil {
 		p.fatal, p.failure = true, result.Err
 	}

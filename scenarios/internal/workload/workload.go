@@ -79,6 +79,8 @@ type Scenario struct {
 	Settings []Setting
 
 	plan func(*Run)
+	// secure is true if the cluster must have users and enforce ACLs.
+	secure bool
 }
 
 // Find returns the scenario of that name.

@@ -1,0 +1,167 @@
+package workload
+
+import (
+	"slices"
+	"time"
+
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/client"
+)
+
+// adopt makes the worker's tasks those of the owned partitions. Those that are
+// kept carry on, and the rest are closed or opened. No transaction may be open.
+func (w *worker) adopt(owned, kept []client.Partition) {
+	w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool {
+		closes := !slices.Contains(kept, t.stream().partition)
+		if closes {
+			w.closeTask(t)
+		}
+		return closes
+	})
+	var opened []*task
+	for _, p := range owned {
+		if !slices.ContainsFunc(w.tasks, func(t *task) bool { return t.stream().partition == p }) {
+			opened = append(opened, w.openTask(p))
+		}
+	}
+	w.tasks = append(w.tasks, opened...)
+	w.revive(opened)
+}
+
+func (w *worker) openTask(stream client.Partition) *task {
+	t := &task{stage: w.stages[slices.IndexFunc(w.stages, func(st *stage) bool { return st.Inputs[0] == stream.Topic })]}
+	for _, topic := range t.stage.Inputs {
+		t.feeds = append(t.feeds, &feed{partition: client.Partition{Topic: topic, Index: stream.Index}, committed: -1})
+	}
+	t.store = &store{rows: map[string][]byte{}}
+	if t.stage.Changelog != "" {
+		t.store.open(w.h.Disk(), storeName(stream))
+	}
+	return t
+}
+
+func (w *worker) closeTask(t *task) {
+	for _, f := range t.feeds {
+		w.consumer.Drop(f.partition)
+	}
+	// A store that misses a tombstone's time on the changelog could never catch up.
+	t.store.close(!t.dirty && !w.forgets(t.stage.Changelog))
+}
+
+// revive puts tasks where the group's offsets say, in their input and their state.
+func (w *worker) revive(tasks []*task) {
+	for len(tasks) > 0 && w.phase != over {
+		err := w.tryRevive(tasks)
+		if err == nil {
+			return
+		}
+		w.complain(err)
+		w.h.Sleep(time.Second)
+	}
+}
+
+func (w *worker) tryRevive(tasks []*task) error {
+	var partitions []client.Partition
+	for _, t := range tasks {
+		for _, f := range t.feeds {
+			partitions = append(partitions, f.partition)
+		}
+	}
+	slices.SortFunc(partitions, client.Partition.Compare)
+	offsets, err := w.stableOffsets(partitions, false)
+	if err != nil {
+		return err
+	}
+	for _, t := range tasks {
+		stale := t.dirty
+		for _, f := range t.feeds {
+			committed := max(offsets[slices.Index(partitions, f.partition)].Offset, 0)
+			stale = stale || (f.committed >= 0 && f.committed != committed)
+		}
+		if !stale && t.stream().committed >= 0 {
+			continue
+		}
+		if stale {
+			t.store.wipe()
+		}
+		t.dirty = true
+		for _, f := range t.feeds {
+			f.committed = max(offsets[slices.Index(partitions, f.partition)].Offset, 0)
+			f.waiting, f.fetched = nil, f.committed
+			w.consumer.Seek(f.partition, f.committed)
+		}
+		if err := w.restore(t); err != nil {
+			return err
+		}
+		t.dirty = false
+	}
+	return nil
+}
+
+// restore brings a task's store up to date from its table or its changelog.
+func (w *worker) restore(t *task) error {
+	if len(t.feeds) > 1 {
+		table := t.feeds[1]
+		return w.load(t.store, table.partition, table.committed)
+	}
+	if t.stage.Changelog == "" {
+		return nil
+	}
+	// The high watermark, because committed changes may lie beyond a transaction that is still open.
+	changelog := client.Partition{Topic: t.stage.Changelog, Index: t.stream().partition.Index}
+	end, err := w.endOffset(changelog)
+	if err != nil {
+		return err
+	}
+	return w.load(t.store, changelog, end)
+}
+
+// load applies a partition's committed records to a store, up to an offset.
+func (w *worker) load(st *store, p client.Partition, end int64) error {
+	whole := st.offset == 0
+	op := model.Op{Kind: model.Restore, Client: w.name, Topic: p.Topic, Partition: p.Index, Next: end}
+	call := w.recorder.Now()
+	err := w.readRange(p, st.offset, end, func(f client.Fetched) {
+		w.recordRead(f, false)
+		if f.From == f.Next {
+			op.From = min(f.From, end)
+			st.wipe()
+		}
+		for _, r := range below(end, f.Records) {
+			st.put(string(r.Key), r.Value)
+		}
+	})
+	if err != nil || end == 0 {
+		return err
+	}
+	st.offset = end
+	if !whole {
+		w.h.Probe(probeResumed)
+		return nil
+	}
+	w.h.Probe(probeRestored)
+	for _, key := range st.keys("") {
+		op.Records = append(op.Records, model.Record{Key: []byte(key), Value: st.rows[key]})
+	}
+	w.recorder.Done(call, op)
+	return nil
+}
+
+// followGlobalTable keeps a copy of the whole of a stage's global table, which may lag.
+func (w *worker) followGlobalTable() {
+	topic := w.stages[0].Params["global"]
+	if topic == "" {
+		return
+	}
+	w.global = map[string][]byte{}
+	consumer := w.newReader(client.ConsumerConfig{MaxWait: 3 * time.Second}, w.partitionsOf(topic))
+	w.h.Go("global", func() {
+		for w.phase != over {
+			for _, f := range w.poll(consumer, time.Second) {
+				for _, r := range f.Records {
+					w.global[string(r.Key)] = r.Value
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,176 @@
+package workload
+
+import (
+	"hash/fnv"
+	"slices"
+	"time"
+
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/client"
+)
+
+// stage is one step of a topology. Its first input is the stream, and a second
+// is a table that is partitioned like it.
+type stage struct {
+	model.Application
+	// logic is the workers' own version of what the model's reference computes.
+	logic logic
+	// purged has the workers delete the input that they have committed.
+	purged bool
+}
+
+// logic returns the results of one record, and may change the state.
+type logic func(st state, in model.Record) []model.Record
+
+// state is what a stage's logic can see.
+type state struct {
+	*store
+	global map[string][]byte
+}
+
+// task is a stage's work on one partition.
+type task struct {
+	stage *stage
+	feeds []*feed
+	store *store
+	// dirty is true while the task is ahead of what is committed.
+	dirty bool
+}
+
+// feed is a task's place in one input partition.
+type feed struct {
+	partition client.Partition
+	// committed is -1 until the task has been started from the group's offsets.
+	committed int64
+	// waiting holds the records that were fetched, up to the offset fetched.
+	waiting []model.Record
+	fetched int64
+}
+
+func (t *task) stream() *feed { return t.feeds[0] }
+
+// next is the offset that committing now would record.
+func (f *feed) next() int64 {
+	if len(f.waiting) > 0 {
+		return f.waiting[0].Offset
+	}
+	return f.fetched
+}
+
+func (t *task) settle() {
+	t.dirty = false
+	for _, f := range t.feeds {
+		f.committed = f.next()
+	}
+}
+
+func (w *worker) eachFeed(visit func(*task, *feed)) {
+	for _, t := range w.tasks {
+		for _, f := range t.feeds {
+			visit(t, f)
+		}
+	}
+}
+
+// receive hands the consumer's next records to their tasks.
+func (w *worker) receive(timeout time.Duration) {
+	for _, fetched := range w.poll(w.consumer, timeout) {
+		w.eachFeed(func(_ *task, f *feed) {
+			if f.partition == fetched.Partition {
+				f.waiting, f.fetched = append(f.waiting, fetched.Records...), fetched.Next
+			}
+		})
+	}
+}
+
+func (w *worker) backlog() (records int) {
+	w.eachFeed(func(_ *task, f *feed) { records += len(f.waiting) })
+	return records
+}
+
+func (w *worker) backlogged() bool { return w.backlog() > 3 }
+
+// hasWork reports whether a transaction is called for. At the end one is also
+// needed to commit past the markers after the last record.
+func (w *worker) hasWork() bool {
+	return w.backlog() > 0 || (w.phase == finishing && len(w.progress()) > 0)
+}
+
+// progress lists the offsets that have moved since the last commit.
+func (w *worker) progress() []client.Offset {
+	var offsets []client.Offset
+	w.eachFeed(func(_ *task, f *feed) {
+		if f.next() > f.committed {
+			offsets = append(offsets, client.Offset{Partition: f.partition, Offset: f.next()})
+		}
+	})
+	slices.SortFunc(offsets, func(a, b client.Offset) int { return a.Compare(b.Partition) })
+	return offsets
+}
+
+// transform processes at most room waiting records of the streams, with the
+// table rows that lie between, sends their results, and returns how many it took.
+func (w *worker) transform(room int) (taken int) {
+	var batches []*client.Batch
+	for taken < room && w.backlog() > 0 {
+		t := pick(w.h.Rand(), w.tasks)
+		f := pick(w.h.Rand(), t.feeds)
+		if len(f.waiting) == 0 {
+			continue
+		}
+		in := f.waiting[0]
+		f.waiting, t.dirty = f.waiting[1:], true
+		if f != t.stream() {
+			t.store.put(string(in.Key), in.Value)
+			continue
+		}
+		batches = w.route(batches, t, in)
+		taken++
+	}
+	w.send(batches...)
+	return taken
+}
+
+// route adds one record's results to the batches of every output, and the
+// changes it made to the changelog's.
+func (w *worker) route(batches []*client.Batch, t *task, in model.Record) []*client.Batch {
+	source := position(t.stream().partition, in.Offset)
+	changelog := client.Partition{Topic: t.stage.Changelog, Index: source.Partition}
+	for _, result := range t.stage.logic(state{t.store, w.global}, in) {
+		result.Source = &source
+		if changelog.Topic != "" {
+			t.store.put(string(result.Key), result.Value)
+			batches = batchFor(batches, changelog, result)
+		}
+		if isPrivate(result.Key) {
+			continue
+		}
+		for _, topic := range t.stage.Outputs {
+			batches = batchFor(batches, client.Partition{Topic: topic, Index: partitionFor(result.Key, w.number("partitions"))}, result)
+		}
+	}
+	return batches
+}
+
+func partitionFor(key []byte, partitions int) int32 {
+	hash := fnv.New32a()
+	hash.Write(key)
+	return int32(hash.Sum32() % uint32(partitions))
+}
+
+// purge sometimes deletes committed records of a repartition topic.
+func (w *worker) purge() {
+	for _, t := range w.tasks {
+		f := t.stream()
+		if !t.stage.purged || f.committed <= 0 || !w.chance(15) {
+			continue
+		}
+		op := model.Op{Kind: model.DeleteRecords, Topic: f.partition.Topic, Partition: f.partition.Index, Offset: f.committed}
+		err := w.record(op, func(*model.Op) client.Result {
+			return attempt(w.client.TryDeleteRecords(client.Offset{Partition: f.partition, Offset: f.committed}))
+		})
+		if err == nil {
+			w.h.Probe(probePurged)
+		}
+	}
+}

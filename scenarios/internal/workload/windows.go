@@ -1,0 +1,104 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/oncesim/oncesim/model"
+)
+
+// Event times and these spans are in milliseconds.
+const (
+	windowSize = 3000
+	windowHop  = 1000
+	sessionGap = 1200
+	grace      = 1000
+)
+
+// streamTimeKey holds the greatest event time so far, which must survive a restore.
+const streamTimeKey = privatePrefix + "stream-time"
+
+func planWindows(r *Run) {
+	r.hasGroup = true
+	changelog := r.changelog("clicks-changelog")
+	changelog.RetentionMs = int64(r.number("retention-ms"))
+	input, counts := r.addTopic(model.Topic{Name: "clicks"}), r.addTopic(changelog)
+	r.addSource(func(b *burst) {
+		for range b.size {
+			delay := b.Int64N(pick(b.Rand, []int64{100, 1000, 2500, 8000}))
+			b.add(input, []byte(pick(b.Rand, []string{"ann", "bob"})), decimal(max(b.due.Milliseconds()-delay, 0)))
+		}
+	})
+	st := &stage{Application: model.Application{
+		Name: "clicks", Inputs: []string{input}, Changelog: counts, Reference: r.env.Values["window"],
+		Params: map[string]string{"grace": strconv.Itoa(grace)},
+	}}
+	switch st.Reference {
+	case "session":
+		st.Params["gap"], st.logic = strconv.Itoa(sessionGap), timed(sessions)
+	case "hopping":
+		st.Params["size"], st.Params["advance"], st.logic = strconv.Itoa(windowSize), strconv.Itoa(windowHop), timed(hopping(windowHop))
+	default:
+		st.Params["size"], st.logic = strconv.Itoa(windowSize), timed(hopping(windowSize))
+	}
+	r.addWorkers(st)
+	r.addReaders(counts)
+}
+
+// windowing returns the results of an event of a key, given the stream time.
+type windowing func(st state, key string, event, now int64) []model.Record
+
+// timed keeps the stream time for a windowing. Writing it each time keeps it
+// from expiring before the windows that it closed.
+func timed(windows windowing) logic {
+	return func(st state, in model.Record) []model.Record {
+		event := integer(in.Value)
+		now := max(event, integer(st.rows[streamTimeKey]))
+		return append(windows(st, string(in.Key), event, now), model.Record{Key: []byte(streamTimeKey), Value: decimal(now)})
+	}
+}
+
+type window struct{ start, end int64 }
+
+func (w window) of(key string) []byte { return fmt.Appendf(nil, "%s@%d-%d", key, w.start, w.end) }
+
+func hopping(hop int64) windowing {
+	return func(st state, key string, event, now int64) []model.Record {
+		var results []model.Record
+		for start := event - event%hop; start >= 0 && start+windowSize > max(event, now-grace); start -= hop {
+			name := window{start, start + windowSize}.of(key)
+			results = append(results, model.Record{Key: name, Value: decimal(integer(st.rows[string(name)]) + 1)})
+		}
+		slices.Reverse(results)
+		return results
+	}
+}
+
+func sessions(st state, key string, event, now int64) []model.Record {
+	open := func(w window) bool { return w.end+sessionGap+grace >= now }
+	merged, events := window{event, event}, int64(1)
+	var absorbed []window
+	for _, name := range st.keys(key + "@") {
+		start, end, _ := strings.Cut(name[len(key)+1:], "-")
+		old := window{integer([]byte(start)), integer([]byte(end))}
+		if open(old) && old.start-sessionGap <= event && event <= old.end+sessionGap {
+			merged = window{min(merged.start, old.start), max(merged.end, old.end)}
+			events += integer(st.rows[name])
+			absorbed = append(absorbed, old)
+		}
+	}
+	if !open(merged) {
+		return nil
+	}
+	slices.SortFunc(absorbed, func(a, b window) int { return cmp.Compare(a.start, b.start) })
+	var results []model.Record
+	for _, old := range absorbed {
+		if old != merged {
+			results = append(results, model.Record{Key: old.of(key)})
+		}
+	}
+	return append(results, model.Record{Key: merged.of(key), Value: decimal(events)})
+}
