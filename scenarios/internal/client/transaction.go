@@ -31,9 +31,6 @@ func (p *Producer) TransactionVersion() int {
 	return 1
 }
 
-// Failure is why the open transaction cannot commit, if anything.
-func (p *Producer) Failure() error { return p.failure }
-
 // Fatal reports whether the producer is beyond repair by an abort.
 func (p *Producer) Fatal() bool { return p.fatal }
 
