@@ -35,6 +35,8 @@ func apiTable() []api {
 		logAPIs(),
 
 		transactionAPIs(),
+
+		groupAPIs(),
 	) {
 		table[row.key] = row
 	}
