@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios"
+)
+
+func init() { commands = append(commands, newCheckCommand) }
+
+type checkCommand struct {
+	profile, report string
+	budget          int
+	asJSON          bool
+}
+
+func newCheckCommand() *cobra.Command {
+	var c checkCommand
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Check a recorded history",
+		Long:  "Check a history that a run saved or that your own clients recorded.\nFILE may be - for standard input.",
+		Example: `  oncesim check oncesim-out/pipeline-7/history.jsonl
+  oncesim check history.jsonl --profile kafka --report report.html`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("expected one history file, found %d arguments", len(args))
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.FixedCompletions([]string{"jsonl"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
+	}
+	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print one line of JSON")
+	cmd.Flags().StringVar(&c.profile, "profile", "", "the promises to check, kafka or strict, in place of the history's own")
+	cmd.Flags().StringVar(&c.report, "report", "", "write an HTML report to `FILE`")
+	cmd.Flags().IntVar(&c.budget, "budget", 0, "model steps for each search, past which it is undecided (default 2000000)")
+	must(cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions([]string{"kafka", "strict"}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (c *checkCommand) run(cmd *cobra.Command, path string) error {
+	options := checker.Options{Profile: model.Profile(strings.ToLower(c.profile)), Budget: c.budget}
+	switch {
+	case options.Profile != "" && options.Profile != model.Kafka && options.Profile != model.Strict:
+		return fmt.Errorf("--profile: expected kafka or strict, found %q", c.profile)
+	case c.budget < 0:
+		return fmt.Errorf("--budget: expected a number of steps, found %d", c.budget)
+	case sameFile(path, c.report):
+		return fmt.Errorf("--report: expected a file other than the history, found %s", c.report)
+	}
+	history, err := readHistory(cmd, path)
+	if err != nil {
+		return err
+	}
+	result, err := checker.Check(history, options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err := c.print(cmd, path, history, result); err != nil {
+		return err
+	}
+	if c.report != "" {
+		var page bytes.Buffer
+		if err := checker.WriteReport(&page, history, result, checker.Run{Title: path}); err != nil {
+			return err
+		}
+		if err := os.WriteFile(c.report, page.Bytes(), 0o666); err != nil {
+			return err
+		}
+	}
+	return exitFor(result.Verdict)
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+func readHistory(cmd *cobra.Command, path string) (*model.History, error) {
+	if path == "-" {
+		return model.Decode(cmd.InOrStdin())
+	}
+	return model.ReadFile(path)
+}
+
+func (c *checkCommand) print(cmd *cobra.Command, path string, history *model.History, result *checker.Result) error {
+	if c.asJSON {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+			Scenario string `json:"scenario,omitempty"`
+			Seed     string `json:"seed,omitempty"`
+			*checker.Result
+		}{history.Header.Scenario, history.Header.Seed, result})
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s  operations=%d committed=%d aborted=%d unknown=%d\n%s",
+		path, result.Verdict, len(history.Ops), result.Txns.Committed, result.Txns.Aborted, result.Txns.Unknown, scenarios.Explain(result))
+	return err
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios"
+)
+
+// scenarioFlags are --scenario and --set, which several commands share.
+type scenarioFlags struct {
+	scenario string
+	sets     []string
+}
+
+func (f *scenarioFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.scenario, "scenario", faults.DefaultScenario, "the workload to run (see oncesim list)")
+	cmd.Flags().StringArrayVar(&f.sets, "set", nil, "fix a setting, as `KEY=VALUE`; repeatable")
+	must(cmd.RegisterFlagCompletionFunc("scenario", completeScenario))
+	must(cmd.RegisterFlagCompletionFunc("set", f.completeSetting))
+}
+
+func (f *scenarioFlags) name() string { return strings.ToLower(strings.TrimSpace(f.scenario)) }
+
+func (f *scenarioFlags) settings() ([]faults.Setting, error) {
+	var list []faults.Setting
+	for _, text := range f.sets {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return nil, fmt.Errorf("--set: expected KEY=VALUE, found %q", text)
+		}
+		list = append(list, faults.Setting{Name: strings.ToLower(strings.TrimSpace(name)), Value: value})
+	}
+	return list, nil
+}
+
+func completeScenario(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	var list []cobra.Completion
+	for _, s := range scenarios.List().Scenarios {
+		list = append(list, cobra.CompletionWithDesc(s.Name, s.Help))
+	}
+	return list, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (f *scenarioFlags) completeSetting(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	name, _, wantsValue := strings.Cut(typed, "=")
+	var list []cobra.Completion
+	for _, s := range scenarios.List().Settings {
+		switch {
+		case !slices.Contains(s.Scenarios, f.name()):
+		case !wantsValue:
+			list = append(list, cobra.CompletionWithDesc(s.Name+"=", s.Help))
+		case s.Name == name:
+			for _, choice := range s.Choices {
+				list = append(list, name+"="+choice)
+			}
+		}
+	}
+	if wantsValue {
+		return list, cobra.ShellCompDirectiveNoFileComp
+	}
+	return list, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+}
+
+// must is for errors that only a mistake in this program can cause.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// seedFlag is always decimal, so that --seed 010 is the seed that a script's
+// "seed 010" is.
+type seedFlag uint64
+
+func (s *seedFlag) String() string { return strconv.FormatUint(uint64(*s), 10) }
+func (s *seedFlag) Type() string   { return "N" }
+
+func (s *seedFlag) Set(text string) error {
+	seed, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		return fmt.Errorf("expected a whole number from 0 to %d", uint64(math.MaxUint64))
+	}
+	*s = seedFlag(seed)
+	return nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncesim/oncesim/scenarios"
+)
+
+func init() { commands = append(commands, newListCommand) }
+
+func newListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:       "list [scenarios|settings|faults|targets|probes]...",
+		Short:     "List scenarios, settings, faults and probes",
+		Example:   "  oncesim list\n  oncesim list faults targets",
+		ValidArgs: []string{"scenarios", "settings", "faults", "targets", "probes"},
+		Args:      cobra.OnlyValidArgs,
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	cmd.RunE = func(cmd *cobra.Command, sections []string) error {
+		if len(sections) == 0 {
+			sections = cmd.ValidArgs
+		}
+		catalog := scenarios.List()
+		if !asJSON {
+			return printCatalog(cmd.OutOrStdout(), catalog, sections)
+		}
+		all := map[string]any{
+			"scenarios": catalog.Scenarios, "settings": catalog.Settings,
+			"faults": catalog.Faults, "targets": catalog.Targets, "probes": catalog.Probes,
+		}
+		maps.DeleteFunc(all, func(section string, _ any) bool { return !slices.Contains(sections, section) })
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(all)
+	}
+	return cmd
+}
+
+func printCatalog(out io.Writer, catalog scenarios.Catalog, sections []string) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for i, section := range sections {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintf(w, "%s:\n", section)
+		switch section {
+		case "scenarios":
+			for _, s := range catalog.Scenarios {
+				fmt.Fprintf(w, "  %s\t%s\n", s.Name, s.Help)
+			}
+		case "settings":
+			for _, s := range catalog.Settings {
+				only := ""
+				if len(s.Scenarios) < len(catalog.Scenarios) {
+					only = "; in " + strings.Join(s.Scenarios, ", ")
+				}
+				fmt.Fprintf(w, "  %s\t%s (%s%s)\n", s.Name, s.Help, s.Allowed, only)
+			}
+		case "faults":
+			for _, f := range catalog.Faults {
+				fmt.Fprintf(w, "  %s\t%s\n", f.Usage, f.Help)
+			}
+		case "targets":
+			for _, t := range catalog.Targets {
+				fmt.Fprintf(w, "  %s\t%s\n", t.Usage, t.Help)
+			}
+		case "probes":
+			for _, p := range catalog.Probes {
+				stalls := ""
+				if p.Stalls {
+					stalls = " (can stall)"
+				}
+				fmt.Fprintf(w, "  %s\t%s%s\n", p.Name, p.Help, stalls)
+			}
+		}
+	}
+	return w.Flush()
+}

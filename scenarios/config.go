@@ -1,0 +1,86 @@
+package scenarios
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/scenarios/internal/workload"
+	"github.com/oncesim/oncesim/sim"
+)
+
+func (p plan) worldConfig() sim.Config {
+	around := func(usual time.Duration) sim.Range { return sim.Range{Min: usual / 2, Max: usual * 3 / 2} }
+	const perMille = 1000.0
+	v := p.values
+	return sim.Config{
+		Latency:      around(v.Micros("net-latency-us")),
+		SyncTime:     around(v.Micros("disk-latency-us")),
+		SpikeChance:  float64(v.Int("net-spikes-per-mille")) / perMille,
+		SplitChance:  float64(v.Int("net-splits-per-mille")) / perMille,
+		LateRequests: v.On("late-requests"),
+	}
+}
+
+func (p plan) brokerConfig() broker.Config {
+	// Deriving a key at full strength would cost more than the rest of the run.
+	const cheapSCRAM = 2
+	v, needs := p.values, p.scenario.Needs(workload.Values(p.values))
+	return broker.Config{
+		Tick:               v.Millis("tick-ms"),
+		ElectionTicks:      v.Int("election-ticks"),
+		CheckpointBytes:    v.Int("checkpoint-bytes"),
+		CatchUpEntries:     v.Int("catch-up-entries"),
+		SnapshotChunkBytes: v.Int("snapshot-chunk-bytes"),
+		UnsafeNoSync:       !v.On("fsync"),
+
+		TransactionVersion: needs.TransactionVersion,
+		InternalPartitions: int32(v.Int("internal-partitions")),
+		TopicDefaults: map[string]string{
+			"segment.bytes":       v["internal-segment-bytes"],
+			"delete.retention.ms": v["internal-delete-retention-ms"],
+		},
+		CleanupInterval:         v.Millis("cleanup-interval-ms"),
+		TransactionScanInterval: v.Millis("txn-scan-ms"),
+		ProducerExpiry:          v.Millis("producer-expiry-ms"),
+		TransactionalIDExpiry:   v.Millis("txn-id-expiry-ms"),
+		MinSessionTimeout:       needs.MinSessionTimeout,
+		InitialRebalanceDelay:   needs.InitialRebalanceDelay,
+
+		FirstProducerEpoch: int16(v.Int("first-epoch")),
+		FirstSequence:      needs.FirstSequence,
+
+		ClusterSecret:   "simulated",
+		Users:           needs.Users,
+		SCRAMIterations: cmp.Or(needs.SCRAMIterations, cheapSCRAM),
+		EnforceACLs:     needs.EnforceACLs,
+		SuperUsers:      needs.SuperUsers,
+	}
+}
+
+// faultTime is when healing begins, unless a timed fault is still to come.
+func (p plan) faultTime() time.Duration {
+	const setupTime = 2 * time.Second
+	return setupTime + workload.Values(p.values).WorkTime()
+}
+
+// healTime is how long after healing the run must be over. Faults may have left
+// all of the work undone.
+func (p plan) healTime() time.Duration {
+	v := p.values
+	perTransaction := 50 * (v.Micros("net-latency-us") + v.Micros("disk-latency-us"))
+	return time.Duration(v.Int("heal-seconds"))*time.Second + workload.Values(v).WorkTime() +
+		time.Duration(v.Int("transactions"))*perTransaction
+}
+
+// eventBudget is far more than a sound run can have needed by a given time.
+func (p plan) eventBudget(now time.Duration) uint64 {
+	const base, perTransaction, perLinkTick = 1_000_000, 5_000, 200
+	v := p.values
+	if budget := v.Int("event-budget"); budget > 0 {
+		return uint64(budget)
+	}
+	nodes, ticks := uint64(v.Int("nodes")), uint64(now/v.Millis("tick-ms"))
+	width := uint64(1 + v.Int("partitions")/4)
+	return base + width*uint64(v.Int("transactions"))*perTransaction + width*nodes*nodes*ticks*perLinkTick
+}

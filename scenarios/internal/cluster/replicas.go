@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/oncesim/oncesim/broker"
+)
+
+// Comparison is the result of comparing the replicas at one moment.
+type Comparison struct {
+	// Waiting says why they cannot be compared yet.
+	Waiting string
+	// Difference says how they differ.
+	Difference string
+	// Groups counts the raft groups compared.
+	Groups int
+}
+
+// CompareReplicas checks that all nodes have applied the same entries and hold
+// the same committed records. Replicas compact at different times, so those of
+// a compacted topic need only agree on each offset they share and on each key's
+// latest value.
+func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison {
+	v := c.view()
+	if result := v.compareLogs(); result != (Comparison{}) {
+		return result
+	}
+	for i, p := range v[0].Partitions {
+		var start int64
+		for _, status := range v {
+			start = max(start, status.Partitions[i].LogStart)
+		}
+		var first []broker.Record
+		for n, m := range c.nodes {
+			records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
+			if err != nil {
+				return Comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
+			}
+			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
+			if n == 0 {
+				first = records
+			} else if offset, differ := firstDifference(first, records, isInternal(p.Topic) || compacted(p.Topic)); differ {
+				return Comparison{Difference: fmt.Sprintf("nodes 1 and %d hold different committed records in %s, first at offset %d", n+1, label(p), offset)}
+			}
+		}
+	}
+	return Comparison{Groups: len(v[0].Partitions) + 1}
+}
+
+func label(p broker.PartitionStatus) string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }
+
+func (v view) compareLogs() Comparison {
+	for i, status := range v {
+		switch {
+		case status.Rebuilding:
+			return Comparison{Waiting: fmt.Sprintf("node %d is still rebuilding", i+1)}
+		case !status.Serving:
+			return Comparison{Waiting: fmt.Sprintf("node %d is not serving", i+1)}
+		}
+	}
+	for i, status := range v {
+		if result := compareApplied("the metadata", i+1, v[0].Metadata, status.Metadata); result != (Comparison{}) {
+			return result
+		}
+		if !slices.EqualFunc(v[0].Partitions, status.Partitions, func(a, b broker.PartitionStatus) bool { return nameOf(a) == nameOf(b) }) {
+			return Comparison{Waiting: fmt.Sprintf("nodes 1 and %d have different partitions", i+1)}
+		}
+		for j, p := range status.Partitions {
+			first := v[0].Partitions[j]
+			if result := compareApplied(label(p), i+1, first.ReplicaStatus, p.ReplicaStatus); result != (Comparison{}) {
+				return result
+			}
+			if first.HighWatermark != p.HighWatermark || first.LastStableOffset != p.LastStableOffset {
+				return Comparison{Difference: fmt.Sprintf(
+					"after the same entries of %s, node 1 has high watermark %d and last stable offset %d, but node %d has %d and %d",
+					label(p), first.HighWatermark, first.LastStableOffset, i+1, p.HighWatermark, p.LastStableOffset)}
+			}
+		}
+	}
+	return Comparison{}
+}
+
+func compareApplied(group string, node int, first, other broker.ReplicaStatus) Comparison {
+	switch {
+	case first.Applied != other.Applied:
+		return Comparison{Waiting: fmt.Sprintf("node 1 has applied %d entries of %s, and node %d has applied %d", first.Applied, group, node, other.Applied)}
+	case first.AppliedDigest != other.AppliedDigest:
+		return Comparison{Difference: fmt.Sprintf("nodes 1 and %d have both applied %d entries of %s, but not the same ones", node, first.Applied, group)}
+	}
+	return Comparison{}
+}
+
+// firstDifference returns the lowest offset at which two replicas disagree.
+func firstDifference(a, b []broker.Record, compacted bool) (offset int64, differ bool) {
+	sides := [2][]broker.Record{a, b}
+	// A record may be missing from one side if the other could compact it away.
+	expendable := func(side int) bool {
+		r, later := sides[side][0], sides[side][1:]
+		return compacted && (r.Value == nil || slices.ContainsFunc(later, func(l broker.Record) bool { return bytes.Equal(l.Key, r.Key) }))
+	}
+	for len(sides[0]) > 0 || len(sides[1]) > 0 {
+		side := 0
+		if len(sides[0]) == 0 || len(sides[1]) > 0 && sides[1][0].Offset < sides[0][0].Offset {
+			side = 1
+		}
+		r, other := sides[side][0], sides[1-side]
+		switch {
+		case len(other) > 0 && other[0].Offset == r.Offset:
+			if !bytes.Equal(r.Key, other[0].Key) || !bytes.Equal(r.Value, other[0].Value) || (r.Value == nil) != (other[0].Value == nil) {
+				return r.Offset, true
+			}
+			sides[1-side] = other[1:]
+		case !expendable(side):
+			return r.Offset, true
+		}
+		sides[side] = sides[side][1:]
+	}
+	if compacted {
+		return revived(a, b)
+	}
+	return 0, false
+}
+
+// revived finds a key that is live on one side only, because its tombstone went
+// before the value that it deleted.
+func revived(a, b []broker.Record) (offset int64, differ bool) {
+	latest := func(records []broker.Record) map[string]broker.Record {
+		table := map[string]broker.Record{}
+		for _, r := range records {
+			table[string(r.Key)] = r
+		}
+		return table
+	}
+	inA, inB := latest(a), latest(b)
+	for _, r := range slices.Concat(a, b) {
+		x, y := inA[string(r.Key)], inB[string(r.Key)]
+		if (x.Value != nil || y.Value != nil) && x.Offset != y.Offset {
+			return min(x.Offset, y.Offset), true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/sim"
+)
+
+const (
+	transactionTopic = "__transaction_state"
+	offsetsTopic     = "__consumer_offsets"
+)
+
+// How well a node fits a role.
+const (
+	unfit = iota
+	// technically is a deposed leader that does not know it yet, or one of a
+	// partition that is beside the point.
+	technically
+	idle
+	midTransaction
+)
+
+// view is what each node believes, by position. A node that is down believes nothing.
+type view []broker.Status
+
+func (c *Cluster) view() view {
+	v := make(view, len(c.nodes))
+	for i, m := range c.nodes {
+		if node := c.node(m); node != nil {
+			v[i] = node.Status()
+		}
+	}
+	return v
+}
+
+func isInternal(topic string) bool { return topic == transactionTopic || topic == offsetsTopic }
+
+func nameOf(p broker.PartitionStatus) broker.TopicPartition {
+	return broker.TopicPartition{Topic: p.Topic, Partition: p.Partition}
+}
+
+// led lists the partitions that node i believes it leads.
+func (v view) led(i int) []broker.PartitionStatus {
+	return slices.DeleteFunc(slices.Clone(v[i].Partitions), func(p broker.PartitionStatus) bool { return int(p.Leader) != i+1 })
+}
+
+func (v view) deposed(p broker.PartitionStatus) bool {
+	return slices.ContainsFunc(v, func(status broker.Status) bool {
+		return slices.ContainsFunc(status.Partitions, func(other broker.PartitionStatus) bool {
+			return nameOf(other) == nameOf(p) && other.Term > p.Term && other.Leader != 0
+		})
+	})
+}
+
+func (v view) inTransaction(p broker.PartitionStatus) bool {
+	return p.LastStableOffset < p.HighWatermark || slices.ContainsFunc(v, func(status broker.Status) bool {
+		return slices.ContainsFunc(status.Transactions, func(t broker.TransactionStatus) bool {
+			return slices.Contains(t.Partitions, nameOf(p))
+		})
+	})
+}
+
+func (v view) asLeader(i int, t faults.Target) int {
+	standing := unfit
+	for _, p := range v.led(i) {
+		switch {
+		case t.Name != "" && (p.Topic != t.Name || int(p.Partition) != t.Index):
+		case v.deposed(p):
+			standing = max(standing, technically)
+		case v.inTransaction(p):
+			return midTransaction
+		case isInternal(p.Topic) && t.Name == "":
+			standing = max(standing, technically)
+		default:
+			standing = idle
+		}
+	}
+	return standing
+}
+
+func (v view) asCoordinator(i int) int {
+	standing := unfit
+	for _, p := range v.led(i) {
+		switch {
+		case !isInternal(p.Topic):
+		case p.Topic == offsetsTopic || v.deposed(p):
+			standing = max(standing, technically)
+		case len(v[i].Transactions) > 0:
+			return midTransaction
+		default:
+			standing = idle
+		}
+	}
+	return standing
+}
+
+// Standing says for each node how well it fits a role; zero is not at all.
+func (c *Cluster) Standing(t faults.Target) []int {
+	v := c.view()
+	standing := make([]int, len(v))
+	for i, status := range v {
+		switch {
+		case c.node(c.nodes[i]) == nil:
+		case t.Role == faults.Leader:
+			standing[i] = v.asLeader(i, t)
+		case t.Role == faults.Coordinator:
+			standing[i] = v.asCoordinator(i)
+		case t.Role == faults.Controller && int(status.Metadata.Leader) == i+1:
+			standing[i] = 1 + int(status.Metadata.Term)
+		case t.Role == faults.Follower:
+			const manyPartitions = 1 << 20
+			standing[i] = manyPartitions - len(v.led(i))
+		}
+	}
+	return standing
+}
+
+// Crashing counts the leaders that are about to die in mid-transaction.
+func (c *Cluster) Crashing(machines []*sim.Machine) {
+	v := c.view()
+	for i, m := range c.nodes {
+		if slices.Contains(machines, m) && (v.asLeader(i, faults.Target{}) == midTransaction || v.asCoordinator(i) == midTransaction) {
+			c.OnLeaderKilled()
+		}
+	}
+}
+
+// MoveLeadership hands over all that a node leads, and returns the way back.
+func (c *Cluster) MoveLeadership(from, to *sim.Machine) (back func()) {
+	v, i := c.view(), slices.Index(c.nodes, from)
+	var groups []broker.TopicPartition
+	for _, p := range v.led(i) {
+		groups = append(groups, nameOf(p))
+	}
+	if int(v[i].Metadata.Leader) == i+1 {
+		groups = append(groups, broker.TopicPartition{})
+	}
+	if len(groups) == 0 {
+		return nil
+	}
+	c.handOver(groups, from, to)
+	return func() {
+		for _, m := range c.nodes {
+			c.handOver(groups, m, from)
+		}
+	}
+}
+
+func (c *Cluster) handOver(groups []broker.TopicPartition, from, to *sim.Machine) {
+	node := c.node(from)
+	if node == nil || from == to {
+		return
+	}
+	from.Process().Host().Go("move-leader", func() {
+		for _, g := range groups {
+			node.MoveLeadership(g.Topic, g.Partition, int32(slices.Index(c.nodes, to)+1))
+		}
+	})
+}
+
+// RotOptions spares the last synced write of the newest write-ahead log file,
+// where damage cannot be told from a torn write.
+func (c *Cluster) RotOptions(m *sim.Machine) sim.RotOptions {
+	newest := map[string]uint64{} // by incarnation
+	for _, name := range m.Disk().Names() {
+		if incarnation, n, ok := walFile(name); ok && len(m.Disk().Contents(name)) > 0 {
+			newest[incarnation] = max(newest[incarnation], n)
+		}
+	}
+	return sim.RotOptions{SpareTail: func(name string) bool {
+		incarnation, n, ok := walFile(name)
+		return ok && n >= newest[incarnation]
+	}}
+}
+
+func walFile(name string) (incarnation string, number uint64, ok bool) {
+	incarnation, digits, ok := strings.Cut(name, "-wal-")
+	number, err := strconv.ParseUint(digits, 10, 64)
+	return incarnation, number, ok && err == nil
+}

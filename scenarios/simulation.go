@@ -1,0 +1,192 @@
+package scenarios
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/cluster"
+	"github.com/oncesim/oncesim/scenarios/internal/workload"
+	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// phase is what a run is waiting for.
+type phase string
+
+const (
+	phaseSetup    phase = "setup"
+	phaseFaults   phase = "faults"
+	phaseFinish   phase = "work"
+	phaseRead     phase = "final read"
+	phaseReplicas phase = "replica comparison"
+)
+
+// simulation is one run in progress.
+type simulation struct {
+	plan
+	world    *sim.World
+	cluster  *cluster.Cluster
+	injector *faults.Injector
+	work     *workload.Run
+	// driver runs the phases, on a machine that no fault strikes.
+	driver host.Host
+
+	phase    phase
+	healed   bool
+	healing  host.Signal
+	replicas cluster.Comparison
+	over     bool
+	// failure is what ended the run early, or a difference between replicas.
+	failure *failure
+}
+
+func newSimulation(p plan) *simulation {
+	s := &simulation{plan: p, phase: phaseSetup, world: sim.New(p.script.Seed, p.worldConfig())}
+	s.cluster = cluster.New(s.world, p.values.Int("nodes"), p.brokerConfig(), p.values.Millis("restart-delay-ms"))
+	s.injector = faults.NewInjector(s.world, s.cluster, p.script.Faults)
+	s.work = p.scenario.New(workload.Env{
+		Bootstrap:      s.cluster.Addresses(),
+		Values:         workload.Values(p.values),
+		Clock:          s.world.Now,
+		Processes:      s.cluster,
+		ProducerExpiry: p.values.Millis("producer-expiry-ms"),
+	})
+	s.driver = s.world.Machine("driver").Run(s.drive).Host()
+	s.cluster.OnMachine = s.injector.MachineAdded
+	s.cluster.OnLeaderKilled = func() { s.world.After(0, func() { s.driver.Probe(LeaderKilledMidTxn) }) }
+	s.world.Hooks = sim.Hooks{Probe: s.injector.Probe, Write: s.injector.Write, Exit: s.exited}
+	s.world.At(p.faultTime(), func() { s.injector.Heal(s.startHealing) })
+	return s
+}
+
+// run steps the world until the run is over, or lastEvent if that is not zero.
+func (s *simulation) run(lastEvent uint64) {
+	defer func() {
+		if r := recover(); r != nil {
+			s.fail(panicked("the simulator", &sim.PanicError{Task: "a callback", Value: r, Stack: debug.Stack()}))
+		}
+	}()
+	var budget uint64
+	for !s.over && (lastEvent == 0 || s.world.Events() < lastEvent) {
+		if s.world.Events() >= budget {
+			if budget = s.eventBudget(s.world.Now()); s.world.Events() >= budget {
+				s.fail(stuck(s.phase, fmt.Sprintf("the run spent its budget of %d events in %v", budget, s.world.Now().Round(time.Millisecond)), s.awaited()))
+				return
+			}
+		}
+		s.injector.BeforeStep()
+		if s.world.Events()+1 == lastEvent {
+			breakpoint(s)
+		}
+		if !s.world.Step() {
+			panic("no event is left, not even the deadline")
+		}
+	}
+}
+
+func (s *simulation) drive(h host.Host) {
+	steps := []struct {
+		phase phase
+		run   func(host.Host) error
+	}{
+		{phaseSetup, s.work.Setup},
+		{phaseFaults, s.workUnderFaults},
+		{phaseFinish, s.work.Finish},
+		{phaseRead, s.work.FinalRead},
+		{phaseReplicas, s.compareReplicas},
+	}
+	for _, step := range steps {
+		s.phase = step.phase
+		h.Trace("phase", "name", string(s.phase))
+		if err := step.run(h); err != nil {
+			s.fail(wrongAnswer(s.phase, err))
+			return
+		}
+	}
+	s.over = true
+}
+
+func (s *simulation) workUnderFaults(h host.Host) error {
+	s.work.Start()
+	for !s.healed {
+		s.healing.Wait(h, host.Forever)
+	}
+	return nil
+}
+
+func (s *simulation) startHealing() {
+	s.healed = true
+	s.healing.Broadcast()
+	s.world.After(s.healTime(), func() {
+		s.fail(stuck(s.phase, fmt.Sprintf("%v after healing, the %s had not finished", s.healTime().Round(time.Second), s.phase), s.awaited()))
+	})
+}
+
+func (s *simulation) awaited() string {
+	if s.phase == phaseReplicas {
+		return s.replicas.Waiting
+	}
+	return s.work.Pending()
+}
+
+func (s *simulation) compareReplicas(h host.Host) error {
+	const firstWait, longestWait = 7 * time.Millisecond, 1777 * time.Millisecond
+	s.cluster.EndClients()
+	topics := s.work.History().Header.Topics
+	compacted := func(name string) bool {
+		return slices.ContainsFunc(topics, func(t model.Topic) bool { return t.Name == name && t.Compact })
+	}
+	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+		// A node that finds damage as it reads exits, which must not unwind this task.
+		s.replicas = cluster.Comparison{Waiting: "a node exited while its records were read"}
+		s.world.After(0, func() { s.replicas = s.cluster.CompareReplicas(compacted) })
+		h.Sleep(wait)
+		if s.replicas.Difference != "" {
+			s.fail(diverged(s.replicas.Difference))
+		}
+		if s.replicas.Waiting == "" {
+			return nil
+		}
+	}
+}
+
+// exited judges a process that ended itself. Only trouble with its disk is a
+// reason for a node to: a rebuild from peers must not hide a bug in recovery.
+func (s *simulation) exited(p *sim.Process, cause error) {
+	m := p.Machine()
+	if panicErr, ok := errors.AsType[*sim.PanicError](cause); ok {
+		s.fail(panicked(m.Name(), panicErr))
+		return
+	}
+	mayHaveLostData := s.injector.HurtDisk(m) || !s.values.On("fsync")
+	if !mayHaveLostData || !slices.Contains(s.cluster.Nodes(), m) {
+		s.fail(exitedForNothing(m.Name(), cause))
+		return
+	}
+	s.cluster.Exited(m)
+}
+
+func (s *simulation) fail(f *failure) {
+	if !s.over {
+		f.Summary += fmt.Sprintf(" (event %d)", s.world.Events())
+		s.over, s.failure = true, f
+		s.world.Trace("", "failure", "summary", f.Summary)
+	}
+}
+
+func (s *simulation) describe() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s seed %d after event %d, at %.6fs, phase: %s\n", s.script.Scenario, s.script.Seed, s.world.Events(), s.world.Now().Seconds(), s.phase)
+	for _, o := range s.injector.Outcomes() {
+		if o.Fired && o.End >= s.world.Now() {
+			fmt.Fprintf(&b, "in force: %s  [%s]\n", o.Fault, strings.Join(o.Machines, ","))
+		}
+	}
+	return b.String() + s.cluster.Describe()
+}
