@@ -1,0 +1,67 @@
+package faults
+
+import (
+	"reflect"
+	"testing"
+	"time"
+)
+
+func testProfile() Profile {
+	p := Profile{
+		Nodes: 3, Count: 20, Span: 30 * time.Second, ElectionTimeout: 500 * ms, RequestTimeout: time.Second,
+		Moments: []Moment{
+			{Kind: OnProbe, Name: "txn.prepared", Last: 50, Weight: 3, Stalls: true, Role: Coordinator},
+			{Kind: OnProbe, Name: "raft.elected", Last: 5, Weight: 1},
+			{Kind: OnRequest, Name: "EndTxn", Last: 50, Weight: 3},
+		},
+	}
+	for _, spec := range kindSpecs {
+		p.Kinds = append(p.Kinds, spec.kind)
+	}
+	return p
+}
+
+func TestGeneratedFaultsAreValidAndOfEveryKind(t *testing.T) {
+	seen := map[Kind]bool{}
+	for seed := range uint64(200) {
+		script := &Script{Scenario: "pipeline", Faults: Generate(seed, testProfile())}
+		for i, f := range mustParse(t, script.String()).Faults {
+			if f.Line = 0; f != script.Faults[i] {
+				t.Fatalf("seed %d: %#v is read back as %#v", seed, script.Faults[i], f)
+			}
+			if f.Kind == Stall && f.Trigger.Name != "txn.prepared" {
+				t.Errorf("seed %d: %v stalls where a task cannot wait", seed, f)
+			}
+			seen[f.Kind] = true
+		}
+		if first := script.Faults[0]; first.Kind != Kill && first.Kind != PowerOff || first.Target.Role != Coordinator {
+			t.Errorf("seed %d opens with %v, want a crash in mid-transaction", seed, first)
+		}
+	}
+	if len(seen) != len(kindSpecs) {
+		t.Errorf("generated only %v", seen)
+	}
+}
+
+func TestFewerFaultsAreAPrefixOfMore(t *testing.T) {
+	p := testProfile()
+	many := Generate(7, p)
+	p.Count = 5
+	if few := Generate(7, p); !reflect.DeepEqual(few, many[:5]) {
+		t.Errorf("got %v, want %v", few, many[:5])
+	}
+}
+
+func TestOnlyChosenKindsAreGenerated(t *testing.T) {
+	p := testProfile()
+	p.Kinds = []Kind{Pause}
+	list := Generate(7, p)
+	for _, f := range list {
+		if f.Kind != Pause {
+			t.Errorf("generated %v", f)
+		}
+	}
+	if len(list) != p.Count {
+		t.Errorf("generated %d faults, want %d", len(list), p.Count)
+	}
+}
