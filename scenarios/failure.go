@@ -18,8 +18,12 @@ const (
 	checkProtocol   = "protocol"
 )
 
-// kindDiverged is replicas that differ once the run is over.
-const kindDiverged checker.Kind = "diverged"
+const (
+	// kindDiverged is replicas that differ once the run is over.
+	kindDiverged checker.Kind = "diverged"
+	// kindWrongAnswer is a reply that no correct cluster gives.
+	kindWrongAnswer checker.Kind = "wrong-answer"
+)
 
 // failure is a violation that the runner found.
 type failure struct {
@@ -89,7 +93,7 @@ func exitedForNothing(machine string, cause error) *failure {
 func wrongAnswer(during phase, err error) *failure {
 	return &failure{
 		Violation: checker.Violation{
-			Check: checkProtocol, Kind: checker.Assertion,
+			Check: checkProtocol, Kind: kindWrongAnswer,
 			Summary: fmt.Sprintf("during the %s: %v", during, err),
 			Promise: "The cluster gives clients only answers that Kafka's protocol allows.",
 		},

@@ -27,6 +27,11 @@ const (
 	phaseReplicas phase = "replica comparison"
 )
 
+type step struct {
+	phase phase
+	run   func(host.Host) error
+}
+
 // simulation is one run in progress.
 type simulation struct {
 	plan
@@ -40,6 +45,7 @@ type simulation struct {
 	phase    phase
 	healed   bool
 	healing  host.Signal
+	deadline host.Timer
 	replicas cluster.Comparison
 	over     bool
 	// failure is what ended the run early, or a difference between replicas.
@@ -57,7 +63,7 @@ func newSimulation(p plan) *simulation {
 		Processes:      s.cluster,
 		ProducerExpiry: p.values.Millis("producer-expiry-ms"),
 	})
-	s.driver = s.world.Machine("driver").Run(s.drive).Host()
+	s.drive(phaseSetup)
 	s.cluster.OnMachine = s.injector.MachineAdded
 	s.cluster.OnLeaderKilled = func() { s.world.After(0, func() { s.driver.Probe(LeaderKilledMidTxn) }) }
 	s.world.Hooks = sim.Hooks{Probe: s.injector.Probe, Write: s.injector.Write, Exit: s.exited}
@@ -90,26 +96,31 @@ func (s *simulation) run(lastEvent uint64) {
 	}
 }
 
-func (s *simulation) drive(h host.Host) {
-	steps := []struct {
-		phase phase
-		run   func(host.Host) error
-	}{
-		{phaseSetup, s.work.Setup},
-		{phaseFaults, s.workUnderFaults},
-		{phaseFinish, s.work.Finish},
-		{phaseRead, s.work.FinalRead},
-		{phaseReplicas, s.compareReplicas},
-	}
-	for _, step := range steps {
-		s.phase = step.phase
-		h.Trace("phase", "name", string(s.phase))
-		if err := step.run(h); err != nil {
-			s.fail(wrongAnswer(s.phase, err))
-			return
+// drive takes the run through its phases, from the given one on.
+func (s *simulation) drive(from phase) {
+	machine := s.world.Machine("driver")
+	machine.Kill()
+	s.driver = machine.Run(func(h host.Host) {
+		steps := []step{
+			{phaseSetup, s.work.Setup},
+			{phaseFaults, s.workUnderFaults},
+			{phaseFinish, s.work.Finish},
+			{phaseRead, s.work.FinalRead},
+			{phaseReplicas, s.compareReplicas},
 		}
-	}
-	s.over = true
+		for _, step := range steps[slices.IndexFunc(steps, func(st step) bool { return st.phase == from }):] {
+			s.phase = step.phase
+			h.Trace("phase", "name", string(s.phase))
+			if err := step.run(h); err != nil {
+				s.giveUp(wrongAnswer(s.phase, err))
+				return
+			}
+			if s.failure != nil {
+				break
+			}
+		}
+		s.over = true
+	}).Host()
 }
 
 func (s *simulation) workUnderFaults(h host.Host) error {
@@ -123,8 +134,28 @@ func (s *simulation) workUnderFaults(h host.Host) error {
 func (s *simulation) startHealing() {
 	s.healed = true
 	s.healing.Broadcast()
-	s.world.After(s.healTime(), func() {
-		s.fail(stuck(s.phase, fmt.Sprintf("%v after healing, the %s had not finished", s.healTime().Round(time.Second), s.phase), s.awaited()))
+	s.setDeadline()
+}
+
+func (s *simulation) setDeadline() {
+	s.deadline = s.world.After(s.healTime(), func() {
+		s.giveUp(stuck(s.phase, fmt.Sprintf("%v after healing, the %s had not finished", s.healTime().Round(time.Second), s.phase), s.awaited()))
+	})
+}
+
+// giveUp ends the run. If it is the work that failed, the final read still
+// happens, because what the logs hold often names the cause.
+func (s *simulation) giveUp(f *failure) {
+	if s.phase != phaseFinish {
+		s.fail(f)
+		return
+	}
+	s.record(f)
+	s.deadline.Stop()
+	s.setDeadline()
+	s.world.After(0, func() {
+		s.cluster.EndClients()
+		s.drive(phaseRead)
 	})
 }
 
@@ -173,9 +204,15 @@ func (s *simulation) exited(p *sim.Process, cause error) {
 }
 
 func (s *simulation) fail(f *failure) {
-	if !s.over {
+	s.record(f)
+	s.over = true
+}
+
+// record keeps the first failure: later ones are likely to follow from it.
+func (s *simulation) record(f *failure) {
+	if s.failure == nil {
 		f.Summary += fmt.Sprintf(" (event %d)", s.world.Events())
-		s.over, s.failure = true, f
+		s.failure = f
 		s.world.Trace("", "failure", "summary", f.Summary)
 	}
 }

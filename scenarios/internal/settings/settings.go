@@ -59,6 +59,9 @@ func (s Setting) canonical(value string) (string, error) {
 	if s.check != nil {
 		return value, s.check(value)
 	}
+	if i := slices.IndexFunc(s.Choices, func(choice string) bool { return strings.EqualFold(choice, value) }); i >= 0 {
+		value = s.Choices[i]
+	}
 	if n, err := strconv.Atoi(value); err == nil {
 		value = strconv.Itoa(n)
 	}
