@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -67,15 +66,6 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 	}
 	if err := c.print(cmd, path, history, result); err != nil {
 		return err
-	}
-	if c.report != "" {
-		var page bytes.Buffer
-		if err := checker.WriteReport(&page, history, result, checker.Run{Title: path}); err != nil {
-			return err
-		}
-		if err := os.WriteFile(c.report, page.Bytes(), 0o666); err != nil {
-			return err
-		}
 	}
 	return exitFor(result.Verdict)
 }
