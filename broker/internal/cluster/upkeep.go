@@ -9,28 +9,34 @@ import (
 // upkeep compacts every replica. Retention and expiry change what clients are
 // told, so the leader decides them and they go through the log.
 func (n *Node) upkeep() {
-	h := n.Host
 	for {
-		h.Sleep(n.Config.CleanupInterval)
-		rested := h.Now()
-		for _, r := range n.replicas {
-			if n.Replica(r.Topic.Name, r.Index) != r {
-				continue // deleted while this task rested
-			}
-			n.Check(r.tidy(h.UnixMilli()))
-			if h.Now()-rested > n.Config.Tick/4 {
-				h.Sleep(time.Millisecond)
-				rested = h.Now()
+		n.Host.Sleep(n.Config.CleanupInterval)
+		replicas, rested := n.replicas, n.Host.Now()
+		cleanedTo := make([]int64, len(replicas))
+		for i, r := range replicas {
+			for more := true; more && r.exists(); {
+				n.Check(r.tidy(n.Host.UnixMilli()))
+				cleanedTo[i], more = r.Log.CleanedTo(), r.Log.Compacting()
+				if n.Host.Now()-rested > n.Config.Tick/4 {
+					n.Host.Sleep(time.Millisecond)
+					rested = n.Host.Now()
+				}
 			}
 		}
+		// A crash undoes compaction that no checkpoint holds, so only then is it shared.
 		if n.dir.HasRetired() {
-			n.engine.RequestCheckpoint()
+			n.engine.AwaitCheckpoint()
+		}
+		for i, r := range replicas {
+			r.Group.ShareProgress(cleanedTo[i])
 		}
 	}
 }
 
+func (r *Replica) exists() bool { return r.node.Replica(r.Topic.Name, r.Index) == r }
+
 func (r *Replica) tidy(now int64) error {
-	if term := r.Group.ServingTerm(); term != 0 {
+	if term := r.Group.ServingTerm(); term != 0 && !r.Log.Compacting() {
 		if before, ok := r.Log.RetentionPoint(now); ok {
 			r.Propose(term, partition.Trim{Before: before}.Encode())
 		}
@@ -38,6 +44,9 @@ func (r *Replica) tidy(now int64) error {
 			r.Propose(term, partition.ExpireProducers{IdleSince: idleSince}.Encode())
 		}
 	}
+	// Otherwise a consumer could read a value on one replica, follow the leadership
+	// to another, and find the value's tombstone gone.
+	r.Log.HoldTombstonesFrom(r.Group.LeastProgress())
 	return r.Log.Compact(now)
 }
 

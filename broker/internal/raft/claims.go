@@ -48,11 +48,12 @@ func (g *Group) leaderVouches() bool {
 }
 
 // claim tells the other nodes that this one leads the group, or no longer does.
-func (g *Group) claim() {
-	mesh := g.engine.mesh
-	for node := int32(1); node <= mesh.Size(); node++ {
-		if w := mesh.To(mesh.CurrentID(node)); w != nil {
-			g.encodeClaim(w)
+func (g *Group) claim() { g.engine.tellAll(g.encodeClaim) }
+
+func (e *Engine) tellAll(encode func(*codec.Writer)) {
+	for node := int32(1); node <= e.mesh.Size(); node++ {
+		if w := e.mesh.To(e.mesh.CurrentID(node)); w != nil {
+			encode(w)
 		}
 	}
 }
@@ -86,6 +87,8 @@ func (e *Engine) SessionOpened(node int32) {
 	w.Byte(messageForgetClaims)
 	for _, g := range e.groups {
 		g.wakeFor(2)
+		g.progress[node] = 0
+		g.encodeProgress(w)
 		if g.leadingTerm != 0 {
 			g.encodeClaim(w)
 			g.raw.ReportUnreachable(uint64(id))

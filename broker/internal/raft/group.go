@@ -42,6 +42,9 @@ type Group struct {
 	reads     readQueue
 	changed   host.Signal // the leader changed
 
+	// progress is what each node last shared, by node id.
+	progress [peer.MaxNodes + 1]int64
+
 	timers
 	changingMembers bool
 	transfers       snapshotTransfers

@@ -17,6 +17,7 @@ const (
 	messageRaft byte = iota + 1
 	messageClaim
 	messageStand
+	messageProgress
 	messageForgetClaims
 )
 
@@ -100,6 +101,10 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 			}
 		case messageClaim:
 			e.receiveClaim(from.Node(), id, &r)
+		case messageProgress:
+			if progress := r.Int(); g != nil {
+				g.progress[from.Node()] = progress
+			}
 		case messageStand:
 			if g != nil {
 				g.Stand()
