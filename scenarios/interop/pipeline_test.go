@@ -1,0 +1,214 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sys/unix"
+
+	"github.com/oncesim/oncesim/model"
+)
+
+const pipelineGroup = "pipeline"
+
+// Three programs do the same job, and each writes its own part of the history.
+var workerCommands = map[string]func(c *cluster) []string{
+	"java": func(c *cluster) []string { return c.java(kafka4, "Pipeline") },
+	"python": func(c *cluster) []string {
+		environment := must(output("", "./install", "python"))(c.tb)
+		return []string{environment + "/bin/python", "python/pipeline.py", "bootstrap.servers=" + c.bootstrap()}
+	},
+	"franz-go": func(c *cluster) []string {
+		binary := filepath.Join(c.dir, "franz")
+		must(output("", "go", "build", "-tags", "interop", "-o", binary, "./franz"))(c.tb)
+		return []string{binary, "bootstrap.servers=" + c.bootstrap()}
+	},
+}
+
+func TestPipeline(t *testing.T) {
+	t.Parallel()
+	for name, command := range workerCommands {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t, clusterOptions{})
+			p := newPipeline(c, command(c))
+			first, second := p.startWorker("worker-1"), p.startWorker("worker-2")
+			first.awaitEvent("aborted", 1)
+			second.awaitEvent("aborted", 1)
+			c.crash(p.awaitProgress, leaderOf("out", 0), transactionCoordinator("worker"), groupCoordinator(pipelineGroup))
+			second.kill()
+			second = p.startWorker("worker-2")
+			second.awaitEvent("aborted", 1)
+
+			p.stopFeed()
+			c.retry("the input to be acknowledged", p.feeder.Flush)
+			c.awaitConsumed(pipelineGroup, "in")
+			first.stop()
+			second.stop()
+			p.mergeParts()
+			watched := p.recorder.History()
+
+			got := p.judge("history", watched, p.finalLook(kgo.ReadCommitted()))
+			t.Logf("%+v", got)
+			if got.Verdict != "ok" || got.Txns.Committed == 0 || got.Txns.Aborted == 0 {
+				t.Error("want the verdict ok, over both commits and aborts")
+			}
+			// The control: had the broker shown the aborted records, the checker would have said so.
+			if got := p.judge("dirty-history", watched, p.finalLook(kgo.ReadUncommitted())); got.Verdict != "violation" {
+				t.Errorf("a final look that includes aborted records gives %+v, want a violation", got)
+			}
+		})
+	}
+}
+
+// A pipeline feeds workers, reads their output and gathers the history.
+type pipeline struct {
+	c        *cluster
+	command  []string
+	recorder *model.Recorder
+	feeder   *kgo.Client
+	stopFeed func()
+	reader   *follower
+	parts    []string
+}
+
+// monotonic reads the clock that the machine's processes share.
+func monotonic() time.Duration {
+	var t unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &t); err != nil {
+		panic(err)
+	}
+	return time.Duration(t.Nano())
+}
+
+func newPipeline(c *cluster, command []string) *pipeline {
+	c.createTopics(partitions, "in", "out")
+	p := &pipeline{c: c, command: command, reader: c.follow(kgo.ReadCommitted(), "out")}
+	p.recorder = model.NewRecorder(model.Header{Applications: []model.Application{
+		{Name: "shout", Group: pipelineGroup, Inputs: []string{"in"}, Outputs: []string{"out"}, Reference: "upper"},
+	}}, monotonic)
+	p.feeder = c.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+	number := 0
+	p.stopFeed = c.every(eventInterval, func() {
+		p.feed(newEvent(number, 0))
+		number++
+	})
+	return p
+}
+
+func (p *pipeline) feed(e event) {
+	record := &kgo.Record{Topic: "in", Partition: int32(e.number % partitions), Key: []byte(e.user), Value: []byte(e.value())}
+	op := p.recorder.Call(model.Op{
+		Kind: model.Send, Client: "feeder", Topic: record.Topic, Partition: record.Partition,
+		Records: []model.Record{{Key: record.Key, Value: record.Value}},
+	})
+	p.feeder.Produce(context.Background(), record, func(written *kgo.Record, err error) {
+		if err == nil {
+			op.Offset = written.Offset
+			p.recorder.Return(op, model.OK, nil)
+		}
+	})
+}
+
+func (p *pipeline) startWorker(transactionalID string) *process {
+	name := fmt.Sprintf("%s-process-%d", transactionalID, len(p.parts)+1)
+	part := filepath.Join(p.c.dir, name+".jsonl")
+	p.parts = append(p.parts, part)
+	return p.c.start(name, slices.Concat(p.command, []string{"transactional.id=" + transactionalID, "name=" + name, "history=" + part}))
+}
+
+// awaitProgress waits for the output of input that is yet to be written.
+func (p *pipeline) awaitProgress() {
+	p.c.tb.Helper()
+	target := 25
+	p.c.endOffsets("in").Each(func(end kadm.ListedOffset) { target += int(end.Offset) })
+	p.c.await("the pipeline's output", func() error { return atLeast(len(p.reader.sightings()), target) })
+}
+
+// mergeParts joins the workers' operations, and what the reader saw when.
+func (p *pipeline) mergeParts() {
+	for _, path := range p.parts {
+		part := must(os.Open(path))(p.c.tb)
+		check(p.c.tb, errors.Join(p.recorder.Merge(part), part.Close()))
+	}
+	p.reader.awaitEnd()
+	next := map[int32]int64{}
+	for _, seen := range p.reader.sightings() {
+		op := p.recorder.Call(model.Op{
+			Kind: model.Read, Client: "reader", Topic: seen.Topic, Partition: seen.Partition,
+			From: next[seen.Partition], Next: seen.Offset + 1, Records: []model.Record{historyRecord(seen.Record)},
+		})
+		op.Call, op.Return, op.Outcome = p.reader.started, seen.at, model.OK
+		next[seen.Partition] = op.Next
+	}
+}
+
+// finalLook reads both topics to their ends, and the group's offsets. It
+// claims read_committed, whatever the isolation.
+func (p *pipeline) finalLook(isolation kgo.IsolationLevel) []*model.Op {
+	look := model.NewRecorder(model.Header{}, monotonic)
+	audit := p.c.follow(isolation, "in", "out")
+	audit.awaitEnd().Each(func(end kadm.ListedOffset) {
+		read := model.Op{Kind: model.Read, Client: "audit", Final: true, Topic: end.Topic, Partition: end.Partition, Next: end.Offset, End: end.Offset}
+		for _, seen := range audit.sightings() {
+			if seen.Topic == end.Topic && seen.Partition == end.Partition {
+				read.Records = append(read.Records, historyRecord(seen.Record))
+			}
+		}
+		look.Done(audit.started, read)
+	})
+	p.c.retry("the group's stable offsets", func(ctx context.Context) error {
+		call := monotonic()
+		committed, err := p.c.admin.FetchOffsets(kadm.RequireStable(ctx), pipelineGroup)
+		if err = errors.Join(err, committed.Error()); err != nil {
+			return err
+		}
+		fetch := model.Op{Kind: model.FetchOffsets, Client: "audit", Final: true, Group: pipelineGroup}
+		for _, at := range committed.Sorted() {
+			fetch.Offsets = append(fetch.Offsets, model.Position{Topic: at.Topic, Partition: at.Partition, Offset: at.At})
+		}
+		look.Done(call, fetch)
+		return nil
+	})
+	return look.History().Ops
+}
+
+func historyRecord(record *kgo.Record) model.Record {
+	r := model.Record{Offset: record.Offset, Key: record.Key, Value: record.Value}
+	for _, header := range record.Headers {
+		if header.Key == model.TagHeader {
+			r.Tag = string(header.Value)
+		}
+	}
+	return r
+}
+
+type judgement struct {
+	Verdict    string
+	Txns       struct{ Committed, Aborted, Unknown int }
+	Violations []struct{ Kind, Summary string }
+}
+
+// judge writes a history file and has oncesim check read it.
+func (p *pipeline) judge(name string, history *model.History, finalLook []*model.Op) (got judgement) {
+	tb := p.c.tb
+	whole := model.History{Header: history.Header, Ops: slices.Concat(history.Ops, finalLook)}
+	file := must(os.Create(filepath.Join(p.c.dir, name+".jsonl")))(tb)
+	check(tb, errors.Join(whole.Encode(file), file.Close()))
+	printed, err := output("", must(oncesimBinary())(tb), "check", "--json", "--out", filepath.Join(p.c.dir, name), file.Name())
+	if json.Unmarshal([]byte(printed), &got) != nil || (err == nil) != (got.Verdict == "ok") {
+		tb.Fatalf("oncesim check printed %q: %v", printed, err)
+	}
+	return got
+}
