@@ -84,10 +84,13 @@ func (w *worker) run(running context.Context, servers, transactionalID string) (
 		if running.Err() != nil {
 			return nil
 		}
-		if err := batch.Err(); err != nil {
-			return err
+		for _, failure := range batch.Errors() {
+			// The library rejoins its group by itself, and only tells us.
+			if _, rejoins := errors.AsType[*kgo.ErrGroupSession](failure.Err); !rejoins {
+				return failure.Err
+			}
 		}
-		if !batch.Empty() {
+		if batch.NumRecords() > 0 {
 			if err := w.transact(polled, batch); err != nil {
 				return err
 			}
