@@ -33,6 +33,7 @@ func apiTable() []api {
 	table := make([]api, kmsg.MaxKey+1)
 	for _, row := range slices.Concat(
 		logAPIs(),
+		adminAPIs(),
 
 		transactionAPIs(),
 

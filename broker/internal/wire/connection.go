@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/sasl"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -26,6 +27,8 @@ type connection struct {
 	user          string
 	authenticated bool
 	fromNode      bool
+	// login is the SASL conversation under way, if any.
+	login sasl.Conversation
 
 	// These belong to the request being served.
 	clientID string
