@@ -21,13 +21,21 @@ linters:
             - {pkg: github.com/oncesim/oncesim, desc: sim imports nothing of ours outside sim}
             - {pkg: github.com/twmb/franz-go, desc: sim knows nothing of Kafka}
         broker:
-          files: ["${config-path}/broker/**", "!$test"]
+          files: ["${config-path}/broker/**", "!${config-path}/broker/serve/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/oncesim/oncesim/broker
             - github.com/oncesim/oncesim/sim/host$
           deny:
             - {pkg: github.com/oncesim/oncesim, desc: "of our packages, broker imports only sim/host"}
+        serve:
+          files: ["${config-path}/broker/serve/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/oncesim/oncesim/broker
+            - github.com/oncesim/oncesim/sim/host
+          deny:
+            - {pkg: github.com/oncesim/oncesim, desc: "of our packages, broker/serve imports only broker, sim/host and oshost"}
         faults:
           files: ["${config-path}/faults/**", "!$test"]
           list-mode: lax
@@ -67,7 +75,7 @@ linters:
     rules:
       # These run on the real machine.
       - linters: [forbidigo]
-        path: (_test\.go$|^cmd/|^sim/host/oshost/|^scenarios/interop/)
+        path: (_test\.go$|^cmd/|^sim/host/oshost/|^broker/serve/|^scenarios/internal/realtime/|^scenarios/interop/)
 
 formatters:
   enable: [gofmt]

@@ -1,0 +1,95 @@
+// Package serve runs brokers on the real machine: it checks addresses and
+// secrets, guards the data folder, and restarts a node that exits. Unlike the
+// rest of broker it is never simulated, and so may import oshost.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/broker/internal/cluster"
+	"github.com/oncesim/oncesim/sim/host/oshost"
+)
+
+// Run serves until ctx ends, then stops every node cleanly and returns nil. It
+// calls ready once, with the addresses of its own nodes, when all of them serve.
+//
+// A node that exits, as one does after a disk error or to be rebuilt, is started
+// again. Run fails on bad options, on a node that cannot start at all, and on a
+// failed assertion.
+func Run(ctx context.Context, o Options, ready func(addresses []string)) (err error) {
+	configs, err := o.configs()
+	if err != nil {
+		return err
+	}
+	if err := checkBroker(configs[0]); err != nil {
+		return err
+	}
+	serverTLS, clientTLS, err := o.loadTLS(configs)
+	if err != nil {
+		return err
+	}
+	log := o.Logger
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	if address := exposed(configs); address != "" && serverTLS == nil {
+		log.Warn("listening beyond loopback without TLS: records and PLAIN passwords travel in the clear", "address", address)
+	}
+	if o.Broker.UnsafeNoSync {
+		log.Warn("writes are acknowledged before they are synced: a power cut may lose them")
+	}
+	lock, err := claimFolder(o.Dir, label{Format: folderFormat, Nodes: o.Nodes, Node: o.Node})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+
+	var nodes []*supervisor
+	var addresses []string
+	for _, config := range configs {
+		nodes = append(nodes, &supervisor{
+			config: config, dir: nodeFolder(o.Dir, config.NodeID), serverTLS: serverTLS, clientTLS: clientTLS,
+			log: log.With("node", config.NodeID), serving: make(chan struct{}),
+		})
+		addresses = append(addresses, config.Nodes[config.NodeID-1])
+	}
+	return runAll(ctx, nodes, func() { ready(addresses) })
+}
+
+// checkBroker finds a bad configuration before any folder is made for it.
+func checkBroker(config broker.Config) error {
+	h, err := oshost.New(oshost.Options{})
+	if err != nil {
+		return err
+	}
+	defer h.Stop()
+	_, err = cluster.New(h, cluster.Config(config))
+	return err
+}
+
+// runAll stops all nodes when one of them fails, and returns the first failure.
+func runAll(ctx context.Context, nodes []*supervisor, ready func()) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	failures := make(chan error, len(nodes))
+	var running sync.WaitGroup
+	for _, node := range nodes {
+		running.Go(func() {
+			if err := node.run(ctx); err != nil {
+				failures <- err
+				stop()
+			}
+		})
+	}
+	if !slices.ContainsFunc(nodes, func(node *supervisor) bool { return !node.awaitServing(ctx) }) {
+		ready()
+	}
+	running.Wait()
+	close(failures)
+	return <-failures
+}
