@@ -3,9 +3,19 @@
 //
 // It sees only what clients saw, and imports only package model of oncesim.
 // docs/promises.md lists the promises.
+//
+// A check first works out the facts (facts.go to settle.go): which send put
+// each record where, and how each transaction ended. Every check_*.go file then
+// holds one promise against them.
 package checker
 
-import "github.com/oncesim/oncesim/model"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/oncesim/oncesim/model"
+)
 
 // Options adjust a check. The zero value is ready to use.
 type Options struct {
@@ -19,11 +29,97 @@ type Options struct {
 	Budget int
 }
 
+const defaultBudget = 2_000_000
+
 // Check judges h, which it does not change. The same history always gets the
 // same result. An error means that h is malformed, not that a promise broke.
-func Check(h *model.History, _ Options) (*Result, error) {
-	if err := h.Validate(); err != nil {
+func Check(h *model.History, opts Options) (*Result, error) {
+	f, err := gather(h, opts)
+	if err != nil {
 		return nil, err
 	}
-	return &Result{Verdict: Undecided}, nil
+	result := &Result{Verdict: OK, Txns: f.countTxns()}
+	// Causes stand before their symptoms, and that order ranks the violations.
+	for _, each := range []struct {
+		name string
+		run  func(*check)
+	}{
+		{"durability", checkDurability},
+		{"agreement", checkAgreement},
+		{"isolation", checkIsolation},
+		{"atomicity", checkAtomicity},
+		{"group-offsets", checkGroupOffsets},
+		{"idempotence", checkIdempotence},
+		{"order", checkOrder},
+		{"compaction", checkCompaction},
+		{"fencing", checkFencing},
+		{"output", checkOutput},
+		{"join", checkJoin},
+		{"exactly-once", checkExactlyOnce},
+		{"log", checkLog},
+		{"acl", checkACL},
+		{"progress", checkProgress},
+	} {
+		c := &check{facts: f, result: result, CheckResult: CheckResult{Name: each.name, Verdict: OK}}
+		each.run(c)
+		c.finish()
+	}
+	// Whatever vanished explains all that follows, whichever check saw it.
+	slices.SortStableFunc(result.Violations, func(a, b Violation) int { return cmp.Compare(a.tier(), b.tier()) })
+	return result, nil
+}
+
+func (v Violation) tier() int {
+	if v.Kind == Lost && v.Check != "output" {
+		return 0
+	}
+	return 1
+}
+
+// A check collects the findings of one check.
+type check struct {
+	*facts
+	CheckResult
+	result *Result
+	found  []Violation
+}
+
+// maxPerKind bounds the violations kept of one check and kind.
+const maxPerKind = 3
+
+// report records a violation. build runs only if it will be kept.
+func (c *check) report(kind Kind, promise string, build func() finding) {
+	c.Verdict, c.Reason = Violated, ""
+	kept := 0
+	for _, v := range c.found {
+		if v.Kind == kind {
+			kept++
+		}
+	}
+	if kept < maxPerKind {
+		c.found = append(c.found, c.violation(kind, promise, build()))
+	}
+}
+
+func (c *check) undecided(format string, args ...any) {
+	if c.Verdict == OK {
+		c.Verdict, c.Reason = Undecided, fmt.Sprintf(format, args...)
+	}
+}
+
+func (c *check) finish() {
+	if c.Ops == 0 && c.Verdict == OK {
+		return
+	}
+	r := c.result
+	r.Checks = append(r.Checks, c.CheckResult)
+	rank := []Kind{Duplicate, Lost, AbortedRead}
+	slices.SortStableFunc(c.found, func(a, b Violation) int {
+		// As unsigned, the -1 of an unranked kind comes last.
+		return cmp.Compare(uint(slices.Index(rank, a.Kind)), uint(slices.Index(rank, b.Kind)))
+	})
+	r.Violations = append(r.Violations, c.found...)
+	if c.Verdict == Violated || r.Verdict == OK {
+		r.Verdict = c.Verdict
+	}
 }

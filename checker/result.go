@@ -50,6 +50,9 @@ type Result struct {
 	// Violations holds the first few of each check and kind. The one that
 	// best names the cause comes first.
 	Violations []Violation `json:"violations,omitempty"`
+
+	// excerpt is the part of a Porcupine search that a report shows.
+	excerpt *excerpt
 }
 
 // TxnCounts counts transactions by what their clients learned.

@@ -59,7 +59,7 @@ func (h *Header) validate() error {
 			return fmt.Errorf("expected each application to have a name of its own, found %q", app.Name)
 		}
 		names[app.Name] = true
-		if err := app.validate(); err != nil {
+		if err := app.validate(h); err != nil {
 			return fmt.Errorf("application %q: %w", app.Name, err)
 		}
 		for _, topic := range app.Sinks() {
@@ -81,7 +81,7 @@ func (a *Application) Sinks() []string {
 	return append(slices.Clone(a.Outputs), a.Changelog)
 }
 
-func (a *Application) validate() error {
+func (a *Application) validate(h *Header) error {
 	switch {
 	case a.Guarantee != "" && a.Guarantee != ExactlyOnce && a.Guarantee != AtLeastOnce:
 		return fmt.Errorf("expected guarantee %q or %q, found %q", ExactlyOnce, AtLeastOnce, a.Guarantee)
@@ -91,6 +91,25 @@ func (a *Application) validate() error {
 		return errors.New(`expected "group", unless the application is opaque`)
 	case a.Coalesces && !a.Opaque:
 		return errors.New(`expected "coalesces" only in an opaque application`)
+	case a.Reference == "custom":
+		return a.validateInputs(h, nil)
+	}
+	spec, err := a.Spec(nil)
+	if err != nil {
+		return err
+	}
+	return a.validateInputs(h, spec.Join)
+}
+
+func (a *Application) validateInputs(h *Header, join *Join) error {
+	for i, input := range a.Inputs {
+		if slices.Contains(a.Inputs[:i], input) {
+			return fmt.Errorf("expected input %q to be listed once", input)
+		}
+		compacted := slices.ContainsFunc(h.Topics, func(t Topic) bool { return t.Name == input && t.Compact })
+		if compacted && (join == nil || input != join.Table && input != join.Global) {
+			return fmt.Errorf("expected input %q not to be compacted, since its records could vanish unread", input)
+		}
 	}
 	return nil
 }

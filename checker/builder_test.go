@@ -1,0 +1,260 @@
+package checker_test
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
+)
+
+// A story builds a small history, one operation after another. Records are
+// written "key=value", and a tombstone "key=". Each topic has one partition.
+type story struct {
+	model.History
+	options checker.Options
+	now     time.Duration
+	// log holds what committed readers get, and end the high watermarks.
+	log     map[string][]model.Record
+	end     map[string]int64
+	topics  []string
+	pending map[string][]*model.Op
+	txn     map[string]int64
+}
+
+func newStory() *story {
+	s := &story{log: map[string][]model.Record{}, end: map[string]int64{}, pending: map[string][]*model.Op{}, txn: map[string]int64{}}
+	s.Header.Profile = model.Strict
+	return s
+}
+
+// app declares an application from "in" to "out".
+func (s *story) app(reference string, params ...string) *model.Application {
+	app := model.Application{Name: "app", Group: "g", Inputs: []string{"in"}, Outputs: []string{"out"}, Reference: reference, Params: map[string]string{}}
+	for i := 0; i < len(params); i += 2 {
+		app.Params[params[i]] = params[i+1]
+	}
+	s.Header.Applications = append(s.Header.Applications, app)
+	return &s.Header.Applications[len(s.Header.Applications)-1]
+}
+
+func (s *story) topic(t model.Topic) { s.Header.Topics = append(s.Header.Topics, t) }
+
+func (s *story) do(client string, op model.Op) *model.Op {
+	op.Client, op.ID, op.Outcome = client, int64(len(s.Ops)+1), cmp.Or(op.Outcome, model.OK)
+	op.Call, op.Return = s.now+time.Millisecond, s.now+2*time.Millisecond
+	s.now, s.Ops = op.Return, append(s.Ops, &op)
+	return &op
+}
+
+func records(texts ...string) []model.Record {
+	var out []model.Record
+	for _, text := range texts {
+		key, value, _ := strings.Cut(text, "=")
+		r := model.Record{Key: model.Bytes(key)}
+		if value != "" {
+			r.Value = model.Bytes(value)
+		}
+		out = append(out, r)
+	}
+	return out
+}
+
+func (s *story) init(client, id string) *model.Op {
+	s.txn[client]++
+	return s.do(client, model.Op{Kind: model.Init, TransactionalID: id, TxnVersion: 2})
+}
+
+// send appends at the end of the log, in a transaction if client has an id.
+func (s *story) send(client, topic string, texts ...string) *model.Op {
+	if _, ok := s.end[topic]; !ok {
+		s.topics = append(s.topics, topic)
+	}
+	op := s.do(client, model.Op{Kind: model.Send, Topic: topic, Txn: s.txn[client], Records: records(texts...), Offset: s.end[topic]})
+	s.end[topic] += int64(len(texts))
+	if op.Txn == 0 {
+		s.reveal(op)
+	} else {
+		s.pending[client] = append(s.pending[client], op)
+	}
+	return op
+}
+
+// reveal makes a send visible to later reads.
+func (s *story) reveal(op *model.Op) {
+	for i, r := range op.Records {
+		r.Offset = op.Offset + int64(i)
+		log := s.log[op.Topic]
+		at := len(log)
+		for at > 0 && log[at-1].Offset > r.Offset {
+			at--
+		}
+		s.log[op.Topic] = append(log[:at:at], append([]model.Record{r}, log[at:]...)...)
+	}
+}
+
+// drop removes the record at an offset from later reads.
+func (s *story) drop(topic string, offset int64) {
+	var kept []model.Record
+	for _, r := range s.log[topic] {
+		if r.Offset != offset {
+			kept = append(kept, r)
+		}
+	}
+	s.log[topic] = kept
+}
+
+func (s *story) offsets(client string, in int64) *model.Op {
+	return s.do(client, model.Op{Kind: model.CommitOffsets, Group: "g", Txn: s.txn[client], Offsets: []model.Position{{Topic: "in", Offset: in}}})
+}
+
+func (s *story) fetch(client string, in int64) *model.Op {
+	return s.do(client, model.Op{Kind: model.FetchOffsets, Group: "g", Offsets: []model.Position{{Topic: "in", Offset: in}}})
+}
+
+// finish ends client's transaction, which really commits if wins is set.
+func (s *story) finish(client string, kind model.Kind, outcome model.Outcome, wins bool) *model.Op {
+	op := s.do(client, model.Op{Kind: kind, Txn: s.txn[client], Outcome: outcome})
+	for _, sent := range s.pending[client] {
+		if s.end[sent.Topic]++; wins {
+			s.reveal(sent)
+		}
+	}
+	s.txn[client]++
+	s.pending[client] = nil
+	return op
+}
+
+func (s *story) commit(client string) *model.Op {
+	return s.finish(client, model.Commit, model.OK, true)
+}
+
+func (s *story) abort(client string) *model.Op {
+	return s.finish(client, model.Abort, model.OK, false)
+}
+
+// process is one committed transaction of a worker.
+func (s *story) process(client string, to int64, texts ...string) *model.Op {
+	if len(texts) > 0 {
+		s.send(client, "out", texts...)
+	}
+	s.offsets(client, to)
+	return s.commit(client)
+}
+
+func (s *story) read(client, topic string) *model.Op {
+	return s.do(client, model.Op{Kind: model.Read, Topic: topic, Records: s.log[topic], Next: s.end[topic]})
+}
+
+func (s *story) restore(client, topic string, texts ...string) *model.Op {
+	return s.do(client, model.Op{Kind: model.Restore, Topic: topic, Records: records(texts...), Next: s.end[topic]})
+}
+
+func (s *story) final(topic string) *model.Op {
+	op := s.read("audit", topic)
+	op.Final, op.End = true, op.Next
+	return op
+}
+
+// look takes the final look at each topic that has not had it.
+func (s *story) look() {
+	seen := map[string]bool{}
+	for _, op := range s.Ops {
+		seen[op.Topic] = seen[op.Topic] || op.Final
+	}
+	for _, topic := range s.topics {
+		if !seen[topic] {
+			s.final(topic)
+		}
+	}
+}
+
+// check judges the history, after a trip through the file format.
+func (s *story) check(t *testing.T) *checker.Result {
+	t.Helper()
+	var file bytes.Buffer
+	if err := s.Encode(&file); err != nil {
+		t.Fatal(err)
+	}
+	h, err := model.Decode(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := checker.Check(h, s.options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func explain(r *checker.Result) string {
+	text := string(r.Verdict) + "\n"
+	for _, c := range r.Checks {
+		if c.Reason != "" {
+			text += c.Name + ": " + c.Reason + "\n"
+		}
+	}
+	for _, v := range r.Violations {
+		text += v.String()
+	}
+	return text
+}
+
+func verdictOf(r *checker.Result, check string) checker.Verdict {
+	for _, c := range r.Checks {
+		if c.Name == check {
+			return c.Verdict
+		}
+	}
+	return ""
+}
+
+func rule(operation, name string) *model.ACL {
+	return &model.ACL{Principal: "User:a", Resource: "topic", Name: name, Operation: operation}
+}
+
+func (s *story) change(kind model.Kind, acl *model.ACL) *model.Op {
+	return s.do("admin", model.Op{Kind: kind, ACL: acl})
+}
+
+func (s *story) access(acl *model.ACL, allowed bool) *model.Op {
+	return s.do("a", model.Op{Kind: model.Access, ACL: acl, Denied: !allowed})
+}
+
+// joinApp declares a join of "in" with the table "people" and the global "shop".
+func (s *story) joinApp() {
+	s.app("join", "table", "people", "global", "shop").Inputs = []string{"in", "people"}
+}
+
+// joinStep commits offsets of both of a join's inputs.
+func (s *story) joinStep(in, people int64, texts ...string) {
+	if len(texts) > 0 {
+		s.send("w", "out", texts...)
+	}
+	op := s.offsets("w", in)
+	op.Offsets = append(op.Offsets, model.Position{Topic: "people", Offset: people})
+	s.commit("w")
+}
+
+// charges declares an application that charges a card for each input.
+func (s *story) charges() {
+	s.app("custom").Outputs = []string{"out", "charge"}
+	s.options.References = map[string]model.Reference{"app": func() func(model.Message) []model.Message {
+		return func(in model.Message) []model.Message {
+			return []model.Message{{Topic: "charge", Key: in.Key, Value: in.Value}, {Topic: "out", Key: in.Key, Value: model.Bytes("paid")}}
+		}
+	}}
+}
+
+func (s *story) charge(text string) {
+	s.do("cards", model.Op{Kind: model.Effect, Topic: "charge", Records: records(text)})
+}
+
+// opaqueOutput puts records in "out" that no recorded client sent.
+func (s *story) opaqueOutput(texts ...string) {
+	s.send("streams", "out", texts...)
+	s.Ops = s.Ops[:len(s.Ops)-1]
+}

@@ -1,0 +1,464 @@
+package checker_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
+)
+
+var compacted = model.Topic{Name: "t", Compact: true, DeleteRetentionMs: 1000}
+
+var illegal = []struct {
+	name string
+	// first is the check and kind of the first violation, and also lists other
+	// checks that must object.
+	first, also string
+	tell        func(s *story)
+}{
+	{"an acknowledged record vanishes with the tail", "durability lost", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.send("p", "t", "b=2")
+		s.drop("t", 1)
+		s.end["t"] = 1
+	}},
+	{"an acknowledged offset is reused", "durability lost", "log", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.drop("t", 0)
+		s.end["t"] = 0
+		s.send("p", "t", "b=2")
+	}},
+	{"an acknowledged offset is reused by an equal record", "durability lost", "log", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.send("q", "t", "a=1").Offset = 0
+		s.drop("t", 1)
+	}},
+	{"a record acknowledged without an offset is nowhere", "durability lost", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		op := s.send("p", "t", "b=2")
+		op.Offset, op.Records[0].Tag = -1, "b"
+		s.drop("t", 1)
+	}},
+	{"an acknowledged commit is aborted", "durability lost", "exactly-once", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1")
+		s.init("w", "id")
+		s.process("w", 1, "a=1")
+		s.drop("out", 0)
+	}},
+	{"an acknowledged commit shows in part", "durability lost", "atomicity", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.send("w", "u", "b=2")
+		s.commit("w")
+		s.drop("u", 0)
+	}},
+	{"a power cut forgets committed offsets", "group-offsets lost", "output exactly-once", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "b=2")
+		s.init("w", "id")
+		s.process("w", 1, "a=1")
+		s.fetch("w", -1)
+		s.process("w", 2, "a=1", "b=2")
+	}},
+	{"a stable fetch ignores a pending commit", "group-offsets stale-offsets", "exactly-once", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1")
+		s.init("w", "id")
+		s.process("w", 1, "a=1")
+		s.fetch("x", -1)
+		s.fetch("x", 1)
+	}},
+	{"a fetch returns aborted offsets", "group-offsets aborted-read", "", func(s *story) {
+		s.init("w", "id")
+		s.offsets("w", 4)
+		s.abort("w")
+		s.fetch("x", 4)
+	}},
+	{"a fetch returns pending offsets", "group-offsets precommitted-read", "", func(s *story) {
+		s.init("w", "id")
+		s.offsets("w", 4)
+		s.fetch("x", 4)
+		s.commit("w")
+	}},
+	{"a fetch returns offsets of nobody", "group-offsets phantom", "", func(s *story) {
+		s.offsets("w", 4)
+		s.fetch("x", 5)
+	}},
+	{"offsets commit without the output", "group-offsets torn-transaction", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "out", "a=1")
+		s.offsets("w", 1)
+		s.finish("w", model.Commit, model.Unknown, false)
+		s.fetch("x", 1)
+	}},
+	{"output commits without the offsets", "group-offsets torn-transaction", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "out", "a=1")
+		s.offsets("w", 1)
+		s.finish("w", model.Commit, model.Unknown, true)
+		s.look()
+		s.fetch("audit", -1).Final = true
+	}},
+	{"an unknown commit shows in part", "atomicity torn-transaction", "", func(s *story) {
+		s.init("w", "id")
+		s.reveal(s.send("w", "t", "a=1"))
+		s.send("w", "u", "b=2")
+		s.finish("w", model.Commit, model.Unknown, false)
+	}},
+	{"a reader passes over a transaction that later commits", "durability skipped", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.read("r", "t")
+		s.commit("w")
+	}},
+	{"the log start passes a young record", "durability lost", "", func(s *story) {
+		s.topic(model.Topic{Name: "t", RetentionMs: 60_000})
+		s.send("p", "t", "a=1", "b=2")
+		s.drop("t", 0)
+		s.final("t").From = 1
+	}},
+	{"a purge takes a record too many", "durability lost", "", func(s *story) {
+		s.send("p", "t", "a=1", "b=2")
+		s.do("p", model.Op{Kind: model.DeleteRecords, Topic: "t", Offset: 1})
+		s.log["t"] = nil
+		s.final("t").From = 2
+	}},
+	{"two readers disagree", "agreement inconsistent-offsets", "", func(s *story) {
+		s.send("p", "t", "a=1").Outcome = model.Unknown
+		s.read("r", "t")
+		s.log["t"], s.end["t"] = nil, 0
+		s.send("p", "t", "b=2").Outcome = model.Unknown
+	}},
+	{"a record comes from nowhere", "agreement phantom", "", func(s *story) {
+		s.send("p", "out", "a=1")
+		s.opaqueOutput("b=2")
+	}},
+	{"an aborted record is read", "isolation aborted-read", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.finish("w", model.Abort, model.OK, true)
+	}},
+	{"a refused send is read", "isolation aborted-read", "", func(s *story) {
+		s.send("p", "t", "a=1").Outcome = model.Failed
+	}},
+	{"a worker at read_uncommitted takes aborted input", "isolation aborted-read", "output exactly-once", func(s *story) {
+		s.app("copy")
+		s.init("f", "feeder")
+		s.send("f", "in", "a=1")
+		s.abort("f")
+		s.init("w", "id")
+		read := s.read("w", "in")
+		read.Uncommitted, read.Records = true, records("a=1")
+		s.process("w", 2, "a=1")
+	}},
+	{"a record is read before its commit", "isolation precommitted-read", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.read("r", "t").Records = records("a=1")
+		s.commit("w")
+	}},
+	{"a retry is appended again", "idempotence duplicate", "", func(s *story) {
+		first := s.send("p", "t", "a=1")
+		first.Outcome = model.Unknown
+		s.send("p", "t", "a=1").RetryOf = first.ID
+	}},
+	{"a retry is appended again before the producer can have expired", "idempotence duplicate", "", func(s *story) {
+		s.Header.ProducerExpiryMs = 1000
+		first := s.send("p", "t", "a=1")
+		s.send("p", "t", "a=1").RetryOf = first.ID
+		s.now += time.Hour
+	}},
+	{"batches in flight swap places", "order reordered", "", func(s *story) {
+		second, first := s.send("p", "t", "b=2"), s.send("p", "t", "a=1")
+		first.Call = second.Call - 1
+	}},
+	{"a read goes backwards", "order reordered", "", func(s *story) {
+		s.send("p", "t", "a=1", "b=2")
+		s.read("r", "t").Records = []model.Record{s.log["t"][1], s.log["t"][0]}
+	}},
+	{"transactions of one id interleave", "order reordered", "fencing", func(s *story) {
+		s.init("old", "id")
+		s.send("old", "t", "a=1")
+		s.init("new", "id")
+		s.send("new", "t", "b=2")
+		s.send("old", "t", "c=3")
+		s.commit("old")
+		s.commit("new")
+	}},
+	{"compaction drops the latest value", "durability lost", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1", "a=2")
+		s.drop("t", 1)
+	}},
+	{"an aborted record supersedes", "durability lost", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1")
+		s.init("w", "id")
+		s.send("w", "t", "a=2")
+		s.abort("w")
+		s.drop("t", 0)
+	}},
+	{"an open transaction supersedes", "durability lost", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1")
+		s.init("w", "id")
+		s.send("w", "t", "a=2")
+		s.drop("t", 0)
+		s.read("r", "t").Next = 1
+		s.commit("w")
+	}},
+	{"a young tombstone is dropped", "durability lost", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=")
+		s.drop("t", 0)
+	}},
+	{"a tombstone goes and its value stays", "compaction revived", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1", "a=")
+		s.now += time.Hour
+		s.drop("t", 1)
+	}},
+	{"a quick restore revives a key", "compaction revived", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1", "a=")
+		s.restore("w", "t", "a=1")
+	}},
+	{"a restore keeps an aborted write", "compaction wrong-state", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.init("w", "id")
+		s.send("w", "t", "a=2")
+		s.abort("w")
+		s.restore("w", "t", "a=2")
+	}},
+	{"a restore lacks a key", "compaction wrong-state", "", func(s *story) {
+		s.send("p", "t", "a=1", "b=1")
+		s.restore("w", "t", "a=1")
+	}},
+	{"a restore invents a key", "compaction wrong-state", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.restore("w", "t", "a=1", "b=1")
+	}},
+	{"a zombie commits", "fencing not-linearizable", "", func(s *story) {
+		s.init("old", "id")
+		s.send("old", "t", "a=1")
+		s.init("new", "id")
+		s.finish("old", model.Commit, model.Unknown, true)
+	}},
+	{"an at-least-once worker crashes before its commit", "output duplicate", "exactly-once", func(s *story) {
+		s.app("upper")
+		s.send("f", "in", "a=x")
+		s.send("w1", "out", "a=X")
+		s.fetch("w2", -1)
+		s.send("w2", "out", "a=X")
+		s.offsets("w2", 1)
+	}},
+	{"an at-least-once counter counts twice", "output duplicate", "exactly-once", func(s *story) {
+		s.app("count")
+		s.send("f", "in", "a=x")
+		s.send("w1", "out", "a=1")
+		s.send("w2", "out", "a=2")
+		s.offsets("w2", 1)
+	}},
+	{"an evicted member commits", "output duplicate", "exactly-once", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1")
+		s.init("w1", "one")
+		s.init("w2", "two")
+		s.process("w2", 1, "a=1")
+		s.process("w1", 1, "a=1")
+	}},
+	{"a worker does not rewind after an abort", "output lost", "exactly-once", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "b=2")
+		s.init("w", "id")
+		s.send("w", "out", "a=1")
+		s.abort("w")
+		s.process("w", 2, "b=2")
+	}},
+	{"a worker keeps its state across an abort", "output wrong-output", "exactly-once", func(s *story) {
+		s.app("sum")
+		s.send("f", "in", "a=5")
+		s.init("w", "id")
+		s.send("w", "out", "a=5")
+		s.abort("w")
+		s.process("w", 1, "a=10")
+	}},
+	{"the right output is in the wrong transaction", "exactly-once not-linearizable", "", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "b=2")
+		s.init("w", "id")
+		s.process("w", 1, "a=1", "b=2")
+		s.process("w", 2)
+	}},
+	{"offsets go back", "exactly-once not-linearizable", "", func(s *story) {
+		s.app("copy", "skip", "2")
+		s.send("f", "in", "a=1", "b=2")
+		s.init("w", "id")
+		s.process("w", 2, "a=1")
+		s.process("w", 1)
+	}},
+	{"at-least-once still allows no loss", "output lost", "", func(s *story) {
+		s.app("copy").Guarantee = model.AtLeastOnce
+		s.send("f", "in", "a=1", "b=2")
+		s.send("w", "out", "b=2")
+		s.offsets("w", 2)
+	}},
+	{"a card is charged again after an abort", "output duplicate", "", func(s *story) {
+		s.charges()
+		s.send("f", "in", "a=5")
+		s.init("w", "id")
+		s.charge("a=5")
+		s.abort("w")
+		s.charge("a=5")
+		s.process("w", 1, "a=paid")
+	}},
+	{"an opaque count ends too high", "output duplicate", "", func(s *story) {
+		app := s.app("word-count")
+		app.Opaque, app.Coalesces = true, true
+		s.send("f", "in", "=hello kafka hello")
+		s.opaqueOutput("hello=3", "kafka=1")
+	}},
+	{"an opaque count ends too low", "output lost", "", func(s *story) {
+		app := s.app("word-count")
+		app.Opaque, app.Coalesces = true, true
+		s.send("f", "in", "=hello kafka hello")
+		s.opaqueOutput("hello=1", "kafka=1")
+	}},
+	{"a late event is counted", "output wrong-output", "exactly-once", func(s *story) {
+		s.app("tumbling", "size", "10")
+		s.send("f", "in", "a=25", "b=3")
+		s.init("w", "id")
+		s.process("w", 2, "a@20-30=1", "b@0-10=1")
+	}},
+	{"the expiry of a closed window excuses nothing", "output wrong-output", "", func(s *story) {
+		s.topic(model.Topic{Name: "out", RetentionMs: 1})
+		app := s.app("tumbling", "size", "10")
+		app.Outputs, app.Changelog = nil, "out"
+		s.send("f", "in", "a=1", "a=25", "a=26")
+		s.init("w", "id")
+		s.process("w", 2, "a@0-10=1", "a@20-30=1")
+		s.restore("w", "out", "a@20-30=1").From = 1
+		s.process("w", 3, "a@20-30=7")
+	}},
+	{"a join sees a row that it had already replaced", "join wrong-output", "", func(s *story) {
+		s.joinApp()
+		s.send("f", "people", "a=old", "a=new")
+		s.send("f", "in", "a=1,pen")
+		s.init("w", "id")
+		s.joinStep(0, 2)
+		s.joinStep(1, 2, "a=1,pen|old|")
+	}},
+	{"a join sees a row that it has not consumed", "join wrong-output", "", func(s *story) {
+		s.joinApp()
+		s.send("f", "people", "a=old", "a=new")
+		s.send("f", "in", "a=1,pen")
+		s.init("w", "id")
+		s.joinStep(1, 1, "a=1,pen|new|")
+	}},
+	{"a join sees an aborted global row", "join wrong-output", "", func(s *story) {
+		s.joinApp()
+		s.init("g", "global")
+		s.send("g", "shop", "pen=3")
+		s.abort("g")
+		s.send("f", "in", "a=1,pen")
+		s.init("w", "id")
+		s.joinStep(1, 0, "a=1,pen||3")
+	}},
+	{"a later append takes a lower offset", "log not-linearizable", "", func(s *story) {
+		low, high := s.send("p", "t", "a=1"), s.send("q", "t", "b=2")
+		low.Call, low.Return = high.Return+1, high.Return+2
+	}},
+	{"a deposed leader gives an old high watermark", "log not-linearizable", "", staleWatermark},
+	{"a revoked user gets through", "acl not-linearizable", "", revokedUser},
+	{"a deny is ignored", "acl not-linearizable", "", func(s *story) {
+		deny := rule("all", "*")
+		deny.Deny = true
+		s.change(model.Grant, rule("read", "t"))
+		s.change(model.Grant, deny)
+		s.access(rule("read", "t"), true)
+	}},
+	{"one late grant takes effect twice", "acl not-linearizable", "", func(s *story) {
+		s.change(model.Grant, rule("read", "t")).Outcome = model.Unknown
+		s.access(rule("read", "t"), true)
+		revoke := s.change(model.Revoke, rule("read", "t"))
+		s.access(rule("read", "t"), true).Call = revoke.Return + 1
+	}},
+	{"a transaction hangs", "progress stuck", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.final("t").Next = 0
+	}},
+	{"the workload gives up", "progress stuck", "", func(s *story) {
+		s.do("w", model.Op{Kind: model.Stuck, Error: "no coordinator"})
+	}},
+	{"input is left over", "progress stuck", "", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "b=2")
+		s.init("w", "id")
+		s.process("w", 1, "a=1")
+	}},
+}
+
+func staleWatermark(s *story) {
+	s.send("p", "t", "a=1", "b=2")
+	s.do("r", model.Op{Kind: model.EndOffset, Topic: "t", Offset: 0})
+}
+
+func revokedUser(s *story) {
+	s.change(model.Grant, rule("read", "t"))
+	s.change(model.Revoke, rule("read", "t"))
+	s.access(rule("read", "t"), true)
+}
+
+func TestIllegalHistories(t *testing.T) {
+	for _, tc := range illegal {
+		t.Run(tc.name, func(t *testing.T) {
+			s := newStory()
+			tc.tell(s)
+			s.look()
+			r := s.check(t)
+			t.Log(explain(r))
+			if r.Verdict != checker.Violated {
+				t.Fatalf("verdict is %s", r.Verdict)
+			}
+			if first := r.Violations[0]; first.Check+" "+string(first.Kind) != tc.first {
+				t.Errorf("the first violation should be %s", tc.first)
+			}
+			for check := range strings.FieldsSeq(tc.also) {
+				if verdictOf(r, check) != checker.Violated {
+					t.Errorf("check %s should object too", check)
+				}
+			}
+			for _, v := range r.Violations {
+				if v.Promise == "" || len(v.Evidence) == 0 || len(v.Evidence) > 7 || strings.Contains(v.Summary, "%!") || strings.Contains(v.Summary, "nil") {
+					t.Errorf("poor evidence in %s", v)
+				}
+			}
+		})
+	}
+}
+
+func TestVersion1ClientNamesTheKnownHole(t *testing.T) {
+	for version, want := range map[int32]bool{1: true, 2: false} {
+		s := newStory()
+		s.init("w", "id").TxnVersion = version
+		s.send("w", "t", "a=1")
+		s.finish("w", model.Abort, model.OK, true)
+		s.look()
+		if v := s.check(t).Violations[0]; strings.Contains(v.String(), "KAFKA-17754") != want {
+			t.Errorf("version %d: got\n%s", version, v)
+		}
+	}
+}
+
+func TestNamesCannotSteerTheTerminal(t *testing.T) {
+	s := newStory()
+	s.send("p\x1b[2J", "t\n", "a=\x1b").Outcome = model.Failed
+	s.look()
+	if text := s.check(t).Violations[0].String(); strings.Contains(text, "\x1b") || strings.Contains(text, "t\n/") {
+		t.Errorf("control characters in %q", text)
+	}
+}

@@ -1,0 +1,117 @@
+package model
+
+import (
+	"slices"
+	"strings"
+)
+
+// ACLs models an authorizer. It lists every rule that a history mentions, and
+// its state has a [RuleState] for each.
+type ACLs []ACL
+
+// A RuleState says whether a rule is in force, and how many changes of unknown
+// outcome may yet arrive. Counting those, and spending one only when an answer
+// requires it, keeps them from multiplying the search.
+type RuleState struct {
+	InForce                 bool
+	LateGrants, LateRevokes int
+}
+
+func (r RuleState) canBe(inForce bool) bool {
+	return r.InForce == inForce || inForce && r.LateGrants > 0 || !inForce && r.LateRevokes > 0
+}
+
+func (r RuleState) become(inForce bool) RuleState {
+	switch {
+	case r.InForce == inForce:
+	case inForce:
+		r.LateGrants--
+	default:
+		r.LateRevokes--
+	}
+	r.InForce = inForce
+	return r
+}
+
+// Change grants or revokes a rule: at once if certain, otherwise at any later
+// time or never.
+func (ACLs) Change(state []RuleState, rule int, grant, certain bool) []RuleState {
+	next := slices.Clone(state)
+	switch {
+	case certain:
+		next[rule].InForce = grant
+	case grant:
+		next[rule].LateGrants++
+	default:
+		next[rule].LateRevokes++
+	}
+	return next
+}
+
+// Access checks an answer: a request is allowed exactly if some rule in force
+// allows it and none denies it.
+func (m ACLs) Access(state []RuleState, request ACL, denied bool) ([]RuleState, bool) {
+	var allows, denies []int
+	for i, rule := range m {
+		switch {
+		case !rule.Covers(request):
+		case rule.Deny:
+			denies = append(denies, i)
+		default:
+			allows = append(allows, i)
+		}
+	}
+	possible := func(rules []int) []int {
+		return slices.DeleteFunc(slices.Clone(rules), func(i int) bool { return !state[i].canBe(true) })
+	}
+	removable := func(rules []int) bool {
+		return !slices.ContainsFunc(rules, func(i int) bool { return !state[i].canBe(false) })
+	}
+	next := slices.Clone(state)
+	force := func(rules []int, inForce bool) {
+		for _, i := range rules {
+			next[i] = next[i].become(inForce)
+		}
+	}
+	// Where several explanations remain, nothing is spent, so all stay open.
+	switch allowing, denying := possible(allows), possible(denies); {
+	case !denied:
+		if len(allowing) == 0 || !removable(denies) {
+			return nil, false
+		}
+		force(denies, false)
+		if len(allowing) == 1 {
+			force(allowing, true)
+		}
+	case len(denying) == 0:
+		if !removable(allows) {
+			return nil, false
+		}
+		force(allows, false)
+	case len(denying) == 1 && !removable(allows):
+		force(denying, true)
+	}
+	return next, true
+}
+
+// Covers reports whether rule applies to request.
+func (rule ACL) Covers(request ACL) bool {
+	named := rule.Name == request.Name || rule.Name == "*" && !rule.Prefixed ||
+		rule.Prefixed && strings.HasPrefix(request.Name, rule.Name)
+	return named && rule.Resource == request.Resource &&
+		(rule.Principal == request.Principal || rule.Principal == "User:*") &&
+		(rule.Operation == "all" || rule.Operation == request.Operation || !rule.Deny && rule.implies(request.Operation))
+}
+
+func (rule ACL) implies(operation string) bool {
+	switch operation {
+	case "describe":
+		return slices.Contains([]string{"read", "write", "delete", "alter"}, rule.Operation)
+	case "describe-configs":
+		return rule.Operation == "alter-configs"
+	case "read":
+		// Beyond Kafka, as oncesim's broker does.
+		return rule.Resource == "group" && rule.Operation == "write"
+	}
+	return false
+}

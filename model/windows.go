@@ -1,0 +1,91 @@
+package model
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+)
+
+const (
+	maxEventTime       = 1 << 60
+	maxWindowsPerEvent = 1000
+)
+
+func eventTime(value Bytes) (int64, bool) {
+	text, _, _ := bytes.Cut(value, []byte(","))
+	t, err := strconv.ParseInt(string(text), 10, 64)
+	return t, err == nil && t >= 0 && t <= maxEventTime
+}
+
+func windowKey(key Bytes, start, end int64) Bytes {
+	return fmt.Appendf(nil, "%s@%d-%d", []byte(key), start, end)
+}
+
+// Subject returns the input key that a result's key stands for.
+func (s Spec) Subject(key Bytes) Bytes {
+	if at := bytes.LastIndexByte(key, '@'); s.Windowed && at >= 0 {
+		return key[:at]
+	}
+	return key
+}
+
+func hopping(size, advance, grace int64) Reference {
+	return func() func(Message) []Message {
+		counts, streamTime := map[string]int64{}, int64(0)
+		return func(in Message) []Message {
+			t, ok := eventTime(in.Value)
+			if !ok {
+				return nil
+			}
+			streamTime = max(streamTime, t)
+			var out []Message
+			for start := max(0, t-size+advance) / advance * advance; start <= t; start += advance {
+				if end := start + size; end+grace > streamTime {
+					key := windowKey(in.Key, start, end)
+					counts[string(key)]++
+					out = append(out, Message{Key: key, Value: decimal(counts[string(key)])})
+				}
+			}
+			return out
+		}
+	}
+}
+
+type session struct{ start, end, count int64 }
+
+func sessions(gap, grace int64) Reference {
+	return func() func(Message) []Message {
+		byKey, streamTime := map[string][]session{}, int64(0)
+		open := func(s session) bool { return s.end+gap+grace >= streamTime }
+		return func(in Message) []Message {
+			t, ok := eventTime(in.Value)
+			if !ok {
+				return nil
+			}
+			streamTime = max(streamTime, t)
+			merged := session{t, t, 1}
+			var joined, apart []session
+			for _, s := range byKey[string(in.Key)] {
+				switch {
+				case !open(s):
+				case s.start-gap <= t && t <= s.end+gap:
+					merged = session{min(merged.start, s.start), max(merged.end, s.end), merged.count + s.count}
+					joined = append(joined, s)
+				default:
+					apart = append(apart, s)
+				}
+			}
+			if !open(merged) {
+				return nil
+			}
+			byKey[string(in.Key)] = append(apart, merged)
+			var out []Message
+			for _, s := range joined {
+				if s.start != merged.start || s.end != merged.end {
+					out = append(out, Message{Key: windowKey(in.Key, s.start, s.end)})
+				}
+			}
+			return append(out, Message{Key: windowKey(in.Key, merged.start, merged.end), Value: decimal(merged.count)})
+		}
+	}
+}
