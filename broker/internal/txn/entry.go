@@ -6,7 +6,6 @@ package txn
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -94,10 +93,7 @@ func ByTopic(partitions []Partition, visit func(topic string, indexes []int32)) 
 	}
 }
 
-// Records have Kafka's format. kmsg has no field for this tag of it.
-const transactionVersionTag = 2
-
-// encodeRecord logs an entry, or with nil deletes the id.
+// encodeRecord logs an entry in Kafka's format, or with nil deletes the id.
 func encodeRecord(id string, e *Entry) batch.Record {
 	key := kmsg.TxnMetadataKey{TransactionalID: id}
 	record := batch.Record{Key: key.AppendTo(nil)}
@@ -114,7 +110,7 @@ func encodeRecord(id string, e *Entry) batch.Record {
 		value.Topics = append(value.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: indexes})
 	})
 	if e.TV2 {
-		value.UnknownTags.Set(transactionVersionTag, binary.BigEndian.AppendUint16(nil, 2))
+		value.ClientTransactionVersion = 2
 	}
 	record.Value = value.AppendTo(make([]byte, 0, 128))
 	return record
@@ -134,7 +130,7 @@ func decodeRecord(record batch.Record) (string, *Entry, error) {
 	}
 	e := &Entry{
 		Producer: Producer{value.ProducerID, value.ProducerEpoch}, State: value.State,
-		PreviousID: value.PreviousProducerID, NextID: value.NextProducerID, RetryEpoch: none,
+		PreviousID: value.PreviousProducerID, NextID: value.NextProducerID, RetryEpoch: none, TV2: value.ClientTransactionVersion == 2,
 		TimeoutMs: value.TimeoutMillis, StartedAt: value.StartTimestamp, UpdatedAt: value.LastUpdateTimestamp,
 	}
 	for _, topic := range value.Topics {
@@ -142,6 +138,5 @@ func decodeRecord(record batch.Record) (string, *Entry, error) {
 			e.Partitions = append(e.Partitions, Partition{topic.Topic, index})
 		}
 	}
-	value.UnknownTags.Each(func(tag uint32, _ []byte) { e.TV2 = e.TV2 || tag == transactionVersionTag })
 	return key.TransactionalID, e, nil
 }
