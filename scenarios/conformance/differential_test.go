@@ -1,0 +1,123 @@
+package conformance
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// difference is a known way in which our answer is not Kafka's. Each is also in
+// docs/protocol.md, under its name.
+type difference struct {
+	name, reason string
+	// pattern matches "request | Kafka's outcome | our outcome".
+	pattern string
+	// lasting is set if the two brokers' states differ afterwards, which ends the comparison.
+	lasting bool
+}
+
+var differences = []difference{}
+
+// comparison is the tally over many sequences.
+type comparison struct {
+	steps    int
+	outcomes map[string]int
+	listed   map[string]int
+}
+
+// add returns the index of the first unlisted difference, or -1.
+func (c *comparison) add(theirs, ours []step, allowed []difference) int {
+	for i := range min(len(theirs), len(ours)) {
+		c.steps++
+		if theirs[i] == ours[i] {
+			c.outcomes[strings.Fields(ours[i].request)[0]+" "+strings.TrimSuffix(strings.Fields(ours[i].outcome)[0], ";")]++
+			continue
+		}
+		line := ours[i].request + " | " + theirs[i].outcome + " | " + ours[i].outcome
+		known := slices.IndexFunc(allowed, func(d difference) bool { return regexp.MustCompile(d.pattern).MatchString(line) })
+		if known < 0 || theirs[i].request != ours[i].request {
+			return i
+		}
+		if c.listed[allowed[known].name]++; allowed[known].lasting {
+			break
+		}
+	}
+	return -1
+}
+
+func playAll(t *testing.T, cl cluster, first uint64, count int, transactionVersion int16) [][]step {
+	cl.one(t, (*client).awaitCluster)
+	played := make([][]step, count)
+	for i, failed := range cl.each(count, 24, func(c *client, i int) { played[i] = play(c, first+uint64(i), transactionVersion) }) {
+		if failed != "" {
+			t.Errorf("sequence %d on %v: %s", first+uint64(i), cl.nodes, failed)
+		}
+	}
+	return played
+}
+
+func compare(t *testing.T, reference cluster, first uint64, count int, allowed []difference) {
+	var version int16
+	reference.one(t, func(c *client) {
+		c.awaitCluster()
+		version = max(1, c.transactionVersion())
+	})
+	cfg := baseConfig()
+	cfg.TransactionVersion = int(version)
+	theirs, ours := playAll(t, reference, first, count, version), playAll(t, simulatedCluster(t, cfg), first, count, version)
+
+	tally := comparison{outcomes: map[string]int{}, listed: map[string]int{}}
+	for i := range count {
+		at := tally.add(theirs[i], ours[i], allowed)
+		if at < 0 {
+			continue
+		}
+		var story strings.Builder
+		for _, s := range theirs[i][:at] {
+			fmt.Fprintf(&story, "%s -> %s\n", s.request, s.outcome)
+		}
+		t.Errorf("ONCESIM_FIRST_SEQUENCE=%d ONCESIM_SEQUENCES=1 differs:\n%s%s\n  reference: %s\n  simulated: %s",
+			first+uint64(i), &story, ours[i][at].request, theirs[i][at].outcome, ours[i][at].outcome)
+	}
+	for _, outcome := range slices.Sorted(maps.Keys(tally.outcomes)) {
+		t.Logf("%7d %s", tally.outcomes[outcome], outcome)
+	}
+	t.Logf("transaction version %d: %d sequences, %d steps compared, listed differences: %v", version, count, tally.steps, tally.listed)
+}
+
+func setting(t *testing.T, name, fallback string) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), fallback))
+	if err != nil || n < 1 {
+		t.Fatalf("%s is %q, expected a positive number", name, os.Getenv(name))
+	}
+	return n
+}
+
+// TestDifferential needs a Kafka cluster with group.initial.rebalance.delay.ms=0 to be quick.
+func TestDifferential(t *testing.T) {
+	kafka := kafkaCluster(t)
+	compare(t, kafka, uint64(setting(t, "ONCESIM_FIRST_SEQUENCE", "1")), setting(t, "ONCESIM_SEQUENCES", "100"), differences)
+}
+
+func TestBothHostsAnswerAlike(t *testing.T) {
+	t.Parallel()
+	compare(t, realCluster(t, baseConfig()), 1, 12, nil)
+}
+
+func TestComparisonFindsAnUnlistedDifference(t *testing.T) {
+	theirs := []step{{"Produce", "NONE"}, {"EndTxn", "NONE"}, {"read", "committed [0:a]"}}
+	ours := []step{{"Produce", "NONE"}, {"EndTxn", "PRODUCER_FENCED"}, {"read", "committed []"}}
+	const listed = `^EndTxn \| NONE \| PRODUCER_FENCED$`
+	for want, allowed := range map[int][]difference{1: nil, 2: {{pattern: listed}}, -1: {{pattern: listed, lasting: true}}} {
+		tally := comparison{outcomes: map[string]int{}, listed: map[string]int{}}
+		if got := tally.add(theirs, ours, allowed); got != want {
+			t.Errorf("with %v allowed, the difference is at step %d, want %d", allowed, got, want)
+		}
+	}
+}
