@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/workload"
@@ -22,7 +24,8 @@ func Generate(scenario string, seed uint64, given ...faults.Setting) (*faults.Sc
 	if err != nil {
 		return nil, err
 	}
-	p.script.Faults = faults.Generate(seed, profile(p.values))
+	// Scenarios get different faults from one seed, so that a sweep of all tries more.
+	p.script.Faults = faults.Generate(seed^xxhash.Sum64String(scenario), profile(p.values))
 	return p.script, nil
 }
 

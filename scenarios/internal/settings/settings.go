@@ -134,7 +134,7 @@ func resolve(script *faults.Script, list []Setting, revision int, added []additi
 	defer streams.Close()
 	for _, s := range list {
 		if _, ok := values[s.Name]; !ok {
-			values[s.Name] = s.draw(streams.Rand("setting "+s.Name), values)
+			values[s.Name] = s.draw(streams.Rand(script.Scenario+" setting "+s.Name), values)
 		}
 	}
 	return values, nil

@@ -20,7 +20,12 @@ func describeRequest(request kmsg.Request, version int16, r *kbin.Reader) (name,
 	if request.IsFlexible() {
 		kmsg.SkipTags(r)
 	}
-	return fmt.Sprintf("%s v%d", kmsg.NameForKey(request.Key()), version), describeBody(request, r.Src)
+	fields = describeBody(request, r.Src)
+	if add, ok := request.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
+		// This version has none of the other fields.
+		fields = describeValue("Transactions", reflect.ValueOf(add.Transactions))
+	}
+	return fmt.Sprintf("%s v%d", kmsg.NameForKey(request.Key()), version), fields
 }
 
 func describeReply(key, version int16, r *kbin.Reader) string {
@@ -136,7 +141,7 @@ func describeBytes(name string, p []byte) string {
 			return list(append(items, fmt.Sprintf("(%d bytes)", len(p))))
 		}
 		p = p[lengthEnd+int(b.Length):]
-		text := fmt.Sprintf("%d records, sequence %d", b.NumRecords, b.FirstSequence)
+		text := fmt.Sprintf("count %d, sequence %d", b.NumRecords, b.FirstSequence)
 		switch {
 		case b.Attributes&control != 0:
 			text = "marker"
