@@ -149,7 +149,7 @@ func (c *check) checkFinalTable(p *partition, look *finalLook) {
 		if old == nil || old.Value == nil || old.offset > tombstone.offset {
 			continue
 		}
-		if op := shownBy[old]; tombstone.offset < op.Next || !c.outlasts(op.Call, look.last.Return, p.config.DeleteRetentionMs) {
+		if op := shownBy[old]; !c.outlasts(op.Call, look.last.Return, p.config.DeleteRetentionMs) {
 			c.report(Revived, promiseDeleted, func() finding {
 				return found("%s is still there, but the tombstone that deleted it at offset %d is gone.", old, tombstone.offset).
 					citeSlot(old, "").citeSlot(tombstone, "deletes the key").cite(op, "has the old value").cite(tombstone.missed, "lacks the tombstone")

@@ -37,8 +37,30 @@ func checkFencing(c *check) {
 	}
 }
 
+func isInit(e *event) bool { return e.op.Kind == model.Init }
+
+// closeCommits gives a return to each commit that took effect unacknowledged.
+// The next init ends the transaction; without one, waiting changes nothing.
+func closeCommits(events []*event) {
+	slices.SortStableFunc(events, func(a, b *event) int { return cmp.Compare(a.call, b.call) })
+	var lastInit time.Duration
+	for _, e := range events {
+		if isInit(e) {
+			lastInit = max(lastInit, e.ret)
+		}
+	}
+	nextInit := lastInit
+	for _, e := range slices.Backward(events) {
+		if isInit(e) {
+			nextInit = e.ret
+		} else if e.ret == never {
+			e.ret = max(e.call, nextInit)
+		}
+	}
+}
+
 func fencingSearch(id string, events []*event) *search {
-	isInit := func(e *event) bool { return e.op.Kind == model.Init }
+	closeCommits(events)
 	return &search{
 		subject: "transactional id " + quote([]byte(id)), promise: promiseFenced, events: events,
 		init: model.Owner(""), equal: same,

@@ -33,7 +33,7 @@ type search struct {
 	init  any
 	step  func(state any, e *event) (any, bool)
 	equal func(a, b any) bool
-	// obsolete, if set, reports that an optional event can never apply again.
+	// obsolete, if set, reports that waiting longer cannot help an event.
 	obsolete func(state any, e *event) bool
 	// known reports whether the events before time t leave one possible state.
 	known func(t time.Duration) bool
@@ -89,11 +89,7 @@ func (c *check) linearize(s *search) {
 		end = min(end+windowEvents, len(s.events))
 		w := s.solve(cuts[len(cuts)-1], end, c.budget)
 		if w.verdict == Violated && len(cuts) > 1 {
-			// The fault may lie in a choice made earlier: go back to a state
-			// that no choice could have changed.
-			for cuts = cuts[:len(cuts)-1]; len(cuts) > 1 && !s.known(cuts[len(cuts)-1].time); {
-				cuts = cuts[:len(cuts)-1]
-			}
+			cuts = s.retreat(cuts, w)
 			if end-cuts[len(cuts)-1].next > maxWindowEvents {
 				c.undecided("%s has no known state within %d operations of a doubtful one", s.subject, maxWindowEvents)
 				return
@@ -111,6 +107,20 @@ func (c *check) linearize(s *search) {
 		case OK:
 			c.offerExcerpt(s, w)
 			cuts = append(cuts, s.cutAfter(w, end))
+		}
+	}
+}
+
+// retreat drops cuts after w failed. The fault may lie in a choice made for an
+// earlier window, so it goes back to a state that no choice could have changed,
+// before the call of any event that was left over.
+func (s *search) retreat(cuts []cut, w *window) []cut {
+	left := w.without(w.trail.path())
+	since := left[slices.IndexFunc(left, w.requires)].call
+	for {
+		cuts = cuts[:len(cuts)-1]
+		if last := cuts[len(cuts)-1]; len(cuts) == 1 || last.time < since && s.known(last.time) {
+			return cuts
 		}
 	}
 }
@@ -188,16 +198,22 @@ func (s *search) cutAfter(w *window, end int) cut {
 	}
 	path := w.trail.path()
 	for i := len(path) - 1; i > 0; i-- {
-		if !w.requires(path[i].event) {
+		if !w.requires(path[i].event) && !s.equal(path[i-1].state, path[i].state) {
 			if shorter := s.replay(path[i-1], path[i+1:]); shorter != nil {
 				path = shorter.path()
 			}
 		}
 	}
 	next := cut{time: w.horizon, next: end, state: path[len(path)-1].state}
-	next.carried = slices.DeleteFunc(w.without(path), func(e *event) bool {
-		return e.optional && s.obsolete != nil && s.obsolete(next.state, e)
-	})
+	for _, e := range w.without(path) {
+		if e.ret == never && s.obsolete != nil && s.obsolete(next.state, e) {
+			if e.optional {
+				continue
+			}
+			e.ret = w.horizon // it happened by now, if ever
+		}
+		next.carried = append(next.carried, e)
+	}
 	return next
 }
 
