@@ -7,6 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/scenarios/internal/trace"
 )
 
 // The files of a saved run.
@@ -28,6 +31,7 @@ func (r *Result) Save(dir string) error {
 	}{
 		{ScriptFile, func(w io.Writer) error { _, err := io.WriteString(w, r.Script.String()); return err }},
 		{HistoryFile, r.History.Encode},
+		{ReportFile, func(w io.Writer) error { return r.writeReport(w, ReplayCommand(filepath.Join(dir, ScriptFile))) }},
 	}
 	for _, file := range files {
 		var content bytes.Buffer
@@ -40,6 +44,28 @@ func (r *Result) Save(dir string) error {
 	}
 	r.Dir = dir
 	return nil
+}
+
+func (r *Result) writeReport(w io.Writer, replay string) error {
+	p, err := prepare(r.Script)
+	if err != nil {
+		return err
+	}
+	s, timeline := newSimulation(p), trace.NewTimeline()
+	defer s.world.Close()
+	trace.Attach(s.world, timeline)
+	s.run(0)
+	facts := []string{"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds)}
+	if again := fmt.Sprintf("%016x", s.world.Digest()); again != r.Digest {
+		facts = append(facts, "not deterministic: the timeline is of a replay with digest "+again)
+	}
+	return checker.WriteReport(w, r.History, &r.Result, checker.Run{
+		Title:  fmt.Sprintf("%s, seed %d", r.Scenario, r.Seed),
+		Replay: replay,
+		Script: r.Script.String(),
+		Facts:  facts,
+		Events: timeline.Events(s.world.Now(), r.Outcomes),
+	})
 }
 
 // ReplayCommand is the shell command that runs a script file.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -66,6 +67,15 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 	}
 	if err := c.print(cmd, path, history, result); err != nil {
 		return err
+	}
+	if c.report != "" {
+		var page bytes.Buffer
+		if err := checker.WriteReport(&page, history, result, checker.Run{Title: path}); err != nil {
+			return err
+		}
+		if err := os.WriteFile(c.report, page.Bytes(), 0o666); err != nil {
+			return err
+		}
 	}
 	return exitFor(result.Verdict)
 }
