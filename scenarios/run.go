@@ -6,12 +6,16 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/internal/trace"
+	"github.com/oncesim/oncesim/sim"
 )
 
 // Options say how to watch a run. None of them changes what happens in it.
 type Options struct {
 	// Trace receives a line for each request, reply, election, probe and fault.
 	Trace io.Writer
+	// Watch is called before the first event, when it may wrap the world's
+	// hooks, and after each event. It must change nothing else.
+	Watch func(*sim.World)
 }
 
 // Run simulates a script and checks the result. The same script always gives
@@ -49,6 +53,7 @@ func simulate(script *faults.Script, options Options, lastEvent uint64) (*simula
 		return nil, err
 	}
 	s := newSimulation(p)
+	s.watch = options.Watch
 	if options.Trace == nil {
 		s.run(lastEvent)
 		return s, nil

@@ -41,6 +41,7 @@ type simulation struct {
 	work     *workload.Run
 	// driver runs the phases, on a machine that no fault strikes.
 	driver host.Host
+	watch  func(*sim.World)
 
 	phase    phase
 	healed   bool
@@ -78,6 +79,9 @@ func (s *simulation) run(lastEvent uint64) {
 			s.fail(panicked("the simulator", &sim.PanicError{Task: "a callback", Value: r, Stack: debug.Stack()}))
 		}
 	}()
+	if s.watch != nil {
+		s.watch(s.world)
+	}
 	var budget uint64
 	for !s.over && (lastEvent == 0 || s.world.Events() < lastEvent) {
 		if s.world.Events() >= budget {
@@ -92,6 +96,9 @@ func (s *simulation) run(lastEvent uint64) {
 		}
 		if !s.world.Step() {
 			panic("no event is left, not even the deadline")
+		}
+		if s.watch != nil {
+			s.watch(s.world)
 		}
 	}
 }

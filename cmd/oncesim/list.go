@@ -58,11 +58,7 @@ func printCatalog(out io.Writer, catalog scenarios.Catalog, sections []string) e
 			}
 		case "settings":
 			for _, s := range catalog.Settings {
-				only := ""
-				if len(s.Scenarios) < len(catalog.Scenarios) {
-					only = "; in " + strings.Join(s.Scenarios, ", ")
-				}
-				fmt.Fprintf(w, "  %s\t%s (%s%s)\n", s.Name, s.Help, s.Allowed, only)
+				fmt.Fprintf(w, "  %s\t%s (%s%s)\n", s.Name, s.Help, s.Allowed, scope(s, catalog.Scenarios))
 			}
 		case "faults":
 			for _, f := range catalog.Faults {
@@ -83,4 +79,21 @@ func printCatalog(out io.Writer, catalog scenarios.Catalog, sections []string) e
 		}
 	}
 	return w.Flush()
+}
+
+// scope names the scenarios that have a setting, or those that lack it if they are fewer.
+func scope(s scenarios.SettingInfo, all []scenarios.ScenarioInfo) string {
+	var without []string
+	for _, scenario := range all {
+		if !slices.Contains(s.Scenarios, scenario.Name) {
+			without = append(without, scenario.Name)
+		}
+	}
+	switch {
+	case len(without) == 0:
+		return ""
+	case len(without) < len(s.Scenarios):
+		return "; not in " + strings.Join(without, ", ")
+	}
+	return "; in " + strings.Join(s.Scenarios, ", ")
 }
