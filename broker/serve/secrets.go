@@ -94,15 +94,15 @@ func load(path, variable string) (text, source string, err error) {
 		}
 		return "", "", nil
 	}
-	content, err := readSmallFile(path)
+	content, err := ReadText(path)
 	if err != nil {
 		return "", "", err
 	}
 	return string(content), path, nil
 }
 
-// readSmallFile returns a text file as UTF-8, without any byte order mark.
-func readSmallFile(path string) ([]byte, error) {
+// ReadText returns a text file of at most 1 MiB as UTF-8, without any byte order mark.
+func ReadText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

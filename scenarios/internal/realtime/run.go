@@ -1,0 +1,290 @@
+// Package realtime runs a workload in real time against a real cluster: one that
+// it is pointed at, or our own nodes as processes. It injects a script's timed
+// faults and returns the history. Nothing here is simulated or replays.
+package realtime
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/internal/workload"
+	"github.com/oncesim/oncesim/sim/host"
+	"github.com/oncesim/oncesim/sim/host/oshost"
+)
+
+const (
+	cleanupTimeout = 30 * time.Second
+	// lastLookTimeout bounds the final read of a run that has already failed.
+	lastLookTimeout = 15 * time.Second
+)
+
+// Outcome is what a run leaves for the checker.
+type Outcome struct {
+	// ID is the random part of the names of the run's topics.
+	ID      string
+	History *model.History
+	// Violation, if set, is what ended the run early.
+	Violation *checker.Violation
+	// Values are the settings in force.
+	Values  workload.Values
+	Fired   map[string]int
+	Unfired []faults.Fault
+	Events  []checker.Event
+	// Logs are those of the nodes that the run started, by file name.
+	Logs map[string][]byte
+}
+
+type run struct {
+	Config
+	// abort ends the run early, for the first cause given.
+	abort    context.CancelCauseFunc
+	scratch  string
+	id       string
+	prefix   string
+	nodes    *nodes
+	injector *injector
+	// driver is a host in the workload's group, and options makes others.
+	driver   *oshost.Host
+	options  oshost.Options
+	workload *workload.Run
+}
+
+// Run takes a scenario through its phases. An error means bad input or a broken
+// environment, and never a broken promise. However it ends, it undoes its
+// faults and deletes its topics.
+func Run(ctx context.Context, c Config) (*Outcome, error) {
+	scenario, values, err := c.plan()
+	if err != nil {
+		return nil, err
+	}
+	r := &run{Config: c, id: strings.ToLower(rand.Text()[:10])}
+	r.prefix = "oncesim-" + r.id + "-"
+	ctx, r.abort = context.WithCancelCause(ctx)
+	defer r.abort(nil)
+	if r.scratch, err = os.MkdirTemp("", "oncesim-verify-"); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(r.scratch)
+
+	needs := scenario.Needs(values)
+	scouting := client.Config{ID: r.prefix + "scout", Bootstrap: c.Bootstrap, Login: client.Login{
+		Mechanism: c.Login.Mechanism, User: c.Login.User, Password: c.Login.Password,
+	}}
+	var operator operator = faultCommand{c.FaultCommand, r.scratch}
+	if c.ownsNodes() {
+		if r.nodes, err = newNodes(c, needs, r.scratch, r.abort); err != nil {
+			return nil, err
+		}
+		defer r.nodes.killAll()
+		if err := r.nodes.startAll(ctx); err != nil {
+			return nil, err
+		}
+		operator, scouting.Bootstrap, scouting.Login = r.nodes, r.nodes.addresses, ownLogin(needs)
+	}
+
+	scoutHost, err := oshost.New(oshost.Options{ClientTLS: c.TLS})
+	if err != nil {
+		return nil, err
+	}
+	defer scoutHost.Stop()
+	origin := scoutHost.Now()
+	scouting.Clock = func() time.Duration { return scoutHost.Now() - origin }
+	r.injector = &injector{
+		operator: operator, scout: &scout{scoutHost, scouting, r.prefix},
+		clock: scouting.Clock, progress: c.Progress, fail: r.abort,
+	}
+	if err := r.findNodes(ctx); err != nil {
+		return nil, err
+	}
+	return r.work(ctx, scenario, values)
+}
+
+// ownLogin is a user that may survey the nodes started for a scenario.
+func ownLogin(needs workload.Needs) client.Login {
+	users := slices.Concat(needs.SuperUsers, slices.Sorted(maps.Keys(needs.Users)))
+	if len(needs.Users) == 0 {
+		return client.Login{}
+	}
+	return client.Login{Mechanism: "PLAIN", User: users[0], Password: needs.Users[users[0]]}
+}
+
+func (r *run) survey(ctx context.Context) (client.Survey, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.Reach)
+	defer cancel()
+	scout := r.injector.scout
+	survey, err := scout.reach(ctx, min(r.Reach, 5*time.Second))
+	if err == nil {
+		return survey, nil
+	}
+	hint := ""
+	if client.Retriable(err) && !errors.Is(err, host.ErrRefused) {
+		hint = "; check whether it expects TLS or SASL"
+	}
+	return survey, fmt.Errorf("cannot reach the cluster at %s: %w%s", strings.Join(scout.config.Bootstrap, ","), err, hint)
+}
+
+func (r *run) findNodes(ctx context.Context) error {
+	survey, err := r.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if r.nodes != nil {
+		for i, address := range r.nodes.addresses {
+			survey.Addresses[int32(i+1)] = address
+		}
+	}
+	r.injector.addresses = survey.Addresses
+	for _, f := range r.Script.Faults {
+		if f.Target.Role == faults.Node && survey.Addresses[int32(f.Target.Index)] == "" {
+			return r.Script.Errorf(f.Line, "the cluster has no node %d, only %v", f.Target.Index, slices.Sorted(maps.Keys(survey.Addresses)))
+		}
+	}
+	return nil
+}
+
+func (r *run) work(ctx context.Context, scenario workload.Scenario, values workload.Values) (_ *Outcome, err error) {
+	r.options = oshost.Options{ClientTLS: r.TLS, Group: &oshost.Group{}}
+	clients := newProcesses(r.scratch, r.options, r.abort)
+	defer clients.stop()
+	r.injector.clients = clients
+	if r.driver, err = oshost.New(r.options); err != nil {
+		return nil, err
+	}
+	defer r.driver.Stop()
+	r.workload = scenario.New(workload.Env{
+		Bootstrap: r.injector.scout.config.Bootstrap, Prefix: r.prefix, Values: values,
+		Clock: r.injector.clock, Processes: clients, Login: r.Login,
+	})
+	defer r.cleanUp()
+
+	if err := r.phase(ctx, r.Settle, r.workload.Setup); err != nil {
+		return nil, fmt.Errorf("creating the topics %s*: %w", r.prefix, err)
+	}
+	r.Progress("running %s for %v on %d nodes, with topics %s*", scenario.Name, values.WorkTime(), len(r.injector.addresses), r.prefix)
+	failure := r.exercise(ctx, values.WorkTime())
+	clients.stop()
+
+	outcome := &Outcome{ID: r.id, Values: values, Fired: r.injector.fired, Unfired: r.injector.unfired, Events: r.injector.events}
+	if outcome.Violation, err = r.blame(ctx, failure); err != nil {
+		return nil, err
+	}
+	if err := r.driver.Do(func() { outcome.History = r.workload.History() }); err != nil {
+		return nil, err
+	}
+	if r.nodes != nil {
+		outcome.Logs = r.nodes.logs()
+	}
+	return outcome, nil
+}
+
+func (r *run) exercise(ctx context.Context, workTime time.Duration) error {
+	if err := r.driver.Do(r.workload.Start); err != nil {
+		return err
+	}
+	faulty, cancel := context.WithTimeout(ctx, workTime)
+	defer cancel()
+	r.injector.run(faulty, r.Script.Faults)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	r.Progress("finishing the work, then reading everything back")
+	if err := r.phase(ctx, r.Settle, r.workload.Finish); err != nil {
+		// What can still be read may name the cause.
+		_ = r.phase(ctx, lastLookTimeout, r.workload.FinalRead)
+		return err
+	}
+	return r.phase(ctx, r.Settle, r.workload.FinalRead)
+}
+
+// overdue is a phase that missed its deadline, and refusal one that met an
+// answer which no retry cures.
+type (
+	overdue struct{ error }
+	refusal struct{ error }
+)
+
+func (r refusal) Unwrap() error { return r.error }
+
+// phase runs on a host of its own, so that one which overruns can be ended.
+func (r *run) phase(ctx context.Context, timeout time.Duration, phase func(host.Host) error) error {
+	h, err := oshost.New(r.options)
+	if err != nil {
+		return err
+	}
+	defer h.Stop()
+	done := make(chan error, 1)
+	h.Go("phase", func() { done <- phase(h) })
+	select {
+	case err := <-done:
+		if err != nil {
+			return refusal{err}
+		}
+		return nil
+	case <-h.Done():
+		return h.Wait()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(timeout):
+		var pending string
+		if err := r.driver.Do(func() { pending = r.workload.Pending() }); err != nil {
+			return err
+		}
+		return overdue{fmt.Errorf("not done after %v: %s", timeout, pending)}
+	}
+}
+
+// blame tells the cluster's fault, a violation, from the environment's, an error.
+func (r *run) blame(ctx context.Context, failure error) (*checker.Violation, error) {
+	if _, ok := errors.AsType[nodeDied](failure); ok {
+		return &checker.Violation{
+			Check: "assertions", Kind: checker.Assertion, Summary: failure.Error(),
+			Promise: "No code breaks its own invariants, whatever the faults.",
+		}, nil
+	}
+	if _, ok := errors.AsType[overdue](failure); ok {
+		if _, err := r.survey(ctx); err != nil && r.nodes == nil {
+			return nil, err
+		}
+		return &checker.Violation{
+			Check: "progress", Kind: checker.Stuck, Summary: "the faults had healed, and the work was " + failure.Error(),
+			Promise: "Once the faults have healed, all work finishes.",
+			Hint:    "A slow cluster may only need a longer --settle.",
+		}, nil
+	}
+	denied := client.IsAny(failure, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed,
+		kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.SaslAuthenticationFailed,
+		kerr.UnsupportedVersion, kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout)
+	if _, ok := errors.AsType[refusal](failure); ok && (r.nodes != nil || !denied) {
+		return &checker.Violation{
+			Check: "protocol", Kind: "wrong-answer", Summary: failure.Error(),
+			Promise: "The cluster gives clients only answers that Kafka's protocol allows.",
+		}, nil
+	}
+	return nil, failure
+}
+
+// cleanUp runs even after an interrupt. Our own nodes' folders go anyway.
+func (r *run) cleanUp() {
+	if r.nodes != nil {
+		return
+	}
+	r.injector.clients.stop()
+	if r.KeepTopics {
+		r.Progress("kept the topics and groups %s*", r.prefix)
+	} else if err := r.phase(context.Background(), cleanupTimeout, r.workload.Cleanup); err != nil {
+		r.Progress("warning: topics or groups %s* may be left over: %v", r.prefix, err)
+	}
+}
