@@ -34,6 +34,8 @@ type Group struct {
 	inSync      peer.Set
 
 	dirty, dropped bool
+	// probing says that an empty append may now be a search for a follower's position.
+	probing bool
 	// ticket covers the last write that must be synced before this replica answers.
 	ticket         wal.Ticket
 	lastCheckpoint uint64

@@ -124,6 +124,8 @@ func (g *Group) receive(m *pb.Message) {
 			g.engine.Check(fmt.Errorf("%w: %s acknowledged entry %d, and its log now ends at %d",
 				datadir.ErrDamaged, g.name, m.GetCommit(), g.stored.lastIndex()))
 		}
+	case pb.MsgHeartbeatResp, pb.MsgAppResp:
+		g.probing = g.probing || m.GetType() == pb.MsgHeartbeatResp || m.GetReject()
 	case pb.MsgPreVote, pb.MsgVote:
 		// If this is a sleeping leader, the candidate needs to hear from it.
 		g.wakeFor(1)

@@ -59,10 +59,19 @@ func (g *Group) handle(ready etcd.Ready) error {
 			if err := g.sendSnapshot(peer.ID(m.GetTo())); err != nil {
 				return err
 			}
+		case pb.MsgApp:
+			if len(m.Entries) == 0 && !g.probing && g.id != MetadataGroup {
+				// This only says that more is committed, and such messages would be half of
+				// all. The next entries say it too, or else a heartbeat once the group is quiet.
+				g.commitUntoldTicks = quietTicks
+			} else {
+				g.send(m)
+			}
 		default:
 			g.send(m)
 		}
 	}
+	g.probing = false
 	g.reads.confirm(ready.ReadStates)
 	g.reads.release(g.stored.applied.index)
 	return nil

@@ -17,9 +17,15 @@ type timers struct {
 	// leaderless counts ticks up to campaignAt, which is drawn when first needed.
 	leaderless, campaignAt int
 	eager                  bool
-	// tickCommit is the commit index at the last tick. A follower that has it is in sync.
-	tickCommit uint64
+	// tickCommit and tickLast are the commit index and the log's end at the last
+	// tick. A follower that has the first is in sync, and one that lacks the second
+	// may have missed a message.
+	tickCommit, tickLast uint64
+	// commitUntoldTicks counts down to a heartbeat that tells followers the commit index.
+	commitUntoldTicks int
 }
+
+const quietTicks = 4
 
 // Tick moves time on by one tick for the groups that are awake.
 func (e *Engine) Tick() {
@@ -49,14 +55,15 @@ func (g *Group) tickLeader() {
 	var inSync peer.Set
 	var reachable int
 	var caughtUpLearner peer.ID
-	settled := true
+	settled, keepingUp := true, true
 	g.raw.WithProgress(func(member uint64, _ etcd.ProgressType, progress tracker.Progress) {
 		id := peer.ID(member)
 		if !mesh.Alive(id.Node()) || mesh.CurrentID(id.Node()) != id {
 			return
 		}
 		replicating := progress.State == tracker.StateReplicate
-		settled = settled && replicating && progress.Match == last
+		settled = settled && progress.Match == last
+		keepingUp = keepingUp && replicating && progress.Match >= g.tickLast
 		current := replicating && progress.Match >= g.tickCommit
 		switch {
 		case !progress.IsLearner:
@@ -68,15 +75,20 @@ func (g *Group) tickLeader() {
 			caughtUpLearner = id
 		}
 	})
-	g.tickCommit = g.stored.commit
+	g.tickCommit, g.tickLast = g.stored.commit, last
+	if g.commitUntoldTicks > 0 {
+		if g.commitUntoldTicks--; g.commitUntoldTicks == 0 {
+			g.wakeFor(1)
+		}
+	}
 	if inSync != g.inSync {
 		g.inSync = inSync
 		g.claim()
 	}
 	changing := g.serving && g.replaceMembers(caughtUpLearner)
 	hasQuorum := reachable > len(g.stored.conf.Voters)/2
-	if settled && hasQuorum && !changing && g.restless == 0 && len(g.reads.waiting) == 0 {
-		g.asleep = !g.transfers.needEntries()
+	if keepingUp && hasQuorum && !changing && g.restless == 0 && len(g.reads.waiting) == 0 {
+		g.asleep = settled && g.commitUntoldTicks == 0 && !g.transfers.needEntries()
 		return
 	}
 	g.restless = max(0, g.restless-1)
