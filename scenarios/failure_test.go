@@ -1,0 +1,54 @@
+package scenarios
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// sabotaged runs a script in which node 2 runs mischief after two seconds.
+func sabotaged(t *testing.T, lines string, mischief func(host.Host)) *Result {
+	t.Helper()
+	script, err := faults.Parse("", strings.NewReader("version 1\nset transactions 10\nset work-seconds 3\n"+lines))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := prepare(script)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := newSimulation(p)
+	defer s.world.Close()
+	s.world.At(2*time.Second, func() {
+		h := s.cluster.Nodes()[1].Process().Host()
+		h.Go("mischief", func() { mischief(h) })
+	})
+	s.run(0)
+	return s.result()
+}
+
+func TestAPanicIsAnAssertionWithASteadySignature(t *testing.T) {
+	r := sabotaged(t, "", func(h host.Host) { _ = []int{}[h.Now()] })
+	const want = "assertions/assertion: runtime error: index out of range [N] with length N"
+	if r.Verdict != checker.Violated || r.Signature != want {
+		t.Errorf("got %v with signature %q", r, r.Signature)
+	}
+	if text := r.Explain(); !strings.Contains(text, "node2") || !strings.Contains(text, "failure_test.go:") || strings.Contains(text, "0x") {
+		t.Errorf("explained as\n%s", text)
+	}
+}
+
+func TestOnlyANodeWithAHurtDiskMayExit(t *testing.T) {
+	exit := func(h host.Host) { h.Exit(errors.New("bad checksum")) }
+	if r := sabotaged(t, "", exit); r.Signature != "assertions/assertion: bad checksum" {
+		t.Errorf("with a sound disk: %v\n%s", r, r.Explain())
+	}
+	if r := sabotaged(t, "at 1s: fill-disk node 2 for 1ns", exit); r.Verdict != checker.OK {
+		t.Errorf("with a hurt disk: %v\n%s", r, r.Explain())
+	}
+}
