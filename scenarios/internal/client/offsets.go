@@ -12,6 +12,8 @@ import (
 type Offset struct {
 	Partition
 	Offset int64
+	// Metadata is text that is committed and fetched with a group's offset.
+	Metadata string
 }
 
 // Membership says in whose name offsets are committed.
@@ -91,7 +93,10 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 				err = worst(err, answer.ErrorCode)
 				p := Partition{topic.Topic, answer.Partition}
 				if i := slices.Index(partitions, p); i >= 0 {
-					offsets[i] = Offset{p, answer.Offset}
+					offsets[i] = Offset{Partition: p, Offset: answer.Offset}
+					if answer.Metadata != nil {
+						offsets[i].Metadata = *answer.Metadata
+					}
 				}
 			}
 		}
@@ -119,7 +124,9 @@ func (c *Client) CommitOffsets(by Membership, offsets []Offset) Result {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: o.Topic})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1})
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
+			Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1, Metadata: &o.Metadata,
+		})
 	}
 	return coordinate(c, groupCoordinator(by.Group), req, func(resp *kmsg.OffsetCommitResponse) (err error) {
 		for _, topic := range resp.Topics {

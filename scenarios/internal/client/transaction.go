@@ -124,7 +124,9 @@ func (p *Producer) SendOffsets(by Membership, offsets []Offset) Result {
 			req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1})
+		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
+			Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1, Metadata: &o.Metadata,
+		})
 	}
 	return p.judge(coordinate(p.c, groupCoordinator(by.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) (err error) {
 		for _, topic := range resp.Topics {

@@ -15,7 +15,8 @@ func planJoin(r *Run) {
 	orders, customers := r.addTopic(model.Topic{Name: "orders"}), r.addTopic(table("customers"))
 	products, invoices := r.addTopicOf(1, table("products")), r.addTopic(model.Topic{Name: "invoices"})
 	r.addSource(func(b *burst) {
-		customer := func() []byte { return fmt.Appendf(nil, "c%d", b.IntN(3)) }
+		// A customer belongs to one partition, in both topics.
+		customer := func() []byte { return fmt.Appendf(nil, "c%d.%d", b.partition, b.IntN(3)) }
 		product := func() []byte { return fmt.Appendf(nil, "p%d", b.IntN(3)) }
 		row := func(kind string) []byte {
 			if b.IntN(6) == 0 {

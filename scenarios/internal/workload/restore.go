@@ -72,30 +72,37 @@ func (w *worker) tryRevive(tasks []*task) error {
 	if err != nil {
 		return err
 	}
+	stable := map[client.Partition]client.Offset{}
+	for _, o := range offsets {
+		o.Offset = max(o.Offset, 0)
+		stable[o.Partition] = o
+	}
 	for _, t := range tasks {
-		stale := t.dirty
-		for _, f := range t.feeds {
-			committed := max(offsets[slices.Index(partitions, f.partition)].Offset, 0)
-			stale = stale || (f.committed >= 0 && f.committed != committed)
-		}
-		if !stale && t.stream().committed >= 0 {
-			continue
-		}
-		if stale {
-			t.store.wipe()
-		}
-		t.dirty = true
-		for _, f := range t.feeds {
-			f.committed = max(offsets[slices.Index(partitions, f.partition)].Offset, 0)
-			f.waiting, f.fetched = nil, f.committed
-			w.consumer.Seek(f.partition, f.committed)
-		}
-		if err := w.restore(t); err != nil {
+		if err := w.rewind(t, stable); err != nil {
 			return err
 		}
-		t.dirty = false
 	}
 	return nil
+}
+
+// rewind starts a task from the stable offsets, unless that is where it stands.
+func (w *worker) rewind(t *task, stable map[client.Partition]client.Offset) error {
+	moved := slices.ContainsFunc(t.feeds, func(f *feed) bool { return f.committed != stable[f.partition].Offset })
+	if !moved && !t.dirty {
+		return nil
+	}
+	if justOpened := t.stream().committed < 0; !justOpened {
+		t.store.wipe()
+	}
+	for _, f := range t.feeds {
+		f.committed = stable[f.partition].Offset
+		f.waiting, f.fetched = nil, f.committed
+		w.consumer.Seek(f.partition, f.committed)
+	}
+	t.streamTime = integer([]byte(stable[t.stream().partition].Metadata))
+	err := w.restore(t)
+	t.dirty = err != nil
+	return err
 }
 
 // restore brings a task's store up to date from its table or its changelog.

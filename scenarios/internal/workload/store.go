@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -36,11 +35,6 @@ const (
 	checkpointVersion = 1
 	checkpointSize    = 1 + 8 + 8
 )
-
-// privatePrefix starts the keys of a worker's own state, which are no results.
-const privatePrefix = "__"
-
-func isPrivate(key []byte) bool { return bytes.HasPrefix(key, []byte(privatePrefix)) }
 
 func storeName(stream client.Partition) string {
 	return fmt.Sprintf("%s-%d.store", stream.Topic, stream.Index)

@@ -19,13 +19,15 @@ type stage struct {
 	purged bool
 }
 
-// logic returns the results of one record, and may change the state.
+// logic returns the results of one record.
 type logic func(st state, in model.Record) []model.Record
 
 // state is what a stage's logic can see.
 type state struct {
 	*store
-	global map[string][]byte
+	// streamTime is committed with the offsets, so that it outlasts an expiring changelog.
+	streamTime *int64
+	global     map[string][]byte
 }
 
 // task is a stage's work on one partition.
@@ -33,6 +35,8 @@ type task struct {
 	stage *stage
 	feeds []*feed
 	store *store
+	// streamTime is the greatest event time so far, in a stage that has any.
+	streamTime int64
 	// dirty is true while the task is ahead of what is committed.
 	dirty bool
 }
@@ -99,9 +103,9 @@ func (w *worker) hasWork() bool {
 // progress lists the offsets that have moved since the last commit.
 func (w *worker) progress() []client.Offset {
 	var offsets []client.Offset
-	w.eachFeed(func(_ *task, f *feed) {
+	w.eachFeed(func(t *task, f *feed) {
 		if f.next() > f.committed {
-			offsets = append(offsets, client.Offset{Partition: f.partition, Offset: f.next()})
+			offsets = append(offsets, client.Offset{Partition: f.partition, Offset: f.next(), Metadata: string(decimal(t.streamTime))})
 		}
 	})
 	slices.SortFunc(offsets, func(a, b client.Offset) int { return a.Compare(b.Partition) })
@@ -131,19 +135,16 @@ func (w *worker) transform(room int) (taken int) {
 	return taken
 }
 
-// route adds one record's results to the batches of every output, and the
-// changes it made to the changelog's.
+// route adds one record's results to the batches of every output. In a stage
+// with a changelog they are also the new state.
 func (w *worker) route(batches []*client.Batch, t *task, in model.Record) []*client.Batch {
 	source := position(t.stream().partition, in.Offset)
 	changelog := client.Partition{Topic: t.stage.Changelog, Index: source.Partition}
-	for _, result := range t.stage.logic(state{t.store, w.global}, in) {
+	for _, result := range t.stage.logic(state{t.store, &t.streamTime, w.global}, in) {
 		result.Source = &source
 		if changelog.Topic != "" {
 			t.store.put(string(result.Key), result.Value)
 			batches = batchFor(batches, changelog, result)
-		}
-		if isPrivate(result.Key) {
-			continue
 		}
 		for _, topic := range t.stage.Outputs {
 			batches = batchFor(batches, client.Partition{Topic: topic, Index: partitionFor(result.Key, w.number("partitions"))}, result)

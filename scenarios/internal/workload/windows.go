@@ -18,9 +18,6 @@ const (
 	grace      = 1000
 )
 
-// streamTimeKey holds the greatest event time so far, which must survive a restore.
-const streamTimeKey = privatePrefix + "stream-time"
-
 func planWindows(r *Run) {
 	r.hasGroup = true
 	changelog := r.changelog("clicks-changelog")
@@ -29,7 +26,8 @@ func planWindows(r *Run) {
 	r.addSource(func(b *burst) {
 		for range b.size {
 			delay := b.Int64N(pick(b.Rand, []int64{100, 1000, 2500, 8000}))
-			b.add(input, []byte(pick(b.Rand, []string{"ann", "bob"})), decimal(max(b.due.Milliseconds()-delay, 0)))
+			visitor := fmt.Appendf(nil, "v%d.%d", b.partition, b.IntN(2))
+			b.add(input, visitor, decimal(max(b.due.Milliseconds()-delay, 0)))
 		}
 	})
 	st := &stage{Application: model.Application{
@@ -51,13 +49,12 @@ func planWindows(r *Run) {
 // windowing returns the results of an event of a key, given the stream time.
 type windowing func(st state, key string, event, now int64) []model.Record
 
-// timed keeps the stream time for a windowing. Writing it each time keeps it
-// from expiring before the windows that it closed.
+// timed keeps the stream time for a windowing.
 func timed(windows windowing) logic {
 	return func(st state, in model.Record) []model.Record {
 		event := integer(in.Value)
-		now := max(event, integer(st.rows[streamTimeKey]))
-		return append(windows(st, string(in.Key), event, now), model.Record{Key: []byte(streamTimeKey), Value: decimal(now)})
+		*st.streamTime = max(*st.streamTime, event)
+		return windows(st, string(in.Key), event, *st.streamTime)
 	}
 }
 
