@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"time"
+
+	"github.com/oncesim/oncesim/model"
 )
 
 const promiseJoined = "A join sees a committed table row, no older than the offsets it started from and no newer than those it commits."
@@ -15,7 +17,7 @@ func checkJoin(c *check) {
 		if a.spec.Join == nil {
 			continue
 		}
-		j := &joinCheck{check: c, app: a, table: c.versions(a.spec.Join.Table), global: c.versions(a.spec.Join.Global)}
+		j := &joinCheck{check: c, app: a, table: c.versions(a.spec.Join.Table), global: c.versions(a.spec.Join.Global), tasks: a.tasksByResult()}
 		if a.Opaque || !slices.Contains(a.Inputs, a.spec.Join.Table) {
 			for _, o := range a.outputs {
 				j.checkRows(o, nil)
@@ -48,6 +50,22 @@ type joinCheck struct {
 	*check
 	app           *app
 	table, global map[string][]*slot
+	tasks         map[model.Digest][]int32
+}
+
+// tasksByResult says which input partitions give each result.
+func (a *app) tasksByResult() map[model.Digest][]int32 {
+	tasks := map[model.Digest][]int32{}
+	for _, in := range a.inputs {
+		for _, r := range in.records {
+			for _, m := range r.results {
+				if id := m.Digest(); !slices.Contains(tasks[id], in.partition.index) {
+					tasks[id] = append(tasks[id], in.partition.index)
+				}
+			}
+		}
+	}
+	return tasks
 }
 
 // versions returns, by key, the rows of a table that may be committed.
@@ -80,12 +98,15 @@ func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
 	if o.send != nil {
 		by = o.send.call
 	}
-	rows := j.table[string(o.Key)]
 	var current *slot
-	if bounds != nil && len(rows) > 0 {
-		rows, current = narrow(rows, bounds[rows[0].partition], by)
+	sees := func(task int32) bool {
+		rows := slices.DeleteFunc(slices.Clone(j.table[string(o.Key)]), func(s *slot) bool { return s.partition.index != task })
+		if current = nil; bounds != nil && len(rows) > 0 {
+			rows, current = narrow(rows, bounds[rows[0].partition], by)
+		}
+		return hasVersion(rows, table, by) || len(table) == 0 && current == nil
 	}
-	if !hasVersion(rows, table, by) && (len(table) > 0 || current != nil) {
+	if tasks := j.tasks[o.Digest()]; len(tasks) > 0 && !slices.ContainsFunc(tasks, sees) {
 		j.reportRow(o, join.Table, table, current)
 	}
 	if len(global) > 0 && !hasVersion(j.global[string(join.GlobalKey(stream))], global, by) {

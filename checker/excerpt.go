@@ -1,6 +1,9 @@
 package checker
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // An excerpt is a stretch of a search that is short enough to draw.
 type excerpt struct {
@@ -14,7 +17,7 @@ type excerpt struct {
 // offerExcerpt keeps the most telling window for the report: the first that is
 // illegal, or else the first of the exactly-once model, or else the first.
 func (c *check) offerExcerpt(s *search, w *window) {
-	const before, after, legal = 12, 6, 40
+	const before, after, legal = 5, 3, 16
 	violated := w.verdict == Violated
 	if old := c.result.excerpt; old != nil && (old.violated || !violated && (old.check == c.Name || c.Name != "exactly-once")) {
 		return
@@ -23,6 +26,7 @@ func (c *check) offerExcerpt(s *search, w *window) {
 	var rest []*event
 	if violated {
 		rest = slices.DeleteFunc(w.without(path), func(e *event) bool { return e.optional })
+		slices.SortStableFunc(rest, func(a, b *event) int { return cmp.Compare(a.ret, b.ret) })
 		path, rest = path[max(0, len(path)-1-before):], rest[:min(len(rest), after)]
 	} else {
 		path = path[:min(len(path), legal+1)]

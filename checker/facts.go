@@ -169,7 +169,8 @@ type cursorFetch struct {
 	offset int64
 }
 
-func gather(h *model.History, opts Options) (*facts, error) {
+// survey finds the facts of the logs and transactions.
+func survey(h *model.History, opts Options) (*facts, error) {
 	header := h.Header
 	header.Profile = cmp.Or(opts.Profile, header.Profile)
 	if err := (&model.History{Header: header, Ops: h.Ops}).Validate(); err != nil {
@@ -191,10 +192,20 @@ func gather(h *model.History, opts Options) (*facts, error) {
 		p.findMisses()
 	}
 	f.settle()
-	for i := range header.Applications {
-		a, err := f.newApp(&header.Applications[i], opts.References)
+	return f, nil
+}
+
+// gather adds those of the applications.
+func gather(h *model.History, opts Options) (*facts, error) {
+	f, err := survey(h, opts)
+	if err != nil {
+		return nil, err
+	}
+	for i := range f.header.Applications {
+		decl := &f.header.Applications[i]
+		a, err := f.newApp(decl, opts.References)
 		if err != nil {
-			return nil, fmt.Errorf("application %q: %w", header.Applications[i].Name, err)
+			return nil, fmt.Errorf("application %q: %w", decl.Name, err)
 		}
 		f.apps = append(f.apps, a)
 	}

@@ -244,6 +244,16 @@ var legal = []struct {
 		s.joinStep(0, 1)
 		s.joinStep(1, 1, "a=1,pen||")
 	}},
+	{"another partition of a join's table has the same key", func(s *story) {
+		s.joinApp()
+		other := s.do("f", model.Op{Kind: model.Send, Topic: "people", Partition: 1, Records: records("a=other")})
+		s.do("f", model.Op{Kind: model.Read, Final: true, Topic: "people", Partition: 1, Records: other.Records, Next: 1})
+		s.send("f", "people", "a=mine")
+		s.send("f", "in", "a=1,pen")
+		s.init("w", "id")
+		s.joinStep(1, 1, "a=1,pen|mine|")
+		s.final("people")
+	}},
 	{"Kafka may give an old high watermark", func(s *story) {
 		s.Header.Profile = model.Kafka
 		staleWatermark(s)

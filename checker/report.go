@@ -1,15 +1,83 @@
 package checker
 
 import (
+	"cmp"
+	"embed"
 	"html/template"
 	"io"
+	"sync"
 
 	"github.com/oncesim/oncesim/model"
 )
 
-// WriteReport writes one HTML page that works offline. r is what Check
-// returned for h, perhaps with more violations added.
-func WriteReport(w io.Writer, _ *model.History, r *Result, run Run) error {
-	page := template.Must(template.New("").Parse(`<!doctype html><meta charset="utf-8"><h1>{{.Run.Title}}: {{.Result.Verdict}}</h1>{{range .Result.Violations}}<pre>{{.String}}</pre>{{end}}<pre>{{.Run.Replay}}</pre>`))
-	return page.Execute(w, map[string]any{"Run": run, "Result": r})
+//go:embed page
+var pageFiles embed.FS
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	asset := func(name string) string {
+		text, err := pageFiles.ReadFile("page/" + name)
+		if err != nil {
+			panic(err)
+		}
+		return string(text)
+	}
+	return template.Must(template.New("report.html").Funcs(template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(asset("report.css")) },
+		"script": func() template.JS { return template.JS(asset("timeline.js") + asset("report.js")) },
+		"inc":    func(i int) int { return i + 1 },
+	}).ParseFS(pageFiles, "page/report.html"))
+})
+
+// page is what report.html shows.
+type page struct {
+	Run
+	*Result
+	Findings  []pageFinding
+	Logs      []pageLog
+	Timeline  pageTimeline
+	Porcupine *pagePorcupine
+}
+
+type pageFinding struct {
+	Violation
+	Rows []pageEvidence
+}
+
+type pageEvidence struct {
+	Evidence
+	Time string
+	// Op is the operation's index in the timeline, or -1.
+	Op int
+}
+
+// WriteReport writes one HTML page that works offline. r is what Check returned
+// for h, perhaps with more violations added. Of a long run, the timeline has
+// only the parts around the evidence.
+func WriteReport(w io.Writer, h *model.History, r *Result, run Run) error {
+	h = cmp.Or(h, &model.History{})
+	f, err := survey(h, Options{})
+	if err != nil {
+		return err
+	}
+	run.Title = cmp.Or(run.Title, h.Header.Scenario, "history")
+	p := page{Run: run, Result: r, Logs: f.pageLogs(r.Violations)}
+	var index map[opID]int
+	p.Timeline, index = f.pageTimeline(r.Violations, run.Events)
+	for _, v := range r.Violations {
+		finding := pageFinding{Violation: v}
+		for _, e := range v.Evidence {
+			op, ok := index[opID{e.Client, e.ID}]
+			if !ok {
+				op = -1
+			}
+			finding.Rows = append(finding.Rows, pageEvidence{e, seconds(e.Call - p.Timeline.origin), op})
+		}
+		p.Findings = append(p.Findings, finding)
+	}
+	if r.excerpt != nil {
+		if p.Porcupine, err = r.excerpt.draw(run.Events); err != nil {
+			return err
+		}
+	}
+	return pageTemplate().Execute(w, p)
 }

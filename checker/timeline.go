@@ -37,7 +37,8 @@ const (
 // An Event is something that the simulator saw and the clients did not.
 type Event struct {
 	Kind EventKind
-	// Lane is a node, such as "node 2", or a client's name in the history.
+	// Lane is a node, such as "node 2", or a client. The lives of a client,
+	// "worker-1.1" and "worker-1.2", share the lane "worker-1".
 	// It is empty for a fault of the whole cluster.
 	Lane string
 	// Start and End are on the history's clock. End is zero for an instant.

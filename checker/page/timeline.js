@@ -1,0 +1,194 @@
+'use strict';
+
+// Timeline draws lanes of items on a canvas, and pans and zooms it. A lane is
+// {name, tracks, bands}, a track {height, rows, items}, and an item {start, end,
+// color, labels}; it gets the first label that fits. A band covers its whole lane.
+class Timeline {
+  static GUTTER = 116;
+  static AXIS = 24;
+  static PAD = 4;
+
+  constructor(canvas, lanes, handlers) {
+    Object.assign(this, { canvas, lanes, handlers, pins: [], marked: new Set() });
+    this.items = lanes.flatMap(lane => [...lane.bands, ...lane.tracks.flatMap(track => track.items)]);
+    const first = this.items.reduce((t, item) => Math.min(t, item.start), Infinity);
+    const last = this.items.reduce((t, item) => Math.max(t, item.end), -Infinity);
+    this.extent = this.items.length ? [first, Math.max(last, first + 1e-3)] : [0, 1];
+    this.layOut();
+    this.listen();
+  }
+
+  // layOut gives overlapping items rows of their own, up to the track's limit.
+  layOut() {
+    let y = Timeline.AXIS;
+    for (const lane of this.lanes) {
+      lane.y = y;
+      y += Timeline.PAD;
+      for (const track of lane.tracks.filter(track => track.items.length)) {
+        const ends = [];
+        for (const item of track.items.sort((a, b) => a.start - b.start)) {
+          let row = ends.findIndex(end => end <= item.start);
+          if (row < 0) row = ends.length < track.rows ? ends.length : ends.indexOf(Math.min(...ends));
+          ends[row] = item.end;
+          Object.assign(item, { y: y + row * (track.height + 1), height: track.height });
+        }
+        y += ends.length * (track.height + 1) + 1;
+      }
+      y = Math.max(y + Timeline.PAD - 2, lane.y + 24);
+      lane.height = y - lane.y;
+      for (const band of lane.bands) Object.assign(band, { y: lane.y, height: lane.height });
+    }
+    this.height = y + 1;
+    this.canvas.style.height = this.height + 'px';
+  }
+
+  get width() { return Math.max(1, this.canvas.clientWidth - Timeline.GUTTER); }
+  x(time) { return Timeline.GUTTER + (time - this.from) / (this.to - this.from) * this.width; }
+  time(x) { return this.from + (x - Timeline.GUTTER) / this.width * (this.to - this.from); }
+
+  show(from, to, margin = 0) {
+    const [first, last] = this.extent, slack = (last - first) * 0.02;
+    const span = Math.min(Math.max((to - from) * (1 + 2 * margin), 1e-4), last - first + 2 * slack);
+    this.from = Math.max(first - slack, Math.min((from + to - span) / 2, last + slack - span));
+    this.to = this.from + span;
+    this.draw();
+    this.handlers.moved(this.from, this.to);
+  }
+
+  zoom(factor, at = (this.from + this.to) / 2) {
+    this.show(at - (at - this.from) * factor, at + (this.to - at) * factor);
+  }
+
+  pan(pixels) {
+    const shift = pixels / this.width * (this.to - this.from);
+    this.show(this.from + shift, this.to + shift);
+  }
+
+  // box returns an item's left edge and width, clipped, or null if it is out of view.
+  box(item) {
+    if (item.end < this.from || item.start > this.to) return null;
+    const left = Math.max(this.x(item.start), Timeline.GUTTER);
+    return [left, Math.max(Math.min(this.x(item.end), Timeline.GUTTER + this.width) - left, 2)];
+  }
+
+  itemAt(x, y) {
+    return this.items.findLast(item => {
+      const box = y >= item.y && y <= item.y + item.height && this.box(item);
+      return box && x >= box[0] - 2 && x <= box[0] + box[1] + 2;
+    });
+  }
+
+  draw() {
+    const { canvas } = this, scale = devicePixelRatio || 1;
+    canvas.width = canvas.clientWidth * scale;
+    canvas.height = this.height * scale;
+    const g = canvas.getContext('2d');
+    g.scale(scale, scale);
+    g.textBaseline = 'middle';
+    const family = getComputedStyle(canvas).fontFamily;
+    g.font = '600 12px ' + family;
+    this.lanes.forEach((lane, i) => {
+      g.fillStyle = i % 2 ? '#fff' : '#f7f8fb';
+      g.fillRect(0, lane.y, canvas.clientWidth, lane.height);
+      g.fillStyle = '#1c2333';
+      g.fillText(lane.name, 8, lane.y + lane.height / 2, Timeline.GUTTER - 14);
+    });
+    g.font = '11px ' + family;
+    this.drawAxis(g);
+    g.font = '10px ' + family;
+    for (const item of this.items) if (!item.band) this.drawItem(g, item);
+    g.font = '700 11px ' + family;
+    for (const item of this.items) if (item.band) this.drawBand(g, item);
+    this.drawPins(g);
+  }
+
+  drawAxis(g) {
+    const rough = (this.to - this.from) / (this.width / 90), power = 10 ** Math.floor(Math.log10(rough));
+    const step = power * [1, 2, 5, 10].find(n => n * power >= rough);
+    for (let i = Math.ceil(this.from / step); i * step <= this.to; i++) {
+      const x = Math.round(this.x(i * step));
+      g.fillStyle = '#e6e9f0';
+      g.fillRect(x, 6, 1, this.height);
+      g.fillStyle = '#5b6577';
+      g.fillText((i * step).toFixed(Math.max(0, -Math.floor(Math.log10(step)))) + ' s', x + 4, 12);
+    }
+  }
+
+  drawItem(g, item) {
+    const box = this.box(item);
+    if (!box) return;
+    const [left, width] = box;
+    g.fillStyle = item.color;
+    g.fillRect(left, item.y, width > 4 ? width - 1 : width, item.height);
+    const label = width > 24 && item.labels?.find(text => g.measureText(text).width < width - 6);
+    if (label) {
+      g.fillStyle = item.ink ?? '#fff';
+      g.fillText(label, left + 3, item.y + item.height / 2 + 0.5);
+    }
+    if (this.marked.has(item)) g.strokeRect(left - 1, item.y - 0.5, width + 1, item.height + 1);
+  }
+
+  drawBand(g, item) {
+    const box = this.box(item);
+    if (!box) return;
+    const [left, width] = box;
+    g.fillStyle = item.color + '26';
+    g.fillRect(left, item.y, width, item.height);
+    g.fillStyle = item.color;
+    if (item.start >= this.from) g.fillRect(left, item.y, 2, item.height);
+    g.fillRect(left + 1, item.y, g.measureText(item.label).width + 8, 13);
+    g.fillStyle = '#fff';
+    g.fillText(item.label, left + 5, item.y + 7);
+  }
+
+  drawPins(g) {
+    const taken = [];
+    g.textAlign = 'center';
+    this.pins.forEach((item, i) => {
+      const box = item && this.box(item);
+      if (!box) return;
+      let x = box[0];
+      const y = item.y + item.height / 2;
+      while (taken.some(([tx, ty]) => Math.abs(tx - x) < 16 && Math.abs(ty - y) < 16)) x += 2;
+      taken.push([x, y]);
+      for (const [radius, color] of [[10, '#fff'], [8.5, '#c81e3a']]) {
+        g.fillStyle = color;
+        g.beginPath();
+        g.arc(x, y, radius, 0, 2 * Math.PI);
+        g.fill();
+      }
+      g.fillStyle = '#fff';
+      g.fillText(i + 1, x, y + 0.5);
+    });
+  }
+
+  listen() {
+    const { canvas } = this;
+    const at = event => {
+      const rect = canvas.getBoundingClientRect();
+      return [event.clientX - rect.left, event.clientY - rect.top];
+    };
+    let dragged = 0, lastX = null;
+    canvas.addEventListener('pointerdown', event => { dragged = 0; lastX = event.clientX; });
+    addEventListener('pointerup', () => { lastX = null; });
+    canvas.addEventListener('pointermove', event => {
+      if (lastX === null) return this.handlers.hovered(this.itemAt(...at(event)), event);
+      dragged += Math.abs(event.clientX - lastX);
+      this.pan(lastX - event.clientX);
+      lastX = event.clientX;
+    });
+    canvas.addEventListener('pointerleave', event => this.handlers.hovered(null, event));
+    canvas.addEventListener('click', event => { if (dragged < 4) this.handlers.picked(this.itemAt(...at(event))); });
+    canvas.addEventListener('dblclick', event => this.zoom(0.25, this.time(at(event)[0])));
+    canvas.addEventListener('wheel', event => {
+      if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(event.deltaY / 300), this.time(at(event)[0]));
+      else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX);
+      else return;
+      event.preventDefault();
+    }, { passive: false });
+    canvas.addEventListener('keydown', event => ({
+      '+': () => this.zoom(0.5), '-': () => this.zoom(2), ArrowLeft: () => this.pan(-100), ArrowRight: () => this.pan(100),
+    })[event.key]?.());
+    addEventListener('resize', () => this.draw());
+  }
+}
