@@ -5,24 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
-
-// difference is a known way in which our answer is not Kafka's. Each is also in
-// docs/protocol.md, under its name.
-type difference struct {
-	name, reason string
-	// pattern matches "request | Kafka's outcome | our outcome".
-	pattern string
-	// lasting is set if the two brokers' states differ afterwards, which ends the comparison.
-	lasting bool
-}
-
-var differences = []difference{}
 
 // comparison is the tally over many sequences.
 type comparison struct {
@@ -39,9 +26,8 @@ func (c *comparison) add(theirs, ours []step, allowed []difference) int {
 			c.outcomes[strings.Fields(ours[i].request)[0]+" "+strings.TrimSuffix(strings.Fields(ours[i].outcome)[0], ";")]++
 			continue
 		}
-		line := ours[i].request + " | " + theirs[i].outcome + " | " + ours[i].outcome
-		known := slices.IndexFunc(allowed, func(d difference) bool { return regexp.MustCompile(d.pattern).MatchString(line) })
-		if known < 0 || theirs[i].request != ours[i].request {
+		known := slices.IndexFunc(allowed, func(d difference) bool { return d.explains(theirs[i], ours[i]) })
+		if known < 0 {
 			return i
 		}
 		if c.listed[allowed[known].name]++; allowed[known].lasting {
@@ -113,8 +99,10 @@ func TestBothHostsAnswerAlike(t *testing.T) {
 func TestComparisonFindsAnUnlistedDifference(t *testing.T) {
 	theirs := []step{{"Produce", "NONE"}, {"EndTxn", "NONE"}, {"read", "committed [0:a]"}}
 	ours := []step{{"Produce", "NONE"}, {"EndTxn", "PRODUCER_FENCED"}, {"read", "committed []"}}
-	const listed = `^EndTxn \| NONE \| PRODUCER_FENCED$`
-	for want, allowed := range map[int][]difference{1: nil, 2: {{pattern: listed}}, -1: {{pattern: listed, lasting: true}}} {
+	listed := difference{request: "EndTxn", kafka: "NONE", ours: "PRODUCER_FENCED"}
+	lasting := listed
+	lasting.lasting = true
+	for want, allowed := range map[int][]difference{1: {{request: "Produce", kafka: "NONE", ours: "PRODUCER_FENCED"}}, 2: {listed}, -1: {lasting}} {
 		tally := comparison{outcomes: map[string]int{}, listed: map[string]int{}}
 		if got := tally.add(theirs, ours, allowed); got != want {
 			t.Errorf("with %v allowed, the difference is at step %d, want %d", allowed, got, want)

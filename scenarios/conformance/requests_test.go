@@ -49,7 +49,9 @@ func (c *client) createTopic(suffix string, count int32, configs ...string) []pa
 	var partitions []partition
 	for i := range count {
 		p := partition{topic, i}
-		c.until("the new partition", func() bool { return errorIn(c.send(leaderOf(p), listOffsetsRequest(p, latest, readUncommitted))) == nil })
+		c.until("the new partition", func() bool {
+			return errorIn(c.send(leaderOf(p), listOffsetsRequest(p, latest, readUncommitted))) == nil
+		})
 		partitions = append(partitions, p)
 	}
 	return partitions

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,8 +27,16 @@ type sequence struct {
 	member     *member
 	// fenced is set once the writer has been told that it must initialise again.
 	fenced bool
-	sent   []sentRequest
-	steps  []step
+	// joined and written tell where the listed differences can apply.
+	joined  bool
+	written map[writerOf]*writes
+	sent    []sentRequest
+	steps   []step
+}
+
+type writerOf struct {
+	partition
+	producerID int64
 }
 
 // sentRequest is kept so that it can arrive again, as a retry or much later.
@@ -43,7 +52,7 @@ func (s *sequence) oneIn(n int) bool { return s.rand.IntN(n) == 0 }
 
 // play returns the steps of one sequence.
 func play(c *client, seed uint64, transactionVersion int16) []step {
-	s := &sequence{client: c, rand: rand.New(rand.NewPCG(seed, 0)), offered: []versions{ancient, old, tv1, tv1}}
+	s := &sequence{client: c, rand: rand.New(rand.NewPCG(seed, 0)), offered: []versions{ancient, old, tv1, tv1}, written: map[writerOf]*writes{}}
 	if transactionVersion >= 2 {
 		s.offered = append(s.offered, tv2, tv2, tv2, tv2)
 	}
@@ -96,26 +105,49 @@ func (s *sequence) do(to route, req kmsg.Request, format string, args ...any) km
 
 func (s *sequence) deliver(r sentRequest) kmsg.Response {
 	resp := s.send(r.to, r.req)
-	outcome := nameOf(errorIn(resp))
+	outcome, state := nameOf(errorIn(resp)), s.writer.settled()
+	if r.to == groupOf(s.member.group) {
+		r.text += s.groupNote()
+	}
 	switch resp := resp.(type) {
 	case *kmsg.ProduceResponse:
+		b := batchesIn(r.req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)[0]
+		r.text += s.writesOf(b.ProducerID, r.to.partition).note(b, resp.Topics[0].Partitions[0], state.ProducerEpoch)
 		outcome += fmt.Sprint(" offset=", resp.Topics[0].Partitions[0].BaseOffset)
 	case *kmsg.InitProducerIDResponse:
 		outcome += fmt.Sprint(" epoch=", resp.ProducerEpoch, " same-id=", resp.ProducerID == s.writer.id)
 	case *kmsg.EndTxnResponse:
 		outcome += fmt.Sprint(" epoch=", resp.ProducerEpoch, " same-id=", resp.ProducerID == s.writer.id)
+	case *kmsg.DeleteGroupsResponse:
+		s.joined = s.joined && errorIn(resp) != nil
 	case *kmsg.JoinGroupResponse:
+		s.joined = s.joined || errorIn(resp) == nil || errorIn(resp) == kerr.MemberIDRequired
 		outcome += fmt.Sprint(" generation=", resp.Generation, " members=", len(resp.Members), " skip=", resp.SkipAssignment)
 	}
-	s.steps = append(s.steps, step{r.text, outcome + "; " + s.coordinatorState()})
+	s.steps = append(s.steps, step{r.text, outcome + "; " + describeState(state)})
 	if err := errorIn(resp); err == kerr.ProducerFenced || err == kerr.InvalidProducerEpoch || err == kerr.ConcurrentTransactions {
-		s.fenced = s.writer.settled().ProducerEpoch != s.writer.epoch
+		s.fenced = state.ProducerEpoch != s.writer.epoch
 	}
 	return resp
 }
 
-func (s *sequence) coordinatorState() string {
-	state, partitions := s.writer.settled(), 0
+func (s *sequence) groupNote() string {
+	if s.joined {
+		return ""
+	}
+	return " (never joined)"
+}
+
+func (s *sequence) writesOf(producerID int64, to partition) *writes {
+	key := writerOf{to, producerID}
+	if s.written[key] == nil {
+		s.written[key] = &writes{lastOffset: -1, stale: math.MaxInt32}
+	}
+	return s.written[key]
+}
+
+func describeState(state kmsg.DescribeTransactionsResponseTransactionState) string {
+	partitions := 0
 	for _, topic := range state.Topics {
 		partitions += len(topic.Partitions)
 	}
@@ -168,7 +200,8 @@ func (s *sequence) writeIdempotent() {
 
 func (s *sequence) writeAs(p *producer, who string, to partition) {
 	sequence := p.sequences[to]
-	if s.oneIn(8) {
+	// A wrong first sequence is a listed difference that ends the comparison, so it is rare.
+	if s.oneIn(6) && (s.writesOf(p.id, to).lastOffset >= 0 || s.oneIn(10)) {
 		sequence = max(0, sequence+pick[int32](s.rand, -2, -1, 1, 2))
 	}
 	records := []string{fmt.Sprint("a", len(s.steps)), fmt.Sprint("b", len(s.steps))}[s.rand.IntN(2):]
@@ -282,7 +315,7 @@ func (s *sequence) inspect(p partition, from int64) {
 	s.steps = append(s.steps,
 		step{fmt.Sprint("read partition=", p.index, " from=", from), fmt.Sprintf("committed [%s] to %d, uncommitted [%s] to %d, batches %v",
 			s.read(p, from, readCommitted), s.offsetAt(p, latest, readCommitted), s.read(p, from, readUncommitted), s.offsetAt(p, latest, readUncommitted), headers)},
-		step{fmt.Sprint("offsets partition=", p.index), fmt.Sprintf("stable %s, last %s, group %s",
+		step{fmt.Sprint("offsets partition=", p.index, s.groupNote()), fmt.Sprintf("stable %s, last %s, group %s",
 			s.member.committed(p, true), s.member.committed(p, false), s.member.describe().State)},
 	)
 }
