@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/campaign"
+)
+
+func init() { commands = append(commands, newShrinkCommand) }
+
+type shrinkCommand struct {
+	options campaign.ShrinkOptions
+	expect  bool
+}
+
+func newShrinkCommand() *cobra.Command {
+	var c shrinkCommand
+	cmd := &cobra.Command{
+		Use:   "shrink FILE",
+		Short: "Print a small script with the same violation",
+		Long: `Print the smallest script that can be found with the same violation. The same FILE
+always gives the same result, and Ctrl-C prints the best so far. FILE may be - for
+standard input. In scenarios/testdata, the result fails go test until the bug is fixed.`,
+		Example: "  oncesim shrink oncesim-out/pipeline-7/script.sim > scenarios/testdata/lost-marker.sim",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("expected one script file, found %d arguments", len(args))
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.FixedCompletions([]string{"sim"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
+	}
+	cmd.Flags().Uint64Var(&c.options.Budget, "budget", campaign.DefaultShrinkBudget, "simulate at most about `N` events")
+	cmd.Flags().BoolVar(&c.expect, "expect", false, "make the script expect its violation, as a test of an unsafe setting does")
+	registerLimits(cmd, &c.options.Limits)
+	return cmd
+}
+
+func (c *shrinkCommand) run(cmd *cobra.Command, path string) (err error) {
+	if c.options.Budget == 0 {
+		return errors.New("--budget: expected a number of events above zero")
+	}
+	var script *faults.Script
+	if path == "-" {
+		script, err = faults.Parse("standard input", cmd.InOrStdin())
+	} else {
+		script, err = faults.ParseFile(path)
+	}
+	if err = errors.Join(err, checkLimits(c.options.Limits)); err != nil {
+		return err
+	}
+	ctx, stop := untilInterrupted(cmd)
+	defer stop()
+	shrunk, err := campaign.Shrink(ctx, script, c.options)
+	switch {
+	case errors.Is(err, faults.ErrPasses):
+		return fmt.Errorf("%s: %w", path, err)
+	case shrunk == nil:
+		return err
+	case err != nil:
+		fmt.Fprintln(cmd.ErrOrStderr(), "stopped early:", err)
+	}
+	if c.expect {
+		shrunk.Script.Expect = faults.Expectation{Verdict: string(checker.Violated), Kinds: []string{shrunk.Kind}}
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "%sshrunk from %s to %s, in %d runs and %.1f CPU-seconds\n",
+		shrunk.Explanation, shrunk.Before, shrunk.After, shrunk.Effort.Runs, shrunk.Effort.CPUSeconds)
+	_, err = fmt.Fprint(cmd.OutOrStdout(), shrunk.Script)
+	return err
+}

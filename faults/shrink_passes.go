@@ -1,0 +1,173 @@
+package faults
+
+import (
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Each pass reports whether it made the best script smaller.
+
+// removeFaults is delta debugging: it removes all faults, then halves, then
+// quarters, down to single ones.
+func (r *reduction) removeFaults(attempts int) (progress bool) {
+	for chunk := len(r.best.Faults); chunk > 0; chunk /= 2 {
+		luck := 1
+		if chunk == 1 {
+			luck = max(attempts/2, 1)
+		}
+		for end := len(r.best.Faults); end > 0 && r.canGoOn(); end = min(end-chunk, len(r.best.Faults)) {
+			c := r.best.Clone()
+			c.Faults = slices.Delete(c.Faults, max(end-chunk, 0), end)
+			progress = r.acceptWithLuck(c, luck) || progress
+		}
+	}
+	return progress
+}
+
+func (s *Script) number(name string) int {
+	value, _ := s.Get(name)
+	n, _ := strconv.Atoi(value)
+	return n
+}
+
+// reduceWork tries the smallest sizes first, since they cost least.
+func (r *reduction) reduceWork(attempts int) bool {
+	size := r.best.number(r.Size)
+	sizes := []int{1, 2, 3, 5, 8, size / 4, size / 2, size * 3 / 4, size - 1}
+	slices.Sort(sizes)
+	for _, smaller := range slices.Compact(sizes) {
+		if smaller < 1 || smaller >= size {
+			continue
+		}
+		if r.accept(r.resized(smaller, 1, 1)) || r.accept(r.resized(smaller, smaller, size)) {
+			return true
+		}
+		// Large runs get fewer attempts for the same cost.
+		const cheapSize = 8
+		for i := 1; i < attempts*cheapSize/max(smaller, cheapSize) && r.canGoOn(); i++ {
+			c := r.shaken(r.resized(smaller, smaller*(10+r.rand.IntN(110)), size*100))
+			if r.rand.IntN(2) == 0 && r.best.number(r.Span) > 0 {
+				// Room for faults that are long beside so little work.
+				least := c.number(r.Span)
+				c.Set(r.Span, strconv.Itoa(min(least+r.rand.IntN(2*least+2), r.best.number(r.Span))))
+			}
+			if r.accept(c) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// resized returns the best script with less work at the same pace, and with the
+// moments of its faults multiplied by num/den.
+func (r *reduction) resized(size, num, den int) *Script {
+	c := r.best.Clone()
+	if was, span := c.number(r.Size), c.number(r.Span); span > 0 {
+		c.Set(r.Span, strconv.Itoa((span*size+was-1)/was))
+	}
+	c.Set(r.Size, strconv.Itoa(size))
+	for i := range c.Faults {
+		switch t := &c.Faults[i].Trigger; {
+		case num >= den:
+		case t.Kind == AtTime:
+			t.Time = scaled(t.Time, num, den).Truncate(time.Millisecond)
+		default:
+			t.Count = scaled(t.Count-1, num, den) + 1
+		}
+	}
+	return c
+}
+
+func (r *reduction) turnKnobs(attempts int) bool {
+	knobs := slices.DeleteFunc(slices.Clone(r.Knobs), func(k Knob) bool {
+		value, ok := r.best.Get(k.Name)
+		return !ok || value == k.Simplest
+	})
+	return len(knobs) > 0 && r.turn(knobs, attempts)
+}
+
+// turn sets all the knobs to their simplest, or failing that each half of them.
+func (r *reduction) turn(knobs []Knob, attempts int) (progress bool) {
+	c := r.best.Clone()
+	for _, k := range knobs {
+		c.Set(k.Name, k.Simplest)
+	}
+	if r.acceptWithLuck(c, attempts) {
+		return true
+	}
+	if len(knobs) > 1 {
+		progress = r.turn(knobs[:len(knobs)/2], attempts)
+		return r.turn(knobs[len(knobs)/2:], attempts) || progress
+	}
+	for k := knobs[0]; k.Gradual; progress = true {
+		simplest, now := c.number(k.Name), r.best.number(k.Name)
+		halfway := r.best.Clone()
+		halfway.Set(k.Name, strconv.Itoa(simplest+(now-simplest)/2))
+		if halfway.number(k.Name) == simplest || !r.acceptWithLuck(halfway, attempts) {
+			break
+		}
+	}
+	return progress
+}
+
+// faultEdits each make a fault earlier, shorter or plainer, or leave it be.
+var faultEdits = []func(*Fault){
+	func(f *Fault) { f.Trigger.Count = min(f.Trigger.Count, 1) },
+	func(f *Fault) { f.Trigger.Count -= f.Trigger.Count / 2 },
+	func(f *Fault) { f.Trigger.Time = 0 },
+	func(f *Fault) { f.Trigger.Time = halved(f.Trigger.Time) },
+	func(f *Fault) { f.Trigger.Time = rounded(f.Trigger.Time, 1) },
+	func(f *Fault) { f.For = min(f.For, shortestTime) },
+	func(f *Fault) { f.For = halved(f.For) },
+	func(f *Fault) { f.For = rounded(f.For, 1) },
+	func(f *Fault) { f.By = halved(f.By) },
+	func(f *Fault) {
+		if f.Kind == PowerOff {
+			f.Kind = Kill
+		}
+	},
+}
+
+func (r *reduction) simplifyFaults() (progress bool) {
+	for i := 0; i < len(r.best.Faults); i++ {
+		for _, edit := range faultEdits {
+			for i < len(r.best.Faults) {
+				c := r.best.Clone()
+				if edit(&c.Faults[i]); c.Faults[i] == r.best.Faults[i] || !r.accept(c) {
+					break
+				}
+				progress = true
+			}
+		}
+	}
+	return progress
+}
+
+// shortestTime is where a shorter time stops being a simpler one.
+const shortestTime = 10 * time.Millisecond
+
+func halved(d time.Duration) time.Duration {
+	if d.Abs() < 2*shortestTime {
+		return d
+	}
+	return rounded(d/2, 2)
+}
+
+// rounded keeps so many significant digits, and drops the rest.
+func rounded(d time.Duration, digits int) time.Duration {
+	unit := time.Duration(1)
+	for range len(strconv.FormatInt(int64(d.Abs()), 10)) - digits {
+		unit *= 10
+	}
+	return d.Truncate(unit)
+}
+
+// scaled is n*num/den, where the product may not fit in 64 bits but the result does.
+func scaled[T uint64 | time.Duration](n T, num, den int) T {
+	hi, lo := bits.Mul64(uint64(n), uint64(num))
+	quotient, _ := bits.Div64(hi, lo, uint64(den))
+	return T(quotient)
+}

@@ -1,0 +1,220 @@
+// Package campaign searches many seeds for failures, and makes each one small.
+// [Run] spreads the runs over worker processes and keeps its state in a folder,
+// [Merge] joins such folders, and [Shrink] shrinks a single script. It may
+// import every other package of ours.
+//
+// The workers are copies of the calling program, whose main or TestMain must
+// begin with [ServeIfWorker].
+package campaign
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/worker"
+)
+
+// ServeIfWorker returns at once, unless this process was started as a worker.
+// Then it runs scripts for its parent, and never returns.
+func ServeIfWorker() { worker.ServeIfAsked() }
+
+// Options describe a campaign. It ends with its Seeds, For or CPU, whichever
+// comes first, and needs at least one of them.
+type Options struct {
+	// Dir is the folder of the campaign's state, findings and reports.
+	Dir string
+	// Scenarios default to all that have every one of the Settings.
+	Scenarios []string
+	Settings  []faults.Setting
+	// Seeds are run in every scenario. Without them the scenarios take turns, on
+	// the seeds from FirstSeed up.
+	Seeds     *scenarios.Seeds
+	FirstSeed uint64
+	// Shard picks one of Shards equal parts of the seeds, counting from 0.
+	Shard, Shards int
+
+	// For limits the search by the clock, and CPU by the time of all processes.
+	For, CPU time.Duration
+	// StopAtFirst ends the search at the first finding.
+	StopAtFirst bool
+	// SkipShrinking saves each finding as it was found.
+	SkipShrinking bool
+	// RecheckEvery runs one seed in so many again in a fresh process, to check
+	// determinism. Zero checks none.
+	RecheckEvery int
+	// Jobs is the number of workers, by default one for each core.
+	Jobs   int
+	Limits Limits
+
+	// OnProgress is called a few times a second, and OnNews with a line for each
+	// finding. Either may be nil. No two calls overlap.
+	OnProgress func(Progress)
+	OnNews     func(line string)
+}
+
+// Limits say when a run counts as a finding for want of ending.
+type Limits struct {
+	// Spin is the CPU time that one event, or the checker, may take. The default is 10s.
+	Spin time.Duration
+	// MemoryMiB is what a run may hold. The default is 1024.
+	MemoryMiB int
+}
+
+func (l Limits) orDefaults() worker.Limits {
+	return worker.Limits{Spin: cmp.Or(l.Spin, 10*time.Second), Memory: uint64(cmp.Or(l.MemoryMiB, 1024)) << 20}
+}
+
+// Progress is how far a campaign has come.
+type Progress struct {
+	Runs, FailedRuns, Findings, ProbesUnhit int
+	Elapsed                                 time.Duration
+	// Done is the part of the search that is over, from 0 to 1.
+	Done float64
+}
+
+// plan decides which runs a campaign makes. Shards of one campaign share it.
+type plan struct {
+	Scenarios []string         `json:"scenarios"`
+	Settings  []faults.Setting `json:"settings"`
+	FirstSeed uint64           `json:"first_seed,string"`
+	LastSeed  uint64           `json:"last_seed,string"`
+	// Open is true if no last seed was given.
+	Open   bool `json:"open"`
+	Shards int  `json:"shards"`
+}
+
+func (p plan) equal(q plan) bool { return p.String() == q.String() }
+
+func (p plan) seeds() string {
+	if p.Open {
+		return fmt.Sprintf("%d..", p.FirstSeed)
+	}
+	return fmt.Sprintf("%d..%d", p.FirstSeed, p.LastSeed)
+}
+
+func (p plan) settings() []string {
+	var list []string
+	for _, s := range p.Settings {
+		list = append(list, s.Name+"="+s.Value)
+	}
+	return list
+}
+
+func (p plan) String() string {
+	return fmt.Sprintf("seeds %s in %d shards, scenarios %v, settings %v", p.seeds(), p.Shards, p.Scenarios, p.settings())
+}
+
+// run returns the nth run of a shard, if there are so many.
+func (p plan) run(shard int, n uint64) (Seed, bool) {
+	width := uint64(len(p.Scenarios))
+	step := n
+	if !p.Open {
+		step = n / width
+	}
+	offset := step*uint64(p.Shards) + uint64(shard)
+	return Seed{Scenario: p.Scenarios[n%width], Seed: p.FirstSeed + offset}, offset <= p.LastSeed-p.FirstSeed
+}
+
+// runs is about the number of runs in a shard.
+func (p plan) runs() float64 {
+	return (float64(p.LastSeed-p.FirstSeed) + 1) * float64(len(p.Scenarios)) / float64(p.Shards)
+}
+
+// compare orders runs as one unsharded campaign meets them.
+func (p plan) compare(a, b Seed) int {
+	return cmp.Or(cmp.Compare(a.Seed, b.Seed), cmp.Compare(slices.Index(p.Scenarios, a.Scenario), slices.Index(p.Scenarios, b.Scenario)))
+}
+
+func (o *Options) plan() (plan, error) {
+	p := plan{FirstSeed: o.FirstSeed, LastSeed: math.MaxUint64, Open: o.Seeds == nil, Shards: cmp.Or(o.Shards, 1)}
+	if o.Seeds != nil {
+		p.FirstSeed, p.LastSeed = o.Seeds.First, o.Seeds.Last
+	}
+	switch {
+	case o.Dir == "":
+		return p, errors.New("expected a folder for the campaign")
+	case o.Seeds == nil && o.For <= 0 && o.CPU <= 0:
+		return p, errors.New("expected seeds or a time limit")
+	case p.FirstSeed > p.LastSeed:
+		return p, fmt.Errorf("expected the lower seed first, found %s", p.seeds())
+	case p.Shards < 1 || p.Shards > maxShards || o.Shard < 0 || o.Shard >= p.Shards:
+		return p, fmt.Errorf("expected a shard I/N with I from 0 to N-1 and N at most %d, found %d/%d", maxShards, o.Shard, p.Shards)
+	}
+	var err error
+	if p.Scenarios, err = chooseScenarios(o.Scenarios, o.Settings); err != nil {
+		return p, err
+	}
+	// Equal plans must be spelled alike.
+	pinned, err := scenarios.Generate(p.Scenarios[0], 0, o.Settings...)
+	if err != nil {
+		return p, err
+	}
+	p.Settings = slices.DeleteFunc(pinned.Settings, func(s faults.Setting) bool {
+		return !slices.ContainsFunc(o.Settings, func(given faults.Setting) bool { return given.Name == s.Name })
+	})
+	return p, nil
+}
+
+const maxShards = 100_000
+
+// chooseScenarios keeps the catalog's order, so that the order given does not matter.
+func chooseScenarios(given []string, settings []faults.Setting) ([]string, error) {
+	for _, name := range given {
+		if _, err := scenarios.Generate(name, 0, settings...); err != nil {
+			return nil, err
+		}
+	}
+	var chosen []string
+	var refusal error
+	catalog := scenarios.List()
+	for _, s := range catalog.Scenarios {
+		_, err := scenarios.Generate(s.Name, 0, settings...)
+		if err == nil && (len(given) == 0 || slices.Contains(given, s.Name)) {
+			chosen = append(chosen, s.Name)
+		}
+		lacksOne := slices.ContainsFunc(settings, func(set faults.Setting) bool {
+			return !slices.ContainsFunc(catalog.Settings, func(info scenarios.SettingInfo) bool {
+				return info.Name == set.Name && slices.Contains(info.Scenarios, s.Name)
+			})
+		})
+		// The complaint of a scenario that has the settings is the more useful.
+		if err != nil && (refusal == nil || !lacksOne) {
+			refusal = err
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, refusal
+	}
+	return chosen, nil
+}
+
+func (o *Options) jobs() int { return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0)) }
+
+// build names this program exactly. A version is not enough: a patched or
+// uncommitted tree shares one with other builds.
+var build = sync.OnceValues(func() (string, error) {
+	program, err := worker.Executable()
+	if err != nil {
+		return "", err
+	}
+	file, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := xxhash.New()
+	_, err = io.Copy(hash, file)
+	return fmt.Sprintf("%s/%016x", scenarios.Build(), hash.Sum64()), err
+})

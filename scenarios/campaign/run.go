@@ -1,0 +1,278 @@
+package campaign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/worker"
+)
+
+// Run carries out a campaign, and writes its reports into its folder.
+//
+// A folder that holds the same campaign of the same build is resumed. If that
+// campaign had finished, the time limits start afresh and the search goes on to
+// new seeds. Any other campaign in the folder is first moved under earlier/.
+//
+// If ctx ends, Run saves its work and returns a report that is not Finished.
+func Run(ctx context.Context, options Options) (*Report, error) {
+	p, err := options.plan()
+	if err != nil {
+		return nil, err
+	}
+	folder, old, err := openFolder(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.close()
+	c := &campaign{Options: options, folder: folder, clock: time.Now(), ownCPU: worker.CPUTime(), probes: len(scenarios.List().Probes)}
+	if err := c.takeUp(old, p); err != nil {
+		return nil, err
+	}
+	err = c.work(ctx)
+	c.state.Finished = err == nil
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		err = nil
+	}
+	if err = errors.Join(err, c.save()); err != nil {
+		return nil, err
+	}
+	return folder.writeReports(c.state)
+}
+
+// campaign is a campaign in progress.
+type campaign struct {
+	Options
+	folder *folder
+	probes int
+
+	mu    sync.Mutex
+	state *state
+	// redo has the runs that were under way when the campaign last stopped.
+	redo []uint64
+	// clock and ownCPU are the readings up to which time has been charged.
+	clock  time.Time
+	ownCPU time.Duration
+}
+
+func (c *campaign) takeUp(old *state, p plan) error {
+	build, err := build()
+	if err != nil {
+		return err
+	}
+	if old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard {
+		c.state, c.redo = old, slices.Clone(old.Pending)
+		if old.Finished {
+			old.Finished, old.Stint.Wall, old.Stint.CPU = false, 0, 0
+		}
+		c.news("resuming %s after %d runs", c.Dir, old.sum().runs())
+		return c.save()
+	}
+	if old != nil {
+		dir, err := c.folder.setAside()
+		if err != nil {
+			return err
+		}
+		c.news("%s held another campaign, or one of another build, which is now in %s", c.Dir, dir)
+	}
+	c.state = newState(build, p)
+	c.state.Covered = []int{c.Shard}
+	return c.save()
+}
+
+func (c *campaign) news(format string, args ...any) {
+	if c.OnNews != nil {
+		c.OnNews(fmt.Sprintf(format, args...))
+	}
+}
+
+// work returns when all jobs have, with the first error of any.
+func (c *campaign) work(parent context.Context) error {
+	const progressEvery, saveEvery = 250 * time.Millisecond, 2 * time.Second
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	var jobs sync.WaitGroup
+	for range c.jobs() {
+		jobs.Go(func() {
+			if err := c.job(ctx); err != nil {
+				fail(err)
+			}
+		})
+	}
+	done := make(chan struct{})
+	go func() { jobs.Wait(); close(done) }()
+	progress, saving := time.NewTicker(progressEvery), time.NewTicker(saveEvery)
+	defer progress.Stop()
+	defer saving.Stop()
+	for {
+		select {
+		case <-done:
+			if err := parent.Err(); err != nil {
+				return err
+			}
+			return context.Cause(ctx)
+		case <-progress.C:
+			c.showProgress()
+		case <-saving.C:
+			c.mu.Lock()
+			if err := c.save(); err != nil {
+				fail(err)
+			}
+			c.mu.Unlock()
+		}
+	}
+}
+
+func (c *campaign) save() error {
+	c.chargeTime()
+	return c.folder.save(c.state)
+}
+
+func (c *campaign) chargeTime() {
+	now, used := time.Now(), worker.CPUTime()
+	c.state.Stint.Wall += now.Sub(c.clock)
+	c.chargeCPU(used - c.ownCPU)
+	c.clock, c.ownCPU = now, used
+}
+
+func (c *campaign) chargeCPU(d time.Duration) {
+	c.state.CPU += d
+	c.state.Stint.CPU += d
+}
+
+// timeSpent is the larger of the parts of the two limits that are used up.
+func (c *campaign) timeSpent() (part float64) {
+	c.chargeTime()
+	if c.For > 0 {
+		part = float64(c.state.Stint.Wall) / float64(c.For)
+	}
+	if c.CPU > 0 {
+		part = max(part, float64(c.state.Stint.CPU)/float64(c.CPU))
+	}
+	return part
+}
+
+func (c *campaign) showProgress() {
+	if c.OnProgress == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sum := c.state.sum()
+	done := min(max(c.timeSpent(), float64(sum.runs())/c.state.Plan.runs()), 1)
+	c.OnProgress(Progress{
+		Runs: sum.runs(), FailedRuns: sum.Verdicts[checker.Violated], Findings: len(c.state.Findings),
+		ProbesUnhit: max(c.probes-len(c.state.Probes), 0), Elapsed: c.state.Stint.Wall, Done: done,
+	})
+}
+
+// job keeps one worker busy until there is nothing left for it. A finding
+// becomes ready for study when some job counts a run, so none is left over.
+func (c *campaign) job(ctx context.Context) error {
+	w := &worker.Worker{Limits: c.Limits.orDefaults()}
+	defer w.Close()
+	for {
+		var err error
+		if f := c.nextFinding(); f != nil {
+			err = c.study(ctx, w, f)
+		} else if n, run, ok := c.nextRun(); ok {
+			err = c.search(ctx, w, n, run)
+		} else {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *campaign) nextRun() (n uint64, run Seed, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.state
+	if len(c.redo) > 0 {
+		n, c.redo = c.redo[0], c.redo[1:]
+		run, _ = s.Plan.run(c.Shard, n)
+		return n, run, true
+	}
+	run, ok = s.Plan.run(c.Shard, s.Next)
+	// However short the time, a campaign makes one run.
+	if !ok || s.Next > 0 && c.timeSpent() >= 1 || len(s.Findings) >= mostFindings || c.StopAtFirst && len(s.Findings) > 0 {
+		return 0, run, false
+	}
+	s.Pending = append(s.Pending, s.Next)
+	s.Next++
+	return s.Next - 1, run, true
+}
+
+// nextFinding claims a finding that no earlier run can still replace, so that
+// the result does not depend on which worker was quicker.
+func (c *campaign) nextFinding() *finding {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.state.Findings {
+		earlier := func(n uint64) bool {
+			run, _ := c.state.Plan.run(c.Shard, n)
+			return c.state.Plan.compare(run, f.Seed) < 0
+		}
+		if !f.Studied && !f.claimed && !slices.ContainsFunc(c.state.Pending, earlier) {
+			f.claimed = true
+			return f
+		}
+	}
+	return nil
+}
+
+// search makes one run, and counts it.
+func (c *campaign) search(ctx context.Context, w *worker.Worker, n uint64, run Seed) error {
+	script, err := scenarios.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
+	if err != nil {
+		return err
+	}
+	request := worker.Request{Script: script.String()}
+	outcome, err := w.Run(ctx, request)
+	if err != nil {
+		return err
+	}
+	if outcome.Refused != "" {
+		return fmt.Errorf("%s: %s", run, outcome.Refused)
+	}
+	var again *worker.Outcome
+	if c.rechecks(run) && !outcome.Died {
+		if again, err = worker.Once(ctx, w.Limits, request); err != nil {
+			return err
+		}
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.state
+	c.chargeCPU(outcome.CPU)
+	if again != nil {
+		s.Rechecked++
+		c.chargeCPU(again.CPU)
+		if !again.SameRun(outcome) {
+			markMismatch(outcome, again)
+		}
+	}
+	s.Pending = slices.DeleteFunc(s.Pending, func(pending uint64) bool { return pending == n })
+	f := s.count(run, request.Script, outcome)
+	if f == nil {
+		return nil
+	}
+	if s.FirstFinding == nil {
+		c.chargeTime()
+		s.FirstFinding = &Effort{Runs: s.sum().runs(), CPUSeconds: seconds(s.CPU)}
+	}
+	// Whatever has been announced is on disk.
+	if err := c.save(); err != nil {
+		return err
+	}
+	c.news("found %s in %s", f.Signature, run)
+	return nil
+}

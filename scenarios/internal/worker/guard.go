@@ -1,0 +1,88 @@
+package worker
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"runtime"
+	"runtime/metrics"
+	"strings"
+	"time"
+)
+
+// guard ends the process, with an outcome that says why, when a run passes a
+// limit. It counts CPU time, so a busy machine causes no finding.
+func (s *server) guard(limits Limits) {
+	const (
+		period = 100 * time.Millisecond
+		// A run that is blocked uses no CPU, and gets this many times the limit.
+		patience = 10
+	)
+	memory := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	var seen [2]uint64
+	var cpuThen, waited time.Duration
+	for range time.Tick(period) {
+		cpu, event := CPUTime(), s.events.Load()
+		waited += period
+		if now := [2]uint64{s.runs.Load(), event}; now != seen || !s.busy.Load() {
+			seen, cpuThen, waited = now, cpu, 0
+		}
+		if !s.busy.Load() {
+			continue
+		}
+		inUse := func() uint64 {
+			metrics.Read(memory)
+			return memory[0].Value.Uint64() + memory[1].Value.Uint64() - ballastBytes
+		}
+		switch {
+		case inUse() > limits.Memory:
+			// Garbage is no finding. Collecting it lets the run go on, so look first.
+			stack := busyStack()
+			if runtime.GC(); inUse() > limits.Memory {
+				s.giveUp("out-of-memory", fmt.Sprintf("the run held over %d MiB", limits.Memory>>20), stack)
+			}
+		case cpu-cpuThen > limits.Spin:
+			s.giveUp("spin", fmt.Sprintf("the run made no progress in %v of CPU time", limits.Spin), busyStack())
+		case waited > patience*limits.Spin:
+			s.giveUp("spin", fmt.Sprintf("the run was blocked for %v", patience*limits.Spin), busyStack())
+		}
+	}
+}
+
+func (s *server) giveUp(kind, summary, stack string) {
+	event := s.events.Load()
+	outcome := death(kind, "", fmt.Sprintf("%s, after event %d", summary, event), stack)
+	outcome.Events = event
+	s.reply(outcome)
+}
+
+// busyStack returns the stack of the goroutine that the guard interrupted.
+func busyStack() string {
+	buffer := make([]byte, 1<<20)
+	stacks := strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n")
+	for _, stack := range stacks[1:] {
+		state, _, _ := strings.Cut(stack, "\n")
+		if !strings.Contains(state, "[coroutine") && (strings.Contains(stack, "sim.(*task).run") || strings.Contains(stack, "(*server).run")) {
+			return stack
+		}
+	}
+	return ""
+}
+
+var frame = regexp.MustCompile(`(?m)^(\S+)\(.*\)\n\t(.+:\d+)`)
+
+// calls lists the first calls in a stack dump, without the runtime's.
+func calls(stack string) []string {
+	const most = 8
+	var list []string
+	for _, match := range frame.FindAllStringSubmatch(stack, -1) {
+		function := path.Base(match[1])
+		if function != "panic" && !strings.HasPrefix(function, "runtime.") {
+			list = append(list, function+" ("+path.Base(match[2])+")")
+		}
+		if len(list) == most || function == "sim.(*task).run" {
+			break
+		}
+	}
+	return list
+}

@@ -1,0 +1,160 @@
+package worker
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/sim"
+)
+
+// ServeIfAsked returns at once, unless this process was started as a worker.
+// Then it serves its parent, and never returns.
+func ServeIfAsked() {
+	if os.Getenv(environmentKey) == "" {
+		return
+	}
+	// On Ctrl-C it is the parent that decides. The end of its pipe ends us.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
+	s := &server{out: json.NewEncoder(os.Stdout)}
+	os.Stdout = os.Stderr // a stray print must not pass for an outcome
+	in := json.NewDecoder(os.Stdin)
+	var limits Limits
+	if in.Decode(&limits) != nil {
+		os.Exit(2)
+	}
+	ballast := tuneCollector()
+	requests := make(chan Request)
+	go s.guard(limits)
+	go func() {
+		for request := range requests {
+			s.busy.Store(true)
+			outcome := s.run(request)
+			s.busy.Store(false)
+			s.reply(outcome)
+		}
+	}()
+	s.reply(&Outcome{})
+	for {
+		var request Request
+		if in.Decode(&request) != nil {
+			runtime.KeepAlive(ballast)
+			os.Exit(0)
+		}
+		requests <- request
+	}
+}
+
+// ballastBytes are never touched, so they take no real memory.
+const ballastBytes = 24 << 20
+
+// tuneCollector makes collections rare. A run's live heap is so small that the
+// default would collect many times in each.
+func tuneCollector() (ballast []byte) {
+	debug.SetMaxStack(64 << 20)
+	return make([]byte, ballastBytes)
+}
+
+type server struct {
+	busy atomic.Bool
+	// runs and events tell the guard that there is progress.
+	runs, events atomic.Uint64
+
+	mu       sync.Mutex
+	out      *json.Encoder
+	reported time.Duration
+}
+
+func (s *server) reply(outcome *Outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	used := CPUTime()
+	if outcome.Verdict != "" {
+		outcome.CPU, s.reported = used-s.reported, used
+	}
+	if s.out.Encode(outcome) != nil || outcome.Died {
+		os.Exit(1)
+	}
+}
+
+func (s *server) run(request Request) *Outcome {
+	s.runs.Add(1)
+	s.events.Store(0)
+	script, err := faults.Parse("", strings.NewReader(request.Script))
+	if err != nil {
+		return &Outcome{Refused: err.Error()}
+	}
+	var options scenarios.Options
+	var kept *trail
+	if request.TrailTo != "" {
+		kept = new(trail)
+		options.Trace = &kept.trace
+	}
+	options.Watch = func(world *sim.World) {
+		s.events.Store(world.Events())
+		if kept != nil {
+			kept.watch(world)
+		}
+	}
+	result, err := scenarios.Run(script, options)
+	if err != nil {
+		return &Outcome{Refused: err.Error()}
+	}
+	outcome := outcomeOf(result)
+	if kept != nil {
+		err = kept.write(request.TrailTo, result)
+	}
+	if request.SaveTo != "" && err == nil {
+		// Saving simulates once more, out of the guard's sight.
+		s.busy.Store(false)
+		err = result.Save(request.SaveTo)
+	}
+	if err != nil {
+		outcome.Error = err.Error()
+	}
+	return outcome
+}
+
+func outcomeOf(r *scenarios.Result) *Outcome {
+	o := &Outcome{
+		Verdict: r.Verdict, Signature: r.Signature, Explanation: r.Explain(),
+		Digest: r.Digest, Events: r.Events, SimSeconds: r.SimSeconds, Txns: r.Txns, Faults: r.Faults, Probes: r.Probes,
+	}
+	if len(r.Violations) > 0 {
+		first := r.Violations[0]
+		o.Check, o.Kind, o.Summary = first.Check, string(first.Kind), first.Summary
+	} else if r.Verdict == checker.Undecided {
+		o.Summary = strings.TrimSpace(o.Explanation)
+	}
+	for i, fault := range r.Outcomes {
+		if !fault.Fired {
+			o.Unfired = append(o.Unfired, i)
+		}
+	}
+	return o
+}
+
+// death is the outcome of a run that ends its process.
+func death(kind, cause, summary, stack string) *Outcome {
+	const check = "process"
+	o := &Outcome{Verdict: checker.Violated, Died: true, Check: check, Kind: kind, Signature: check + "/" + kind, Summary: summary}
+	if cause != "" {
+		o.Signature += ": " + cause
+	}
+	o.Explanation = fmt.Sprintf("%s (%s): %s\n  promise: Every run ends, in bounded time and memory.\n", kind, check, summary)
+	for _, call := range calls(stack) {
+		o.Explanation += "    in " + call + "\n"
+	}
+	return o
+}
