@@ -28,7 +28,10 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 // commands has a constructor for each command, added by its file's init.
 var commands []func() *cobra.Command
 
-func main() { os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	args := os.Args[1:]
+	os.Exit(withBallast(args, func() int { return execute(args, os.Stdout, os.Stderr) }))
+}
 
 func execute(args []string, stdout, stderr io.Writer) int {
 	root := newRootCommand()
