@@ -106,3 +106,16 @@ func TestPipelineSeedsDoWorkAndKillLeaders(t *testing.T) {
 		t.Errorf("of %d runs, %d committed 50 transactions and %d killed a leader in one; want half each", seeds, busy, killed)
 	}
 }
+
+func TestTheLateEndTxnNeedsBothUnsafeSettings(t *testing.T) {
+	for name, value := range map[string]string{"txn-version": "2", "late-requests": "off"} {
+		script, err := faults.ParseFile("testdata/late-endtxn.sim")
+		if err != nil {
+			t.Fatal(err)
+		}
+		script.Set(name, value)
+		if result := run(t, script); result.Verdict != checker.OK || len(result.Unfired) > 0 {
+			t.Errorf("with %s=%s: %v\n%s", name, value, result, result.Explain())
+		}
+	}
+}

@@ -88,6 +88,7 @@ func (r *runCommand) run(args []string) error {
 	if r.cmd.Flags().Changed("stop-at") {
 		return r.inspect(seeds)
 	}
+	defer runtime.KeepAlive(heapBallast())
 	var summary scenarios.Summary
 	for result, err := range r.results(seeds) {
 		if result != nil {
@@ -103,6 +104,11 @@ func (r *runCommand) run(args []string) error {
 	}
 	return exitFor(summary.Verdict())
 }
+
+// heapBallast makes the garbage collector run less often while the heap is small,
+// as a run's is, and unlike a higher GOGC does not multiply a large one. Its
+// pages are never touched.
+func heapBallast() []byte { return make([]byte, 24<<20) }
 
 func exitFor(verdict checker.Verdict) error {
 	switch verdict {
@@ -163,6 +169,7 @@ func (r *runCommand) script(seed uint64) (*faults.Script, error) {
 	}
 	for _, s := range settings {
 		script.Set(s.Name, s.Value)
+		script.Expect = faults.Expectation{}
 	}
 	return script, nil
 }
@@ -219,12 +226,12 @@ func (r *runCommand) runSeed(seed uint64) (*scenarios.Result, error) {
 
 // folder spares one that holds another script, which its user may have edited.
 func (r *runCommand) folder(result *scenarios.Result) string {
-	dir := filepath.Join(r.out, fmt.Sprintf("%s-%d", result.Scenario, result.Seed))
-	saved := filepath.Join(dir, scenarios.ScriptFile)
-	if old, err := os.ReadFile(saved); err == nil && string(old) != result.Script.String() {
-		return dir + "-" + result.Digest[:8]
+	first, script := filepath.Join(r.out, fmt.Sprintf("%s-%d", result.Scenario, result.Seed)), result.Script.String()
+	for dir, n := first, 2; ; dir, n = fmt.Sprintf("%s.%d", first, n), n+1 {
+		if old, err := os.ReadFile(filepath.Join(dir, scenarios.ScriptFile)); err != nil || string(old) == script {
+			return dir
+		}
 	}
-	return dir
 }
 
 func (r *runCommand) print(result *scenarios.Result) error {
@@ -252,7 +259,7 @@ func (r *runCommand) print(result *scenarios.Result) error {
 // warn says where a script did not do what its author meant.
 func (r *runCommand) warn(result *scenarios.Result) {
 	warnings := result.Unmet()
-	if r.file.Expect.Verdict == "" && !result.AsExpected() {
+	if result.Script.Expect.Verdict == "" && !result.AsExpected() {
 		warnings = warnings[1:] // the verdict speaks for itself
 	}
 	if result.Stale != "" {
