@@ -203,7 +203,7 @@ func (r *run) exercise(ctx context.Context, workTime time.Duration) error {
 	r.Progress("finishing the work, then reading everything back")
 	if err := r.phase(ctx, r.Settle, r.workload.Finish); err != nil {
 		// What can still be read may name the cause.
-		_ = r.phase(ctx, lastLookTimeout, r.workload.FinalRead)
+		_ = r.phase(ctx, min(r.Settle, lastLookTimeout), r.workload.FinalRead)
 		return err
 	}
 	return r.phase(ctx, r.Settle, r.workload.FinalRead)

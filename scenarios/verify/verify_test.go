@@ -1,0 +1,207 @@
+package verify_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/broker/serve"
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/loopback"
+	"github.com/oncesim/oncesim/scenarios/verify"
+)
+
+func freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// quick is a run of a second, in which no worker leaves a transaction to time out.
+func quick(t *testing.T, lines ...string) *faults.Script {
+	t.Helper()
+	text := "version 1\nset work-seconds 1\nset stall-percent 0\nset crash-percent 0\n" + strings.Join(lines, "\n")
+	script, err := faults.Parse("test.sim", strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return script
+}
+
+func startNode(t *testing.T, config broker.Config) (bootstrap []string, stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	options := serve.Options{Dir: t.TempDir(), Nodes: 1, Listen: loopback.Address(loopback.Reserve(t)), Broker: config}
+	ready, ended := make(chan []string, 1), make(chan struct{})
+	go func() {
+		defer close(ended)
+		if err := serve.Run(ctx, options, func(addresses []string) { ready <- addresses }); err != nil {
+			t.Error(err)
+		}
+	}()
+	stop = func() { cancel(); <-ended }
+	t.Cleanup(stop)
+	select {
+	case bootstrap = <-ready:
+	case <-ended:
+		t.FailNow()
+	}
+	return bootstrap, stop
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
+}
+
+func TestOnlyItsOwnTopicsAreDeleted(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, broker.Config{})
+	client, err := kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.MetadataMinAge(10*time.Millisecond))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	admin, others := kadm.NewClient(client), []string{"oncesim-earlier-orders", "orders"}
+	if _, err := admin.CreateTopics(t.Context(), 1, 1, nil, others...); err != nil {
+		t.Fatal(err)
+	}
+	result, err := verify.Run(t.Context(), quick(t), verify.Options{Bootstrap: bootstrap})
+	if err != nil || result.Verdict != checker.OK || result.Txns.Committed == 0 || result.History.Header.Profile != model.Kafka {
+		t.Fatalf("got %v, %v", result, err)
+	}
+
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	_, err = verify.Run(ctx, quick(t), verify.Options{Bootstrap: bootstrap, Progress: func(string) { interrupt() }})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("after an interrupt: %v", err)
+	}
+	if topics, err := admin.ListTopics(t.Context()); !slices.Equal(topics.Names(), others) {
+		t.Errorf("the cluster is left with %v (%v), want %v", topics.Names(), err, others)
+	}
+}
+
+func TestViolationIsSavedWithItsHistory(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, broker.Config{})
+	script := quick(t, "set isolation read_uncommitted", "set abort-percent 70", "set transactions 40")
+	result, err := verify.Run(t.Context(), script, verify.Options{Bootstrap: bootstrap})
+	if err != nil || result.Verdict != checker.Violated || result.Violations[0].Kind != checker.AbortedRead {
+		t.Fatalf("got %v, %v", result, err)
+	}
+	dir := t.TempDir()
+	if err := result.Save(dir); err != nil {
+		t.Fatal(err)
+	}
+	history, err := model.ReadFile(filepath.Join(dir, scenarios.HistoryFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again, err := checker.Check(history, checker.Options{}); err != nil || again.Verdict != checker.Violated {
+		t.Errorf("the saved history gives %v, %v", again, err)
+	}
+	if saved, err := faults.ParseFile(filepath.Join(dir, scenarios.ScriptFile)); err != nil || len(saved.Settings) < len(script.Settings) {
+		t.Errorf("the saved script is %v, %v", saved, err)
+	}
+	if report, _ := os.ReadFile(filepath.Join(dir, scenarios.ReportFile)); !strings.Contains(string(report), "aborted-read") {
+		t.Error("the report does not name the violation")
+	}
+}
+
+func TestLoginAndRights(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, broker.Config{Users: map[string]string{"root": "r", "guest": "g"}, EnforceACLs: true, SuperUsers: []string{"root"}})
+	run := func(user, password string) (*verify.Result, error) {
+		return verify.Run(t.Context(), quick(t), verify.Options{Bootstrap: bootstrap, Mechanism: "scram-sha-512", User: user, Password: password})
+	}
+	if result, err := run("root", "r"); err != nil || result.Verdict != checker.OK {
+		t.Errorf("got %v, %v", result, err)
+	}
+	_, err := run("root", "wrong")
+	wantError(t, err, "SASL_AUTHENTICATION_FAILED")
+	_, err = run("guest", "g")
+	wantError(t, err, "TOPIC_AUTHORIZATION_FAILED")
+}
+
+func TestLostClusterIsNoVerdict(t *testing.T) {
+	t.Parallel()
+	bootstrap, stop := startNode(t, broker.Config{})
+	options := verify.Options{Bootstrap: bootstrap, Reach: time.Second, Settle: 2 * time.Second, KeepTopics: true, Progress: func(string) { stop() }}
+	_, err := verify.Run(t.Context(), quick(t), options)
+	wantError(t, err, "cannot reach the cluster at "+bootstrap[0])
+}
+
+func TestRunThatCommitsNothingIsNotOK(t *testing.T) {
+	t.Parallel()
+	history := &model.History{Header: model.Header{Applications: []model.Application{{Name: "app"}}}, Ops: []*model.Op{
+		{Kind: model.Send, Client: "source", Outcome: model.OK},
+		{Kind: model.Commit, Client: "source", Txn: 1, Outcome: model.OK},
+		{Kind: model.CommitOffsets, Client: "worker", Txn: 1, Outcome: model.OK},
+		{Kind: model.Commit, Client: "worker", Txn: 1, Outcome: model.Unknown},
+	}}
+	if verify.CommittedAnything(history) {
+		t.Error("input alone counts as committed work")
+	}
+	if history.Ops[3].Outcome = model.OK; !verify.CommittedAnything(history) {
+		t.Error("a worker's commit does not count")
+	}
+}
+
+func TestFaultCommand(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, broker.Config{})
+	log := filepath.Join(t.TempDir(), "actions")
+	options := verify.Options{Bootstrap: bootstrap, FaultCommand: fmt.Sprintf(`echo "$ONCESIM_ACTION $ONCESIM_NODE $ONCESIM_ADDRESS" >> '%s'`, log)}
+	result, err := verify.Run(t.Context(), quick(t, "at 0s: pause node 1", "at 0s: kill leader nothing/0"), options)
+	if err != nil || result.Verdict != checker.Undecided || len(result.Unfired) != 1 || result.Faults["pause"] != 1 {
+		t.Fatalf("with one fault that has no target: %v, %v", result, err)
+	}
+	if got, _ := os.ReadFile(log); string(got) != fmt.Sprintf("pause 1 %[1]s\nresume 1 %[1]s\n", bootstrap[0]) {
+		t.Errorf("the command was asked for:\n%s", got)
+	}
+
+	_, err = verify.Run(t.Context(), quick(t, "at 0s: kill node 2"), options)
+	wantError(t, err, "line 5: the cluster has no node 2")
+	options.FaultCommand = "echo no such broker; exit 3"
+	_, err = verify.Run(t.Context(), quick(t, "at 0s: kill node 1"), options)
+	wantError(t, err, "failed to kill node 1: exit status 3\nno such broker")
+}
+
+func TestScriptIsCheckedBeforeAnythingIsSent(t *testing.T) {
+	t.Parallel()
+	unused := []string{loopback.Address(loopback.Reserve(t))}
+	for line, want := range map[string]string{
+		"on txn.prepared 1: kill leader": `starts with "at TIME"`,
+		"at 0s: isolate node 1":          "kill, pause and restart",
+		"at 5s: kill client":             "raise --for",
+		"at 0s: kill leader":             "needs --fault-command",
+		"set fsync off":                  `test.sim: line 5: pipeline has no setting "fsync"`,
+		"set workers 0":                  "from 1 to 64",
+		"set first-sequence 5":           "must be 0",
+		"scenario acl":                   "only without --bootstrap",
+		"scenario tetris":                "expected one of pipeline",
+	} {
+		_, err := verify.Run(t.Context(), quick(t, line), verify.Options{Bootstrap: unused})
+		wantError(t, err, want)
+	}
+}
