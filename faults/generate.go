@@ -244,7 +244,7 @@ func (g generator) amounts(f *Fault) {
 	case Jump:
 		f.By = oneOf[time.Duration](g.rand, -1, 1) * g.between(50*time.Millisecond, 30*time.Second)
 	case SlowDisk:
-		f.By = g.between(5*time.Millisecond, 2*g.ElectionTimeout)
+		f.By = g.between(5*time.Millisecond, min(2*g.ElectionTimeout, maxSlowness))
 	case Reseed:
 		f.Seed = uint64(g.rand.Uint32())
 	default:

@@ -100,6 +100,7 @@ func TestParseNamesTheLineAndWhatItExpected(t *testing.T) {
 		"at 4s: kill this":                       `a fault that starts with "on"`,
 		"at 4s: hold for 1s":                     `hold needs a message`,
 		"at 4s: stall for 1s":                    `stall needs a task`,
+		"at 4s: slow-disk any by 1m":             `at most 30s`,
 		"at 4s: rot all":                         `cannot strike all`,
 		"at 4s: fill-disk client":                `cannot strike a client`,
 		"at 4s: flap any every 1ns for 1s":       `at least 1ms`,
@@ -166,7 +167,7 @@ func drawFault(t *rapid.T) Fault {
 		f.To = drawTarget(t)
 	}
 	if spec.has(hasBy) {
-		f.By = drawTime(t, -maxTime)
+		f.By = drawTime(t, -maxTime) / 200
 	}
 	if spec.has(hasPercent) {
 		f.Percent = rapid.IntRange(minDrift, maxDrift).Draw(t, "percent")

@@ -22,6 +22,8 @@ const (
 	maxFlaps = 10_000
 	minDrift = -90
 	maxDrift = 900
+	// maxSlowness is low because healing cannot hurry a sync that has begun.
+	maxSlowness = 30 * time.Second
 )
 
 // findAPI returns the key and the proper spelling of an API's name.
@@ -111,8 +113,8 @@ func (f Fault) validateAmounts(spec kindSpec) error {
 		return fmt.Errorf("expected a drift from %d%% to %d%%, found %d%%", minDrift, maxDrift, f.Percent)
 	case f.Kind == Jump && (f.By < -maxJump || f.By > maxJump):
 		return fmt.Errorf("expected a jump of at most %v either way, found %v", maxJump, f.By)
-	case f.Kind == SlowDisk && (f.By <= 0 || f.By > maxTime):
-		return fmt.Errorf("expected a latency above zero and at most %v, found %v", maxTime, f.By)
+	case f.Kind == SlowDisk && (f.By <= 0 || f.By > maxSlowness):
+		return fmt.Errorf("expected a latency above zero and at most %v, found %v", maxSlowness, f.By)
 	}
 	return nil
 }

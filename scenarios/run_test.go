@@ -190,11 +190,14 @@ func TestBadScriptsNameTheirLine(t *testing.T) {
 func TestSweepKeepsOrderAndStopsEarly(t *testing.T) {
 	echo := func(seed uint64) (*scenarios.Result, error) { return &scenarios.Result{Seed: seed}, nil }
 	var got []uint64
-	for result := range scenarios.Sweep(scenarios.Seeds{First: math.MaxUint64 - 2, Last: math.MaxUint64}, 8, echo) {
+	for result, err := range scenarios.Sweep(scenarios.Seeds{First: math.MaxUint64 - 2, Last: math.MaxUint64}, 8, echo) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		got = append(got, math.MaxUint64-result.Seed)
 	}
-	for result := range scenarios.Sweep(scenarios.Seeds{First: 7, Last: math.MaxUint64}, 8, echo) {
-		if got = append(got, result.Seed); result.Seed == 9 {
+	for result, err := range scenarios.Sweep(scenarios.Seeds{First: 7, Last: math.MaxUint64}, 8, echo) {
+		if got = append(got, result.Seed); result.Seed == 9 || err != nil {
 			break
 		}
 	}
