@@ -5,6 +5,7 @@ package apachekafka
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,10 +39,29 @@ func Start(tb testing.TB, nodes int, settings ...string) *Cluster {
 	tb.Helper()
 	c := &Cluster{Dir: tb.TempDir(), tb: tb}
 	port := loopback.Reserve(tb)
+	c.stopWithTest()
 	addresses := c.run("start", append([]string{strconv.Itoa(nodes), strconv.Itoa(port)}, settings...)...)
-	tb.Cleanup(c.Stop)
 	c.Addresses = strings.Split(addresses, ",")
 	return c
+}
+
+// stopWithTest leaves a watcher that stops the cluster when its stdin closes.
+// That also happens when a timeout or a signal ends the test without cleanup.
+func (c *Cluster) stopWithTest() {
+	c.tb.Helper()
+	watcher := exec.Command("sh", "-c", `trap '' INT TERM; cat; exec "$0" stop "$1"`, Script(), c.Dir)
+	stdin, err := watcher.StdinPipe()
+	if err == nil {
+		err = watcher.Start()
+	}
+	if err != nil {
+		c.tb.Fatal(err)
+	}
+	c.tb.Cleanup(func() {
+		if err := errors.Join(stdin.Close(), watcher.Wait()); err != nil {
+			c.tb.Errorf("kafka stop %s: %v", c.Dir, err)
+		}
+	})
 }
 
 // Kill sends SIGKILL to a node and waits until it is gone.
