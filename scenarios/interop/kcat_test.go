@@ -11,10 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// kcatCommand signs in with PLAIN, because old builds of librdkafka get SCRAM wrong.
 func (c *cluster) kcatCommand(arguments ...string) []string {
 	return slices.Concat([]string{
 		must(output("", "./install", "kcat"))(c.tb) + "/kcat", "-b", c.bootstrap(), "-m", "60",
-		"-X", "security.protocol=SASL_PLAINTEXT", "-X", "sasl.mechanism=" + c.mechanism("SCRAM-SHA-512"),
+		"-X", "security.protocol=SASL_PLAINTEXT", "-X", "sasl.mechanism=PLAIN",
 		"-X", "sasl.username=admin", "-X", "sasl.password=" + passwords["admin"],
 	}, arguments)
 }

@@ -206,7 +206,7 @@ func (p *pipeline) judge(name string, history *model.History, finalLook []*model
 	whole := model.History{Header: history.Header, Ops: slices.Concat(history.Ops, finalLook)}
 	file := must(os.Create(filepath.Join(p.c.dir, name+".jsonl")))(tb)
 	check(tb, errors.Join(whole.Encode(file), file.Close()))
-	printed, err := output("", must(oncesimBinary())(tb), "check", "--json", "--out", filepath.Join(p.c.dir, name), file.Name())
+	printed, err := output("", must(oncesimBinary())(tb), "check", "--json", "--report", filepath.Join(p.c.dir, name+".html"), file.Name())
 	if json.Unmarshal([]byte(printed), &got) != nil || (err == nil) != (got.Verdict == "ok") {
 		tb.Fatalf("oncesim check printed %q: %v", printed, err)
 	}

@@ -17,7 +17,7 @@ import (
 // tool runs one of Kafka's command-line tools as a user.
 func (c *cluster) tool(user, name, arguments string) (string, error) {
 	config := filepath.Join(c.dir, user+".properties")
-	check(c.tb, os.WriteFile(config, []byte(strings.Join(c.javaLogin(user, "PLAIN"), "\n")), 0o600))
+	check(c.tb, os.WriteFile(config, []byte(strings.Join(c.javaLogin(user, "SCRAM-SHA-512"), "\n")), 0o600))
 	return output("", "./kafka", slices.Concat(
 		[]string{"tool", name, "--bootstrap-server", c.bootstrap(), "--command-config", config}, strings.Fields(arguments))...)
 }
