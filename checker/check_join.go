@@ -90,7 +90,7 @@ func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
 	stream, table, global, ok := join.Split(o.record.Value)
 	if !ok {
 		j.report(WrongOutput, promiseCorrect, func() finding {
-			return found("Application %s put out %s, which lacks the rows it should be joined with.", j.app.Name, o).citeOutput(o, "")
+			return found("Application %q put out %s, which lacks the rows it should be joined with.", j.app.Name, o).citeOutput(o, "")
 		})
 		return
 	}
@@ -145,7 +145,7 @@ func hasVersion(rows []*slot, value []byte, by time.Duration) bool {
 
 func (j *joinCheck) reportRow(o *output, table string, value []byte, current *slot) {
 	j.report(WrongOutput, promiseJoined, func() finding {
-		return found("Application %s put out %s, but cannot then have seen the row %s in table %s.", j.app.Name, o, quote(value), table).
+		return found("Application %q put out %s, but cannot then have seen the row %s in table %s.", j.app.Name, o, quote(value), table).
 			citeSlot(current, "the row as of the offset it started from").citeOutput(o, "")
 	})
 }

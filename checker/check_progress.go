@@ -49,7 +49,7 @@ func (c *check) checkConsumed(a *app) {
 			continue
 		}
 		c.report(Stuck, promiseProgress, func() finding {
-			return found("Application %s never consumed %s from %s on.", a.Name, plural(len(rest), "record"), place(rest[0].slot.position())).
+			return found("Application %q never consumed %s from %s on.", a.Name, plural(len(rest), "record"), place(rest[0].slot.position())).
 				citeSlot(rest[0].slot, "committed, but never consumed")
 		})
 	}
@@ -74,7 +74,7 @@ func (c *check) checkSubstance() {
 	}
 	for _, a := range c.apps {
 		if len(a.outputs) == 0 {
-			c.undecided("application %s put out nothing, so the run shows nothing", a.Name)
+			c.undecided("application %q put out nothing, so the run shows nothing", a.Name)
 		}
 	}
 }

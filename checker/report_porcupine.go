@@ -2,6 +2,7 @@ package checker
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,13 +13,21 @@ import (
 // pagePorcupine is Porcupine's own page, and what it is about.
 type pagePorcupine struct {
 	Check, Subject, HTML string
-	Ops, Height          int
+	Height               int
 	Violated             bool
 }
 
 // inert swaps the characters of markup for look-alikes. Porcupine shows one
 // description both as text and as HTML, so no escaping suits it.
 var inert = strings.NewReplacer("->", "→", "<", "‹", ">", "›", "&", "＆").Replace
+
+// Porcupine measures its text as it draws, which fails in a frame that has no
+// size yet. An illegal history is then scrolled to its end, where the fault is.
+const (
+	renderCall      = "render(data)"
+	renderWhenSized = `const start = () => { render(data); if (%t) scrollTo(document.documentElement.scrollWidth, 0) }
+      if (innerWidth) start(); else addEventListener('resize', start, {once: true})`
+)
 
 // draw has Porcupine check the excerpt once more, to get its picture of it.
 func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
@@ -55,11 +64,12 @@ func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
 	if err := porcupine.Visualize(m, info, &html); err != nil {
 		return nil, err
 	}
-	if x.violated {
-		html.WriteString("<script>addEventListener('load', () => scrollTo(document.documentElement.scrollWidth, 0))</script>")
+	page := html.String()
+	if at := strings.LastIndex(page, renderCall); at >= 0 {
+		page = page[:at] + fmt.Sprintf(renderWhenSized, x.violated) + page[at+len(renderCall):]
 	}
-	const margin, laneHeight = 190, 45
-	return &pagePorcupine{x.check, s.subject, html.String(), len(ops), margin + laneHeight*(lanes+len(tags)), x.violated}, nil
+	const margin, laneHeight = 120, 45
+	return &pagePorcupine{x.check, s.subject, page, margin + laneHeight*(lanes+len(tags)), x.violated}, nil
 }
 
 // operations gives each event a lane of its client on which it overlaps nothing.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -187,6 +188,9 @@ func (d *decoder) parse() (opLine, error) {
 func (d *decoder) unmarshal(into any) error {
 	if d.text[0] != '{' {
 		return errors.New("expected a JSON object")
+	}
+	if !utf8.Valid(d.text) {
+		return errors.New(`expected UTF-8: write other bytes as {"base64":"..."}`)
 	}
 	if nesting(d.text) > maxNesting {
 		return fmt.Errorf("expected JSON nested at most %d deep", maxNesting)

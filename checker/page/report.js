@@ -4,7 +4,7 @@ const data = JSON.parse($('data').textContent);
 const seconds = time => time.toFixed(4) + 's';
 const COLORS = {
   'committed': '#2f9e5b', 'aborted': '#8a93a5', 'unknown': '#e2a325', 'write': '#3d6fe0', 'read': '#a9c1f5',
-  'leader': '#d5dcf0', 'request': '#6d7f9f', 'coordinator phase': '#8b5cf6', 'marker': '#0e9aa7', 'fault': '#d9480f',
+  'leader': '#d5dcf0', 'request': '#6d7f9f', 'coordinator phase': '#8b5cf6', 'marker': '#0e9aa7', 'fault': '#d9480f', 'restart': '#39435a',
 };
 const READS = new Set(['read', 'fetch-offsets', 'end-offset', 'restore', 'access']);
 
@@ -41,6 +41,11 @@ function buildLanes() {
       labels: [`txn ${txn.number}`], tip: `Transaction ${txn.number} of ${txn.client}. ${txn.story}`,
     });
     add(txn.lane, 'txn', txn, txn.fate === 'open' ? 'unknown' : txn.fate);
+  }
+  for (const [lane, ops] of Map.groupBy(data.ops, op => op.lane)) {
+    for (const [client, [{ start }]] of [...Map.groupBy(ops, op => op.client)].slice(1)) {
+      add(lane, '', { band: true, start, end: start, label: '', tip: `${client} starts` }, 'restart');
+    }
   }
   const clients = new Set(lanes.keys());
   for (const event of data.events) {

@@ -136,6 +136,7 @@ class Timeline {
     g.fillRect(left, item.y, width, item.height);
     g.fillStyle = item.color;
     if (item.start >= this.from) g.fillRect(left, item.y, 2, item.height);
+    if (!item.label) return;
     g.fillRect(left + 1, item.y, g.measureText(item.label).width + 8, 13);
     g.fillStyle = '#fff';
     g.fillText(item.label, left + 5, item.y + 7);

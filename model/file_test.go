@@ -1,0 +1,180 @@
+package model_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/oncesim/oncesim/model"
+)
+
+// fixture was written in version 1 of the format, and must stay readable.
+func fixture(t testing.TB) string {
+	t.Helper()
+	text, err := os.ReadFile("testdata/version1.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func decode(t *testing.T, text string) *model.History {
+	t.Helper()
+	h, err := model.Decode(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return h
+}
+
+func TestReturnLinesCompleteTheirCalls(t *testing.T) {
+	ops := decode(t, fixture(t)).Ops
+	if send := ops[3]; len(ops) != 9 || send.Outcome != model.OK || send.Return != 80 || string(send.Records[0].Value) != "HI" {
+		t.Errorf("got %d operations, and the send %+v", len(ops), send)
+	}
+	if commit := ops[5]; commit.Outcome != model.Unknown {
+		t.Errorf("a call with no return is %s", commit.Outcome)
+	}
+}
+
+func TestAnyBytesSurvive(t *testing.T) {
+	var now time.Duration
+	rec := model.NewRecorder(model.Header{Seed: "7"}, func() time.Duration { return now })
+	records := []model.Record{
+		{Key: nil, Value: model.Bytes{}},
+		{Key: model.Bytes{0, 0, 0, 1}, Value: model.Bytes{0xff, 0xfe}},
+		{Key: model.Bytes("\"<\\\n\u2028é"), Value: model.Bytes(`{"base64":""}`), Tag: "t", Source: &model.Position{Topic: "in"}},
+	}
+	rec.Return(rec.Call(model.Op{Kind: model.Send, Client: "c", Topic: "t", Records: records}), model.OK, nil)
+	now = 5
+	rec.Return(rec.Call(model.Op{Kind: model.Commit, Client: "c", Txn: 1}), model.Unknown, errors.New("timeout"))
+	rec.Call(model.Op{Kind: model.DeleteRecords, Client: "c", Topic: "t"})
+	rec.Done(2, model.Op{Kind: model.Read, Client: "c", Topic: "t", Final: true})
+	var file strings.Builder
+	if err := rec.History().Encode(&file); err != nil {
+		t.Fatal(err)
+	}
+	if got := decode(t, file.String()); !reflect.DeepEqual(got, rec.History()) {
+		t.Errorf("the history changed on its way through\n%s", file.String())
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	clean := fixture(t)
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"BOM":              "\ufeff" + clean,
+		"UTF-16":           utf16,
+		"blanks":           "\n" + strings.ReplaceAll(clean, "\n", " \n\n\t"),
+		"no final newline": strings.TrimSpace(clean),
+		"capitals":         strings.NewReplacer(`"ok"`, `"OK"`, `"send"`, `"Send"`, `"client"`, `"Client"`).Replace(clean),
+	} {
+		if !reflect.DeepEqual(decode(t, text), decode(t, clean)) {
+			t.Errorf("%s reads differently", name)
+		}
+	}
+}
+
+func TestEveryTruncationIsRefused(t *testing.T) {
+	text := strings.TrimSpace(fixture(t))
+	for n := range len(text) {
+		if _, err := model.Decode(strings.NewReader(text[:n])); err == nil {
+			t.Fatalf("the first %d bytes pass as a history", n)
+		}
+	}
+}
+
+func TestBadFilesNameTheLine(t *testing.T) {
+	for _, tc := range []struct{ old, new, want string }{
+		{`"oncesim_history":1`, `"oncesim_history":2,"novelty":1`, "line 1: the history has version 2"},
+		{`"oncesim_history":1,`, ``, "line 1: expected a header"},
+		{`"upper"`, `"lower"`, `line 1: application "shout": expected the reference copy`},
+		{`"upper"`, `"tumbling"`, `line 1: application "shout": expected parameter "size"`},
+		{`"upper"`, `"upper","params":{"size":"1"}`, `expected only the parameters [prefix skip]`},
+		{`"applications"`, `"topics":[{"name":"in","compact":true}],"applications"`, `expected input "in" not to be compacted`},
+		{`"applications"`, `"profile":"loose","applications"`, `line 1: expected profile`},
+		{`"op":"init"`, `"op":"begin"`, `line 3: expected "op" to be one of`},
+		{`"txn_version"`, `"txnversion"`, `line 3: unknown field "txnversion"`},
+		{`"call":30`, `"call":"30"`, `line 3: expected "call" to be a whole number`},
+		{`"call":30,`, ``, `line 3: expected "call"`},
+		{`"call":30`, `"call":50`, `line 3: expected the return (40) no earlier`},
+		{`"return":40,`, ``, `line 3: expected "return"`},
+		{`40,"outcome":"ok"`, `40`, `line 3: expected "outcome"`},
+		{`40,"outcome":"ok"`, `40,"outcome":"fine"`, `line 3: expected outcome "ok"`},
+		{`"txn_version":2}`, `"txn_version":2} {}`, `line 3: expected one JSON object`},
+		{`"txn_version":2}`, `"txn_version":` + strings.Repeat("[", 100), `line 3: expected JSON nested at most 8`},
+		{`"id":2,"call":50`, `"id":1,"call":50`, `line 4: expected a new id`},
+		{`"id":2,"call":50`, `"id":2,"retry_of":9,"call":50`, `line 4: expected "retry_of"`},
+		{`"from":0,`, ``, `line 4: expected "from"`},
+		{`"value":"HI"`, `"value":5`, `line 5: expected a key or value to be a string`},
+		{`"value":"HI"`, "\"value\":\"\xe9\"", `line 5: expected UTF-8`},
+		{`"id":3,"return"`, `"id":8,"return"`, `line 6: expected an earlier call`},
+		{`"ok","offset":0`, `"ok"`, `line 6: expected "offset"`},
+		{`"call":110,"txn":1`, `"call":110`, `line 8: expected a positive "txn"`},
+		{`"count":10`, `"count":11`, `line 12: expected 11 lines`},
+		{`"count":10}`, "\"count\":10}\n{}", `line 13: expected nothing after`},
+	} {
+		_, err := model.Decode(strings.NewReader(strings.Replace(fixture(t), tc.old, tc.new, 1)))
+		if err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s as %.40s: got %v, want %s", tc.old, tc.new, err, tc.want)
+		}
+	}
+	if _, err := model.Decode(strings.NewReader("{\"oncesim_history\":1}\n{\"op\":\"end\",\"count\":0}")); err == nil {
+		t.Error("a history without operations passes")
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte("x"), len(p))), nil }
+
+func TestAnEndlessLineIsRefused(t *testing.T) {
+	_, err := model.Decode(io.MultiReader(strings.NewReader("{\"oncesim_history\":1}\n{"), endless{}))
+	if err == nil || !strings.Contains(err.Error(), "line 2: expected a line of at most") {
+		t.Error(err)
+	}
+}
+
+func TestMergeDropsOnlyATornLastLine(t *testing.T) {
+	const call = `{"op":"commit","client":"w","id":1,"call":5,"txn":1}` + "\n"
+	const torn = `{"op":"return","client":"w","id":1,"ret`
+	rec := model.NewRecorder(model.Header{}, nil)
+	if err := rec.Merge(strings.NewReader(call + torn)); err != nil {
+		t.Fatal(err)
+	}
+	if ops := rec.History().Ops; len(ops) != 1 || ops[0].Outcome != model.Unknown {
+		t.Errorf("got %+v", ops)
+	}
+	if err := rec.Merge(strings.NewReader(torn + "\n" + call)); err == nil {
+		t.Error("a broken line in the middle passes")
+	}
+}
+
+// FuzzDecode checks that whatever is read can be written and read again.
+func FuzzDecode(f *testing.F) {
+	f.Add(fixture(f))
+	f.Fuzz(func(t *testing.T, text string) {
+		h, err := model.Decode(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		var file bytes.Buffer
+		if err := errors.Join(h.Validate(), h.Encode(&file)); err != nil {
+			t.Fatal(err)
+		}
+		if again := decode(t, file.String()); len(again.Ops) != len(h.Ops) {
+			t.Errorf("%d operations became %d", len(h.Ops), len(again.Ops))
+		}
+	})
+}
