@@ -98,23 +98,27 @@ func NewInjector(world *sim.World, cluster Cluster, list []Fault) *Injector {
 		probeHits: map[string]int{}, drift: map[*sim.Machine]int{},
 	}
 	for _, f := range list {
-		// The stream ignores amounts, so that shortening a fault keeps its victim.
-		s := &strike{Outcome: Outcome{Fault: f}, rand: world.Rand("fault " + f.Trigger.String() + string(f.Kind))}
-		in.strikes = append(in.strikes, s)
-		switch t := f.Trigger; t.Kind {
-		case AtTime:
-			in.busyUntil = max(in.busyUntil, t.Time)
-			world.At(t.Time, func() { s.triggered = true; in.attempt(s) })
-		case AtEvent:
-			in.byEvent = append(in.byEvent, s)
-		case OnProbe:
-			in.byProbe[t.Name] = append(in.byProbe[t.Name], s)
-		case OnRequest, OnReply:
-			in.watchMessage(s)
-		}
+		in.arm(f)
 	}
-	slices.SortStableFunc(in.byEvent, func(a, b *strike) int { return cmp.Compare(a.Fault.Trigger.Count, b.Fault.Trigger.Count) })
 	return in
+}
+
+func (in *Injector) arm(f Fault) {
+	// The stream ignores amounts, so that shortening a fault keeps its victim.
+	s := &strike{Outcome: Outcome{Fault: f}, rand: in.world.Rand("fault " + f.Trigger.String() + string(f.Kind))}
+	in.strikes = append(in.strikes, s)
+	switch t := f.Trigger; t.Kind {
+	case AtTime:
+		in.busyUntil = max(in.busyUntil, t.Time)
+		in.world.At(t.Time, func() { s.triggered = true; in.attempt(s) })
+	case AtEvent:
+		in.byEvent = append(in.byEvent, s)
+		slices.SortStableFunc(in.byEvent, func(a, b *strike) int { return cmp.Compare(a.Fault.Trigger.Count, b.Fault.Trigger.Count) })
+	case OnProbe:
+		in.byProbe[t.Name] = append(in.byProbe[t.Name], s)
+	case OnRequest, OnReply:
+		in.watchMessage(s)
+	}
 }
 
 // BeforeStep fires the faults that are due at the world's next event.

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"io"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -43,6 +44,10 @@ type Result struct {
 	// Outcomes says when and where each of the script's faults struck.
 	Outcomes []faults.Outcome `json:"-"`
 	History  *model.History   `json:"-"`
+
+	references map[string]model.Reference
+	// report, if set, writes the report in place of a second simulation.
+	report func(io.Writer) error
 }
 
 func (s *simulation) result() *Result {
@@ -53,6 +58,7 @@ func (s *simulation) result() *Result {
 		Events:     s.world.Events(),
 		Faults:     map[string]int{}, Probes: s.world.Probes(),
 		Script: s.script, Outcomes: s.injector.Outcomes(), History: s.history(),
+		references: s.references,
 	}
 	for _, o := range r.Outcomes {
 		if o.Fired {
@@ -113,7 +119,7 @@ func (r *Result) check() (broken *failure) {
 			broken = panicked("the checker", &sim.PanicError{Task: "Check", Value: value, Stack: debug.Stack()})
 		}
 	}()
-	checked, err := checker.Check(r.History, checker.Options{})
+	checked, err := checker.Check(r.History, checker.Options{References: r.references})
 	if err != nil {
 		return &failure{cause: withoutNumbers(err.Error()), Violation: checker.Violation{
 			Check: checkAssertions, Kind: checker.Assertion, Summary: "the workload recorded a malformed history: " + err.Error(),

@@ -47,6 +47,9 @@ func (r *Result) Save(dir string) error {
 }
 
 func (r *Result) writeReport(w io.Writer, replay string) error {
+	if r.report != nil {
+		return r.report(w)
+	}
 	p, err := prepare(r.Script)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/workload"
 	"github.com/oncesim/oncesim/sim/host"
@@ -34,10 +35,16 @@ type plan struct {
 	script   *faults.Script
 	scenario workload.Scenario
 	values   settings.Values
+	// newWork and references differ from the usual for a user's application.
+	newWork    func(*simulation) work
+	references map[string]model.Reference
 }
 
 func prepare(script *faults.Script) (plan, error) {
 	scenario, ok := workload.Find(script.Scenario)
+	if script.Scenario == "application" {
+		return plan{}, script.Errorf(script.ScenarioLine, "the script is of a Go test's own application; set ONCESIM_SCRIPT to its path and use \"oncesim test\"")
+	}
 	if !ok {
 		var names []string
 		for _, s := range workload.Catalog() {
@@ -45,6 +52,10 @@ func prepare(script *faults.Script) (plan, error) {
 		}
 		return plan{}, script.Errorf(script.ScenarioLine, "unknown scenario %q; expected one of %s", script.Scenario, strings.Join(names, ", "))
 	}
+	return prepareAs(script, scenario)
+}
+
+func prepareAs(script *faults.Script, scenario workload.Scenario) (plan, error) {
 	values, err := settings.Resolve(script, scenario)
 	if err != nil {
 		return plan{}, err
@@ -55,7 +66,7 @@ func prepare(script *faults.Script) (plan, error) {
 			return plan{}, script.Errorf(f.Line, "%w", err)
 		}
 	}
-	p := plan{script.Clone(), scenario, values}
+	p := plan{script: script.Clone(), scenario: scenario, values: values, newWork: (*simulation).newWorkload}
 	settings.Pin(p.script, scenario, values)
 	return p, nil
 }

@@ -32,13 +32,26 @@ type step struct {
 	run   func(host.Host) error
 }
 
+// work is what the clients of a run do, in the phases of a [workload.Run].
+type work interface {
+	Setup(host.Host) error
+	Start()
+	Finish(host.Host) error
+	FinalRead(host.Host) error
+	Pending() string
+	History() *model.History
+}
+
 // simulation is one run in progress.
 type simulation struct {
 	plan
 	world    *sim.World
 	cluster  *cluster.Cluster
 	injector *faults.Injector
-	work     *workload.Run
+	work     work
+	// step runs the next event, and beforeHealing may put healing off.
+	step          func() bool
+	beforeHealing func(heal func())
 	// driver runs the phases, on a machine that no fault strikes.
 	driver host.Host
 	watch  func(*sim.World)
@@ -57,19 +70,24 @@ func newSimulation(p plan) *simulation {
 	s := &simulation{plan: p, phase: phaseSetup, world: sim.New(p.script.Seed, p.worldConfig())}
 	s.cluster = cluster.New(s.world, p.values.Int("nodes"), p.brokerConfig(), p.values.Millis("restart-delay-ms"))
 	s.injector = faults.NewInjector(s.world, s.cluster, p.script.Faults)
-	s.work = p.scenario.New(workload.Env{
-		Bootstrap:      s.cluster.Addresses(),
-		Values:         workload.Values(p.values),
-		Clock:          s.world.Now,
-		Processes:      s.cluster,
-		ProducerExpiry: p.values.Millis("producer-expiry-ms"),
-	})
+	s.step, s.beforeHealing = s.world.Step, func(heal func()) { heal() }
+	s.work = p.newWork(s)
 	s.drive(phaseSetup)
 	s.cluster.OnMachine = s.injector.MachineAdded
 	s.cluster.OnLeaderKilled = func() { s.world.After(0, func() { s.driver.Probe(LeaderKilledMidTxn) }) }
 	s.world.Hooks = sim.Hooks{Probe: s.injector.Probe, Write: s.injector.Write, Exit: s.exited}
-	s.world.At(p.faultTime(), func() { s.injector.Heal(s.startHealing) })
+	s.world.At(p.faultTime(), func() { s.beforeHealing(func() { s.injector.Heal(s.startHealing) }) })
 	return s
+}
+
+func (s *simulation) newWorkload() work {
+	return s.scenario.New(workload.Env{
+		Bootstrap:      s.cluster.Addresses(),
+		Values:         workload.Values(s.values),
+		Clock:          s.world.Now,
+		Processes:      s.cluster,
+		ProducerExpiry: s.values.Millis("producer-expiry-ms"),
+	})
 }
 
 // run steps the world until the run is over, or lastEvent if that is not zero.
@@ -94,7 +112,7 @@ func (s *simulation) run(lastEvent uint64) {
 		if s.world.Events()+1 == lastEvent {
 			breakpoint(s)
 		}
-		if !s.world.Step() {
+		if !s.step() {
 			panic("no event is left, not even the deadline")
 		}
 		if s.watch != nil {
