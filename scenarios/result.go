@@ -99,7 +99,10 @@ func (r *Result) judge(own *failure, groupsCompared int) {
 	}
 	if own != nil {
 		r.Stack = own.stack
-		if !slices.ContainsFunc(r.Violations, func(v checker.Violation) bool { return v.Kind == checker.Stuck && own.Kind == checker.Stuck }) {
+		// The checker only repeats what the history's last operation says.
+		if i := slices.IndexFunc(r.Violations, func(v checker.Violation) bool { return v.Kind == checker.Stuck }); i >= 0 && own.Kind == checker.Stuck {
+			r.Violations[i].Summary, r.Violations[i].Evidence = own.Summary, nil
+		} else {
 			r.Add(own.Violation)
 		}
 	}

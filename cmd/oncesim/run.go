@@ -88,7 +88,6 @@ func (r *runCommand) run(args []string) error {
 	if r.cmd.Flags().Changed("stop-at") {
 		return r.inspect(seeds)
 	}
-	defer runtime.KeepAlive(heapBallast())
 	var summary scenarios.Summary
 	for result, err := range r.results(seeds) {
 		if result != nil {
@@ -104,11 +103,6 @@ func (r *runCommand) run(args []string) error {
 	}
 	return exitFor(summary.Verdict())
 }
-
-// heapBallast makes the garbage collector run less often while the heap is small,
-// as a run's is, and unlike a higher GOGC does not multiply a large one. Its
-// pages are never touched.
-func heapBallast() []byte { return make([]byte, 24<<20) }
 
 func exitFor(verdict checker.Verdict) error {
 	switch verdict {
