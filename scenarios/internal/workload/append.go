@@ -54,4 +54,10 @@ func (w *writer) appendBurst(p client.Partition, pace time.Duration) {
 		w.tolerate(w.failure)
 		w.abort()
 	}
+	// A partition treats the first batches of a new producer id apart, so have many.
+	if w.chance(25) {
+		w.tolerate(w.flush())
+		w.abort()
+		w.discard()
+	}
 }

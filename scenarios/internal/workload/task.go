@@ -116,6 +116,8 @@ func (w *worker) progress() []client.Offset {
 // table rows that lie between, sends their results, and returns how many it took.
 func (w *worker) transform(room int) (taken int) {
 	var batches []*client.Batch
+	// Without lingering, a partition has several of the transaction's batches in flight.
+	lingers := w.chance(70)
 	for taken < room && w.backlog() > 0 {
 		t := pick(w.h.Rand(), w.tasks)
 		f := pick(w.h.Rand(), t.feeds)
@@ -130,6 +132,10 @@ func (w *worker) transform(room int) (taken int) {
 		}
 		batches = w.route(batches, t, in)
 		taken++
+		if !lingers {
+			w.send(batches...)
+			batches = nil
+		}
 	}
 	w.send(batches...)
 	return taken
