@@ -44,15 +44,16 @@ const (
 	// Kafka remembers the lowest sequence that ever awaited its check, even if that
 	// batch was a duplicate or was refused, and then turns the correct one away.
 	staleBatch = "A write after a stale one"
-	// Only a forged epoch puts a partition ahead of the coordinator. Kafka then
-	// refuses a write before asking the coordinator, and we refuse it after.
-	forgedEpoch = "A partition ahead of the coordinator"
+	// Version 1 leaves the epoch alone, so the epoch before it cannot be a retry of
+	// that ending. Kafka takes it for one, and reports the later transaction's outcome.
+	retryAcrossVersions = "A late EndTxn after a change of version"
 )
 
 var differences = []difference{
 	{name: firstSequence, request: `^Produce .* sequence=[^0].*\(its first\)`, kafka: "NONE", ours: "OUT_OF_ORDER_SEQUENCE_NUMBER", lasting: true},
 	{name: staleBatch, request: `^Produce .*\(after a stale one\)`, kafka: "OUT_OF_ORDER_SEQUENCE_NUMBER", ours: "NONE", lasting: true},
-	{name: forgedEpoch, request: `^Produce v12 .*\(after a forged epoch\)`, kafka: "INVALID_PRODUCER_EPOCH", ours: "INVALID_PRODUCER_EPOCH", lasting: true},
+	{name: retryAcrossVersions, request: `^EndTxn v5 .*\(after version 1\)`, kafka: "NONE", ours: "PRODUCER_FENCED", lasting: true},
+	{name: retryAcrossVersions, request: `^EndTxn v5 .*\(after version 1\)`, kafka: "INVALID_TXN_STATE", ours: "PRODUCER_FENCED", lasting: true},
 
 	{name: groupWithoutRecords, request: `^offsets .*\(never joined\)`, kafka: "-1, group Empty", ours: "-1, group Dead"},
 	{name: groupWithoutRecords, request: `^(DeleteGroups|OffsetDelete) .*\(never joined\)`, kafka: "NONE", ours: "GROUP_ID_NOT_FOUND"},
@@ -66,26 +67,22 @@ var differences = []difference{
 // only where its cause is present.
 type writes struct {
 	lastOffset int64
-	epoch      int16
 	// stale is the lowest sequence of a transactional batch that was not appended,
 	// since the last that was.
 	stale int32
 }
 
 // note takes in an answer, and returns the causes that were present before it.
-func (w *writes) note(b kmsg.RecordBatch, answer kmsg.ProduceResponseTopicPartition, coordinatorEpoch int16) (causes string) {
+func (w *writes) note(b kmsg.RecordBatch, answer kmsg.ProduceResponseTopicPartition) (causes string) {
 	if w.lastOffset < 0 {
 		causes += " (its first)"
 	}
 	if w.stale < b.FirstSequence {
 		causes += " (after a stale one)"
 	}
-	if w.epoch > coordinatorEpoch && b.ProducerEpoch == coordinatorEpoch {
-		causes += " (after a forged epoch)"
-	}
 	appended := answer.ErrorCode == 0 && answer.BaseOffset > w.lastOffset
 	if appended {
-		w.lastOffset, w.epoch = answer.BaseOffset, b.ProducerEpoch
+		w.lastOffset = answer.BaseOffset
 	}
 	if b.Attributes&transactionalBit != 0 {
 		if w.stale = min(w.stale, b.FirstSequence); appended {

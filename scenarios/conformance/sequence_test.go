@@ -27,11 +27,12 @@ type sequence struct {
 	member     *member
 	// fenced is set once the writer has been told that it must initialise again.
 	fenced bool
-	// joined and written tell where the listed differences can apply.
-	joined  bool
-	written map[writerOf]*writes
-	sent    []sentRequest
-	steps   []step
+	// These tell where the listed differences can apply.
+	joined     bool
+	written    map[writerOf]*writes
+	endedInTV1 map[int16]bool
+	sent       []sentRequest
+	steps      []step
 }
 
 type writerOf struct {
@@ -52,7 +53,10 @@ func (s *sequence) oneIn(n int) bool { return s.rand.IntN(n) == 0 }
 
 // play returns the steps of one sequence.
 func play(c *client, seed uint64, transactionVersion int16) []step {
-	s := &sequence{client: c, rand: rand.New(rand.NewPCG(seed, 0)), offered: []versions{ancient, old, tv1, tv1}, written: map[writerOf]*writes{}}
+	s := &sequence{
+		client: c, rand: rand.New(rand.NewPCG(seed, 0)), offered: []versions{ancient, old, tv1, tv1},
+		written: map[writerOf]*writes{}, endedInTV1: map[int16]bool{},
+	}
 	if transactionVersion >= 2 {
 		s.offered = append(s.offered, tv2, tv2, tv2, tv2)
 	}
@@ -112,11 +116,16 @@ func (s *sequence) deliver(r sentRequest) kmsg.Response {
 	switch resp := resp.(type) {
 	case *kmsg.ProduceResponse:
 		b := batchesIn(r.req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)[0]
-		r.text += s.writesOf(b.ProducerID, r.to.partition).note(b, resp.Topics[0].Partitions[0], state.ProducerEpoch)
+		r.text += s.writesOf(b.ProducerID, r.to.partition).note(b, resp.Topics[0].Partitions[0])
 		outcome += fmt.Sprint(" offset=", resp.Topics[0].Partitions[0].BaseOffset)
 	case *kmsg.InitProducerIDResponse:
 		outcome += fmt.Sprint(" epoch=", resp.ProducerEpoch, " same-id=", resp.ProducerID == s.writer.id)
 	case *kmsg.EndTxnResponse:
+		if epoch := r.req.(*kmsg.EndTxnRequest).ProducerEpoch; resp.Version < tv2.end && resp.ErrorCode == 0 {
+			s.endedInTV1[epoch] = true
+		} else if epoch+1 == state.ProducerEpoch && s.endedInTV1[epoch+1] {
+			r.text += " (after version 1)"
+		}
 		outcome += fmt.Sprint(" epoch=", resp.ProducerEpoch, " same-id=", resp.ProducerID == s.writer.id)
 	case *kmsg.DeleteGroupsResponse:
 		s.joined = s.joined && errorIn(resp) != nil
@@ -180,7 +189,8 @@ func (s *sequence) write() {
 	if p.versions != tv2 && !s.oneIn(5) {
 		s.do(p.coordinator(), s.writer.addRequest(to), "epoch=%d partition=%d", s.writer.epoch, to.index)
 	}
-	if s.oneIn(20) {
+	// At a higher epoch this would make either broker refuse the coordinator's markers for good.
+	if s.oneIn(20) && p.epoch <= s.writer.epoch {
 		p, who = p.at(0), who+" outside any transaction"
 		p.txnID = nil
 	}

@@ -30,12 +30,15 @@ type Bridge struct {
 
 // Start keeps the world's time in step with package time. Connections are made
 // from the given process. A world that is used in a bubble must be made in it.
+//
+//nolint:forbidigo // This is where the two clocks meet.
 func Start(world *sim.World, process *sim.Process) *Bridge {
 	b := &Bridge{world: world, process: process, calls: make(chan func()), stopped: make(chan struct{})}
 	go b.drive(time.Now().Add(-world.Now()))
 	return b
 }
 
+//nolint:forbidigo // This is where the two clocks meet.
 func (b *Bridge) drive(origin time.Time) {
 	defer close(b.stopped)
 	timer := time.NewTimer(0)
