@@ -6,6 +6,7 @@ import (
 	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -45,8 +46,8 @@ type life struct {
 	err     error // of the exit, once ended is closed
 }
 
-// nodeDied is the end of a node that nobody killed.
-type nodeDied struct{ error }
+// nodeBroke is a failure of a node that no fault accounts for.
+type nodeBroke struct{ error }
 
 func newNodes(c Config, needs workload.Needs, dir string, fail func(error)) (*nodes, error) {
 	addresses, err := freeAddresses(c.Nodes)
@@ -157,7 +158,7 @@ func (n *nodes) start(node int32) error {
 			close(l.ready)
 		}
 		if l.err = cmd.Wait(); !l.doomed.Load() {
-			n.fail(nodeDied{fmt.Errorf("node %d ended by itself (%v):\n%s", node, cmd.ProcessState, tail(n.logPath(node)))})
+			n.fail(nodeBroke{fmt.Errorf("node %d ended by itself (%v):\n%s", node, cmd.ProcessState, tail(n.logPath(node)))})
 		}
 	}()
 	return nil
@@ -178,7 +179,7 @@ func (n *nodes) do(a action, node int32, _ string) error {
 		}
 		// A signal ends a process that has not yet begun to listen for it.
 		if exit, ok := errors.AsType[*exec.ExitError](l.err); ok && exit.Exited() {
-			return nodeDied{fmt.Errorf("node %d did not stop cleanly (%w):\n%s", node, exit, tail(n.logPath(node)))}
+			return nodeBroke{fmt.Errorf("node %d did not stop cleanly (%w):\n%s", node, exit, tail(n.logPath(node)))}
 		}
 		return nil
 	}
@@ -211,4 +212,17 @@ func (n *nodes) logs() map[string][]byte {
 		}
 	}
 	return logs
+}
+
+// foundDamage reports a node that had to be rebuilt. Clients would never notice,
+// but a killed process must recover from its own disk.
+func foundDamage(logs map[string][]byte) error {
+	for _, name := range slices.Sorted(maps.Keys(logs)) {
+		for line := range strings.Lines(string(logs[name])) {
+			if strings.Contains(line, " msg=rebuilding ") {
+				return nodeBroke{fmt.Errorf("a node found its data damaged, though no fault touched its disk: %s: %s", name, strings.TrimSpace(line))}
+			}
+		}
+	}
+	return nil
 }

@@ -4,6 +4,7 @@
 package realtime
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -178,14 +179,15 @@ func (r *run) work(ctx context.Context, scenario workload.Scenario, values workl
 	clients.stop()
 
 	outcome := &Outcome{ID: r.id, Values: values, Fired: r.injector.fired, Unfired: r.injector.unfired, Events: r.injector.events}
+	if r.nodes != nil {
+		outcome.Logs = r.nodes.logs()
+		failure = cmp.Or(failure, foundDamage(outcome.Logs))
+	}
 	if outcome.Violation, err = r.blame(ctx, failure); err != nil {
 		return nil, err
 	}
 	if err := r.driver.Do(func() { outcome.History = r.workload.History() }); err != nil {
 		return nil, err
-	}
-	if r.nodes != nil {
-		outcome.Logs = r.nodes.logs()
 	}
 	return outcome, nil
 }
@@ -248,7 +250,7 @@ func (r *run) phase(ctx context.Context, timeout time.Duration, phase func(host.
 
 // blame tells the cluster's fault, a violation, from the environment's, an error.
 func (r *run) blame(ctx context.Context, failure error) (*checker.Violation, error) {
-	if _, ok := errors.AsType[nodeDied](failure); ok {
+	if _, ok := errors.AsType[nodeBroke](failure); ok {
 		return &checker.Violation{
 			Check: "assertions", Kind: checker.Assertion, Summary: failure.Error(),
 			Promise: "No code breaks its own invariants, whatever the faults.",
