@@ -29,6 +29,8 @@ type supervisor struct {
 	dir                  string
 	serverTLS, clientTLS *tls.Config
 	log                  *slog.Logger
+	// wholeCluster says that the other nodes are in this process too.
+	wholeCluster bool
 	// serving is closed when the node first serves.
 	serving chan struct{}
 }
@@ -91,7 +93,7 @@ func (s *supervisor) runOnce(ctx context.Context) error {
 }
 
 func (s *supervisor) watchUntilServing(h *oshost.Host, node *broker.Node) {
-	for remindAt := h.Now() + waitReminder; !node.Status().Serving; h.Sleep(servingCheck) {
+	for remindAt := h.Now() + waitReminder; !s.serves(node.Status()); h.Sleep(servingCheck) {
 		if h.Now() > remindAt {
 			s.log.Warn("not serving yet: a new cluster needs every node up once, and a rebuilt node a majority", "nodes", strings.Join(s.config.Nodes, ","))
 			remindAt += waitReminder
@@ -101,6 +103,12 @@ func (s *supervisor) watchUntilServing(h *oshost.Host, node *broker.Node) {
 	if !s.hasServed() {
 		close(s.serving)
 	}
+}
+
+// serves waits for a controller only if the quorum is in this process. Nodes
+// that are started one by one must each be ready without the others.
+func (s *supervisor) serves(status broker.Status) bool {
+	return status.Serving && (!s.wholeCluster || status.Metadata.Leader != 0)
 }
 
 func (s *supervisor) stop(h *oshost.Host, node *broker.Node) error {
