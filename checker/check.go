@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/oncesim/oncesim/model"
 )
@@ -60,7 +61,7 @@ func Check(h *model.History, opts Options) (*Result, error) {
 		{"acl", checkACL},
 		{"progress", checkProgress},
 	} {
-		c := &check{facts: f, result: result, CheckResult: CheckResult{Name: each.name, Verdict: OK}}
+		c := &check{facts: f, result: result, found: map[Kind][]dated{}, CheckResult: CheckResult{Name: each.name, Verdict: OK}}
 		each.run(c)
 		c.finish()
 	}
@@ -81,24 +82,35 @@ type check struct {
 	*facts
 	CheckResult
 	result *Result
-	found  []Violation
+	found  map[Kind][]dated
 }
 
-// maxPerKind bounds the violations kept of one check and kind.
-const maxPerKind = 3
+// A dated violation has the time by which it had happened.
+type dated struct {
+	Violation
+	at time.Duration
+}
 
-// report records a violation. build runs only if it will be kept.
+// Of one check and kind, so many violations are described, and the earliest of
+// those are kept.
+const (
+	maxDescribed = 50
+	maxKept      = 3
+)
+
+// report records a violation. build runs only if it may be kept.
 func (c *check) report(kind Kind, promise string, build func() finding) {
 	c.Verdict, c.Reason = Violated, ""
-	kept := 0
-	for _, v := range c.found {
-		if v.Kind == kind {
-			kept++
+	if len(c.found[kind]) == maxDescribed {
+		return
+	}
+	f, at := build(), time.Duration(0)
+	for _, cited := range f.cited {
+		if !cited.op.Final && kind != Stuck {
+			at = max(at, cited.op.Call)
 		}
 	}
-	if kept < maxPerKind {
-		c.found = append(c.found, c.violation(kind, promise, build()))
-	}
+	c.found[kind] = append(c.found[kind], dated{c.violation(kind, promise, f), at})
 }
 
 func (c *check) undecided(format string, args ...any) {
@@ -107,18 +119,25 @@ func (c *check) undecided(format string, args ...any) {
 	}
 }
 
+// kindsByRank orders the violations of one check.
+var kindsByRank = []Kind{
+	Duplicate, Lost, AbortedRead, TornTransaction, PrecommittedRead, InconsistentOffsets, Phantom,
+	Skipped, StaleOffsets, Reordered, Revived, WrongState, WrongOutput, NotLinearizable, Stuck,
+}
+
 func (c *check) finish() {
 	if c.Ops == 0 && c.Verdict == OK {
 		return
 	}
 	r := c.result
 	r.Checks = append(r.Checks, c.CheckResult)
-	rank := []Kind{Duplicate, Lost, AbortedRead}
-	slices.SortStableFunc(c.found, func(a, b Violation) int {
-		// As unsigned, the -1 of an unranked kind comes last.
-		return cmp.Compare(uint(slices.Index(rank, a.Kind)), uint(slices.Index(rank, b.Kind)))
-	})
-	r.Violations = append(r.Violations, c.found...)
+	for _, kind := range kindsByRank {
+		found := c.found[kind]
+		slices.SortStableFunc(found, func(a, b dated) int { return cmp.Compare(a.at, b.at) })
+		for _, v := range found[:min(len(found), maxKept)] {
+			r.Violations = append(r.Violations, v.Violation)
+		}
+	}
 	if c.Verdict == Violated || r.Verdict == OK {
 		r.Verdict = c.Verdict
 	}

@@ -29,12 +29,11 @@ func checkGroupOffsets(c *check) {
 					latest = done[0]
 				}
 			}
-			writers := cur.writersFor(fetch)
 			switch {
-			case len(writers) == 0 && fetch.offset != -1:
+			case fetch.offset != -1 && cur.writer(fetch, anyWriter) == nil:
 				c.reportUncommittedOffset(cur, fetch)
 			case latest.offsetCommit == nil || !c.strict && !fetch.op.Final:
-			case !slices.ContainsFunc(writers, latest.mayYieldTo):
+			case cur.writer(fetch, latest.mayYieldTo) == nil:
 				c.reportOldOffset(cur, i, latest)
 			}
 		}

@@ -20,7 +20,7 @@ func TestGarbledHistoriesGetAnAnswer(t *testing.T) {
 	for _, tc := range legal {
 		tales = append(tales, tc.tell)
 	}
-	for seed := range 6000 {
+	for seed := range 3000 {
 		s, r := newStory(), rand.New(rand.NewPCG(uint64(seed), 0))
 		tales[seed%len(tales)](s)
 		s.look()

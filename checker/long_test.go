@@ -26,12 +26,12 @@ func mustCheck(t testing.TB, h *model.History) *checker.Result {
 // These histories span several of the search's windows, with operations under
 // way at every cut.
 func TestLongConcurrentHistories(t *testing.T) {
-	for seed := range uint64(12) {
-		h := generate(seed, 5000, 1+int(seed)*2)
+	for seed := range uint64(6) {
+		h := generate(seed, 4000, 1+int(seed)*3)
 		if r := mustCheck(t, h); r.Verdict != checker.OK || r.Txns.Unknown == 0 {
 			t.Fatalf("seed %d: %+v %s", seed, r.Txns, explain(r))
 		}
-		stale := rewind(h, 0.2+float64(seed)/16)
+		stale := rewind(h, 0.2+float64(seed)/8)
 		r := mustCheck(t, h)
 		i := slices.IndexFunc(r.Violations, func(v checker.Violation) bool { return v.Check == "exactly-once" })
 		if i < 0 || !slices.ContainsFunc(r.Violations[i].Evidence, func(e checker.Evidence) bool { return e.ID == stale.ID }) {

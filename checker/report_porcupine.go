@@ -68,7 +68,7 @@ func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
 	if at := strings.LastIndex(page, renderCall); at >= 0 {
 		page = page[:at] + fmt.Sprintf(renderWhenSized, x.violated) + page[at+len(renderCall):]
 	}
-	const margin, laneHeight = 120, 45
+	const margin, laneHeight = 100, 45
 	return &pagePorcupine{x.check, s.subject, page, margin + laneHeight*(lanes+len(tags)), x.violated}, nil
 }
 

@@ -2,6 +2,7 @@ package checker
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/oncesim/oncesim/model"
@@ -40,20 +41,28 @@ func (f *facts) settle() {
 	}
 	for _, cur := range f.cursors {
 		for _, fetch := range cur.fetches {
-			writers := cur.writersFor(fetch)
-			if len(writers) == 1 && writers[0].txn != nil && writers[0].txn.fate == open {
-				writers[0].txn.fate, writers[0].txn.shown = committed, fetch.op
+			o := cur.writer(fetch, anyWriter)
+			if o != nil && o.txn != nil && o.txn.fate == open && cur.writer(fetch, func(other *offsetCommit) bool { return other != o }) == nil {
+				o.txn.fate, o.txn.shown = committed, fetch.op
 			}
 		}
 	}
 }
 
-// writersFor returns the commits that can be behind a fetched offset.
-func (cur *cursor) writersFor(fetch cursorFetch) []*offsetCommit {
-	return slices.DeleteFunc(slices.Clone(cur.byOffset[fetch.offset]), func(o *offsetCommit) bool {
-		return o.fate() == aborted || o.call > fetch.op.Return || o.txn != nil && o.txn.commit.call > fetch.op.Return
-	})
+// writer returns the last commit that can be behind a fetched offset and
+// matches, or nil.
+func (cur *cursor) writer(fetch cursorFetch, matches func(*offsetCommit) bool) *offsetCommit {
+	writers := cur.byOffset[fetch.offset]
+	called := sort.Search(len(writers), func(i int) bool { return writers[i].call > fetch.op.Return })
+	for _, o := range slices.Backward(writers[:called]) {
+		if o.fate() != aborted && (o.txn == nil || o.txn.commit.call <= fetch.op.Return) && matches(o) {
+			return o
+		}
+	}
+	return nil
 }
+
+func anyWriter(*offsetCommit) bool { return true }
 
 // findSuperseded works out when compaction became free to drop each record.
 func (p *partition) findSuperseded() {

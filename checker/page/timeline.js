@@ -137,9 +137,10 @@ class Timeline {
     g.fillStyle = item.color;
     if (item.start >= this.from) g.fillRect(left, item.y, 2, item.height);
     if (!item.label) return;
-    g.fillRect(left + 1, item.y, g.measureText(item.label).width + 8, 13);
+    const top = item.y + item.height - 13;
+    g.fillRect(left + 1, top, g.measureText(item.label).width + 8, 13);
     g.fillStyle = '#fff';
-    g.fillText(item.label, left + 5, item.y + 7);
+    g.fillText(item.label, left + 5, top + 7);
   }
 
   drawPins(g) {
