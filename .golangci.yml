@@ -75,7 +75,7 @@ linters:
     rules:
       # These run on the real machine.
       - linters: [forbidigo]
-        path: (_test\.go$|^cmd/|^sim/host/oshost/|^broker/serve/|^scenarios/internal/realtime/|^scenarios/verify/|^scenarios/interop/)
+        path: (_test\.go$|^cmd/|^sim/host/oshost/|^broker/serve/|^scenarios/internal/realtime/|^scenarios/verify/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
 
 formatters:
   enable: [gofmt]

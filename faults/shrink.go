@@ -21,7 +21,7 @@ type Trial struct {
 // Knob is a setting that a [Shrinker] may change.
 type Knob struct {
 	Name, Simplest string
-	// Gradual is true of a number that is the simpler the nearer it is to Simplest.
+	// Gradual is true of a number that gets simpler as it falls to Simplest.
 	Gradual bool
 }
 

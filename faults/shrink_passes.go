@@ -102,12 +102,21 @@ func (r *reduction) turn(knobs []Knob, attempts int) (progress bool) {
 		progress = r.turn(knobs[:len(knobs)/2], attempts)
 		return r.turn(knobs[len(knobs)/2:], attempts) || progress
 	}
-	for k := knobs[0]; k.Gradual; progress = true {
-		simplest, now := c.number(k.Name), r.best.number(k.Name)
-		halfway := r.best.Clone()
-		halfway.Set(k.Name, strconv.Itoa(simplest+(now-simplest)/2))
-		if halfway.number(k.Name) == simplest || !r.acceptWithLuck(halfway, attempts) {
-			break
+	if k := knobs[0]; k.Gradual {
+		return r.bisect(k.Name, c.number(k.Name), attempts)
+	}
+	return false
+}
+
+// bisect moves a number towards a lower one at which the script passes.
+func (r *reduction) bisect(name string, passes, attempts int) (progress bool) {
+	for r.best.number(name)-passes > 1 {
+		c := r.best.Clone()
+		c.Set(name, strconv.Itoa((passes+r.best.number(name))/2))
+		if r.acceptWithLuck(c, attempts) {
+			progress = true
+		} else {
+			passes = c.number(name)
 		}
 	}
 	return progress

@@ -27,11 +27,11 @@ func init() {
 }
 
 type campaignCommand struct {
-	options      campaign.Options
-	settings     scenarioFlags
-	seeds, shard string
-	firstSeed    seedFlag
-	asJSON       bool
+	options              campaign.Options
+	settings             scenarioFlags
+	seeds, shard, search string
+	firstSeed            seedFlag
+	asJSON               bool
 }
 
 func newCampaignCommand() *cobra.Command {
@@ -61,6 +61,7 @@ in the folder is moved under earlier/.`,
 	flags.StringSliceVar(&o.Scenarios, "scenario", nil, "search only this `NAME`; repeatable (default all that have the --set settings)")
 	flags.StringArrayVar(&c.settings.sets, "set", nil, "fix a setting, as `KEY=VALUE`; repeatable")
 	flags.StringVar(&c.shard, "shard", "0/1", "take part `I/N` of the seeds, with I from 0")
+	flags.StringVar(&c.search, "search", "random", "random, or guided to branch from the rare moments of earlier runs")
 	flags.IntVar(&o.Jobs, "jobs", runtime.GOMAXPROCS(0), "worker processes")
 	flags.StringVar(&o.Dir, "out", filepath.Join("oncesim-out", "campaign"), "the campaign's `DIR`")
 	flags.BoolVar(&o.StopAtFirst, "stop-at-first", false, "end the search at the first finding")
@@ -71,6 +72,7 @@ in the folder is moved under earlier/.`,
 	cmd.MarkFlagsMutuallyExclusive("seeds", "first-seed")
 	must(cmd.RegisterFlagCompletionFunc("scenario", completeScenario))
 	must(cmd.RegisterFlagCompletionFunc("set", c.settings.completeSetting))
+	must(cmd.RegisterFlagCompletionFunc("search", cobra.FixedCompletions([]string{"guided", "random"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 
@@ -92,7 +94,10 @@ func checkLimits(limits campaign.Limits) error {
 
 func (c *campaignCommand) readFlags(cmd *cobra.Command) (err error) {
 	o, given := &c.options, cmd.Flags().Changed
+	o.Guided = strings.EqualFold(c.search, "guided")
 	switch {
+	case !o.Guided && !strings.EqualFold(c.search, "random"):
+		return fmt.Errorf("--search: expected guided or random, found %q", c.search)
 	case o.Jobs < 1 || o.Jobs > maxJobs:
 		return fmt.Errorf("--jobs: expected 1 to %d, found %d", maxJobs, o.Jobs)
 	case given("for") && o.For <= 0:

@@ -35,6 +35,17 @@ func Merge(out string, dirs ...string) (*Report, error) {
 		return nil, err
 	}
 	defer folder.close()
+	if merged.Plan.Guided {
+		// Even a shard that is left out has runs worth keeping.
+		corpus, err := poolCorpora(merged, append([]string{out}, dirs...)...)
+		if err != nil {
+			merged.Problems = append(merged.Problems, err.Error())
+		}
+		merged.Features = len(corpus.Seen)
+		if err := folder.saveCorpus(merged, corpus); err != nil {
+			return nil, err
+		}
+	}
 	if old != nil {
 		if _, err := folder.setAside(); err != nil {
 			return nil, err
@@ -115,7 +126,7 @@ func (s *state) join(parts []part) map[*finding]string {
 		case p.Build != s.Build:
 			problem("%s is from another build, %s and not %s: %s", p, p.Build, s.Build, leftOut)
 		case !p.Plan.equal(s.Plan):
-			problem("%s is from another campaign, of %s and not %s: %s", p, p.Plan, s.Plan, leftOut)
+			problem("%s is from another campaign, %s and not %s: %s", p, p.Plan, s.Plan, leftOut)
 		case repeat >= 0:
 			problem("%s is repeated, as %s has it too: %s", p, counted[p.Covered[repeat]], leftOut)
 		default:
@@ -148,6 +159,7 @@ func (s *state) add(more *state) {
 	s.Covered = slices.Sorted(slices.Values(slices.Concat(s.Covered, more.Covered)))
 	s.CPU += more.CPU
 	s.Rechecked += more.Rechecked
+	s.Branches += more.Branches
 	for scenario, t := range more.Totals {
 		s.totalsOf(scenario).add(t)
 	}

@@ -28,7 +28,7 @@ import (
 
 // ServeIfWorker returns at once, unless this process was started as a worker.
 // Then it runs scripts for its parent, and never returns.
-func ServeIfWorker() { worker.ServeIfAsked() }
+func ServeIfWorker() { worker.ServeIfAsked(scenarios.Run) }
 
 // Options describe a campaign. It ends with its Seeds, For or CPU, whichever
 // comes first, and needs at least one of them.
@@ -44,6 +44,9 @@ type Options struct {
 	FirstSeed uint64
 	// Shard picks one of Shards equal parts of the seeds, counting from 0.
 	Shard, Shards int
+	// Guided makes half of the runs branches from rare moments of earlier ones,
+	// which the folder keeps as its corpus. It cannot be had with Seeds.
+	Guided bool
 
 	// For limits the search by the clock, and CPU by the time of all processes.
 	For, CPU time.Duration
@@ -92,6 +95,7 @@ type plan struct {
 	LastSeed  uint64           `json:"last_seed,string"`
 	// Open is true if no last seed was given.
 	Open   bool `json:"open"`
+	Guided bool `json:"guided"`
 	Shards int  `json:"shards"`
 }
 
@@ -104,6 +108,13 @@ func (p plan) seeds() string {
 	return fmt.Sprintf("%d..%d", p.FirstSeed, p.LastSeed)
 }
 
+func (p plan) search() string {
+	if p.Guided {
+		return "guided"
+	}
+	return "random"
+}
+
 func (p plan) settings() []string {
 	var list []string
 	for _, s := range p.Settings {
@@ -113,7 +124,7 @@ func (p plan) settings() []string {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("seeds %s in %d shards, scenarios %v, settings %v", p.seeds(), p.Shards, p.Scenarios, p.settings())
+	return fmt.Sprintf("a %s search of seeds %s in %d shards, scenarios %v, settings %v", p.search(), p.seeds(), p.Shards, p.Scenarios, p.settings())
 }
 
 // run returns the nth run of a shard, if there are so many.
@@ -138,7 +149,7 @@ func (p plan) compare(a, b Seed) int {
 }
 
 func (o *Options) plan() (plan, error) {
-	p := plan{FirstSeed: o.FirstSeed, LastSeed: math.MaxUint64, Open: o.Seeds == nil, Shards: cmp.Or(o.Shards, 1)}
+	p := plan{FirstSeed: o.FirstSeed, LastSeed: math.MaxUint64, Open: o.Seeds == nil, Guided: o.Guided, Shards: cmp.Or(o.Shards, 1)}
 	if o.Seeds != nil {
 		p.FirstSeed, p.LastSeed = o.Seeds.First, o.Seeds.Last
 	}
@@ -147,6 +158,8 @@ func (o *Options) plan() (plan, error) {
 		return p, errors.New("expected a folder for the campaign")
 	case o.Seeds == nil && o.For <= 0 && o.CPU <= 0:
 		return p, errors.New("expected seeds or a time limit")
+	case o.Seeds != nil && o.Guided:
+		return p, errors.New("a guided search makes runs that no seed stands for; expected a time limit in place of seeds")
 	case p.FirstSeed > p.LastSeed:
 		return p, fmt.Errorf("expected the lower seed first, found %s", p.seeds())
 	case p.Shards < 1 || p.Shards > maxShards || o.Shard < 0 || o.Shard >= p.Shards:

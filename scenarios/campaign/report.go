@@ -26,6 +26,11 @@ type Report struct {
 	// Seeds is "A..B", or "A.." for a campaign that only time ended.
 	Seeds    string   `json:"seeds"`
 	Settings []string `json:"settings,omitempty"`
+	// Search is random or guided. Branches counts the runs that came from the
+	// corpus, and Features the combinations of probes that the corpus has seen.
+	Search   string `json:"search"`
+	Branches int    `json:"branches,omitempty"`
+	Features int    `json:"features,omitempty"`
 	// Shards lists those that are counted here, out of ShardCount.
 	Shards     []int `json:"shards"`
 	ShardCount int   `json:"shard_count"`
@@ -84,9 +89,17 @@ type Effort struct {
 type Seed struct {
 	Scenario string `json:"scenario"`
 	Seed     uint64 `json:"seed,string"`
+	// Branch is true of a run that came from the corpus in that seed's turn. Only
+	// its script replays it.
+	Branch bool `json:"branch,omitempty"`
 }
 
-func (s Seed) String() string { return fmt.Sprintf("%s seed %d", s.Scenario, s.Seed) }
+func (s Seed) String() string {
+	if s.Branch {
+		return fmt.Sprintf("%s branch %d", s.Scenario, s.Seed)
+	}
+	return fmt.Sprintf("%s seed %d", s.Scenario, s.Seed)
+}
 
 // Finding stands for all failed runs with one signature.
 type Finding struct {
@@ -143,6 +156,7 @@ func (t *totals) report() Totals {
 func (s *state) report(dir string) *Report {
 	r := &Report{
 		Version: formatVersion, Build: s.Build, Verdict: checker.OK, Finished: s.Finished, Dir: dir,
+		Search: s.Plan.search(), Branches: s.Branches, Features: s.Features,
 		Seeds: s.Plan.seeds(), Settings: s.Plan.settings(), Shards: s.Covered, ShardCount: s.Plan.Shards, Problems: s.Problems,
 		Totals: s.sum().report(), Rechecked: s.Rechecked, FirstFinding: s.FirstFinding, Findings: []Finding{}, Undecided: s.Undecided,
 		Probes: maps.Clone(s.Probes), Faults: maps.Clone(s.Faults), ProbesUnhit: []string{}, FaultsUnfired: []string{},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
@@ -34,12 +35,17 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	if err := c.takeUp(old, p); err != nil {
 		return nil, err
 	}
+	if p.Guided {
+		if c.corpus, err = poolCorpora(c.state, options.Dir); err != nil {
+			return nil, fmt.Errorf("%w; delete it to start with an empty corpus", err)
+		}
+	}
 	err = c.work(ctx)
 	c.state.Finished = err == nil
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
-	if err = errors.Join(err, c.save()); err != nil {
+	if err = errors.Join(err, c.save(), folder.saveCorpus(c.state, c.corpus)); err != nil {
 		return nil, err
 	}
 	return folder.writeReports(c.state)
@@ -53,6 +59,8 @@ type campaign struct {
 
 	mu    sync.Mutex
 	state *state
+	// corpus is nil unless the search is guided.
+	corpus *search.Corpus
 	// redo has the runs that were under way when the campaign last stopped.
 	redo []uint64
 	// clock and ownCPU are the readings up to which time has been charged.
@@ -93,7 +101,6 @@ func (c *campaign) news(format string, args ...any) {
 
 // work returns when all jobs have, with the first error of any.
 func (c *campaign) work(parent context.Context) error {
-	const progressEvery, saveEvery = 250 * time.Millisecond, 2 * time.Second
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	var jobs sync.WaitGroup
@@ -106,9 +113,14 @@ func (c *campaign) work(parent context.Context) error {
 	}
 	done := make(chan struct{})
 	go func() { jobs.Wait(); close(done) }()
-	progress, saving := time.NewTicker(progressEvery), time.NewTicker(saveEvery)
-	defer progress.Stop()
-	defer saving.Stop()
+	progress, saveState, saveCorpus := time.Tick(250*time.Millisecond), time.Tick(2*time.Second), time.Tick(30*time.Second)
+	locked := func(save func() error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if err := save(); err != nil {
+			fail(err)
+		}
+	}
 	for {
 		select {
 		case <-done:
@@ -116,14 +128,12 @@ func (c *campaign) work(parent context.Context) error {
 				return err
 			}
 			return context.Cause(ctx)
-		case <-progress.C:
+		case <-progress:
 			c.showProgress()
-		case <-saving.C:
-			c.mu.Lock()
-			if err := c.save(); err != nil {
-				fail(err)
-			}
-			c.mu.Unlock()
+		case <-saveState:
+			locked(c.save)
+		case <-saveCorpus:
+			locked(func() error { return c.folder.saveCorpus(c.state, c.corpus) })
 		}
 	}
 }
@@ -181,7 +191,7 @@ func (c *campaign) job(ctx context.Context) error {
 		if f := c.nextFinding(); f != nil {
 			err = c.study(ctx, w, f)
 		} else if n, run, ok := c.nextRun(); ok {
-			err = c.search(ctx, w, n, run)
+			err = c.makeRun(ctx, w, n, run)
 		} else {
 			return nil
 		}
@@ -228,23 +238,25 @@ func (c *campaign) nextFinding() *finding {
 	return nil
 }
 
-// search makes one run, and counts it.
-func (c *campaign) search(ctx context.Context, w *worker.Worker, n uint64, run Seed) error {
-	script, err := scenarios.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
+// makeRun makes one run, and counts it.
+func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run Seed) error {
+	request, err := c.request(n, &run)
 	if err != nil {
 		return err
 	}
-	request := worker.Request{Script: script.String()}
 	outcome, err := w.Run(ctx, request)
 	if err != nil {
 		return err
 	}
-	if outcome.Refused != "" {
+	if outcome.Refused != "" && run.Branch {
+		// The script of an older build may name what this one lacks.
+		return c.makeRun(ctx, w, n, Seed{Scenario: run.Scenario, Seed: run.Seed})
+	} else if outcome.Refused != "" {
 		return fmt.Errorf("%s: %s", run, outcome.Refused)
 	}
 	var again *worker.Outcome
 	if c.rechecks(run) && !outcome.Died {
-		if again, err = worker.Once(ctx, w.Limits, request); err != nil {
+		if again, err = worker.Once(ctx, w.Limits, worker.Request{Script: request.Script}); err != nil {
 			return err
 		}
 	}
@@ -261,6 +273,10 @@ func (c *campaign) search(ctx context.Context, w *worker.Worker, n uint64, run S
 		}
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(pending uint64) bool { return pending == n })
+	if outcome.Observation != nil && outcome.Verdict == checker.OK {
+		c.corpus.Add(search.Run{Scenario: run.Scenario, Script: request.Script, FiredAt: outcome.FiredAt}, outcome.Observation)
+		s.Features = len(c.corpus.Seen)
+	}
 	f := s.count(run, request.Script, outcome)
 	if f == nil {
 		return nil

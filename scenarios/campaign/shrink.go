@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
@@ -22,8 +23,7 @@ const DefaultShrinkBudget = 5_000_000
 const (
 	// eventsPerRun is what starting and checking a run is worth in events.
 	eventsPerRun = 500
-	// mostDeaths bounds the trials that end their process, which are slow in few events.
-	mostDeaths = 8
+	eventBudget  = "event-budget"
 )
 
 // ShrinkOptions adjust [Shrink]. The zero value has the defaults.
@@ -62,6 +62,10 @@ func sizeOf(script *faults.Script, o *worker.Outcome) *Size {
 // its error with the smallest script so far. For a script without a violation
 // the error is [faults.ErrPasses].
 func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (*Shrunk, error) {
+	// The first event is enough to have the script checked, with its own line numbers.
+	if _, err := scenarios.Inspect(script, scenarios.Options{}, 1); err != nil {
+		return nil, err
+	}
 	script, err := pinned(script)
 	if err != nil {
 		return nil, err
@@ -93,11 +97,10 @@ func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (
 // pinned writes out the settings that a script leaves to its seed, so that the
 // seed is free to change.
 func pinned(script *faults.Script) (*faults.Script, error) {
-	// The first event is enough to have the script checked, with its own line numbers.
-	if _, err := scenarios.Inspect(script, scenarios.Options{}, 1); err != nil {
-		return nil, err
+	scenario, ok := workload.Find(script.Scenario)
+	if !ok {
+		return nil, fmt.Errorf("unknown scenario %q", script.Scenario)
 	}
-	scenario, _ := workload.Find(script.Scenario)
 	values, err := settings.Resolve(script, scenario)
 	if err != nil {
 		return nil, err
@@ -110,32 +113,78 @@ func pinned(script *faults.Script) (*faults.Script, error) {
 // shrink returns a script and its outcome, or neither, even with an error.
 func shrink(ctx context.Context, m *meter, script *faults.Script, signature string, budget uint64) (*faults.Script, *worker.Outcome, error) {
 	scenario, _ := workload.Find(script.Scenario)
-	failures := map[string]*worker.Outcome{}
-	shrinker := faults.Shrinker{Size: settings.Size, Span: settings.Span, Knobs: settings.Knobs(scenario), Budget: budget}
-	shrinker.Try = func(candidate *faults.Script) (faults.Trial, error) {
-		text := candidate.String()
-		o, err := m.run(ctx, worker.Request{Script: text})
-		if err != nil {
-			return faults.Trial{}, err
-		}
-		trial := faults.Trial{Fails: o.Signature == signature, Unfired: o.Unfired, Cost: eventsPerRun + o.Events}
-		if o.Died && o.Kind != "crash" {
-			trial.Cost += budget / mostDeaths
-		} else if o.Died {
-			trial.Cost += budget / (20 * mostDeaths)
-		}
-		if trial.Fails {
-			failures[text] = o
-		}
-		return trial, nil
+	j := &judge{meter: m, signature: signature, budget: budget, failures: map[string]*worker.Outcome{}}
+	shrinker := faults.Shrinker{
+		Try:  func(candidate *faults.Script) (faults.Trial, error) { return j.try(ctx, candidate) },
+		Size: settings.Size, Span: settings.Span, Knobs: settings.Knobs(scenario), Budget: budget,
 	}
 	small, err := shrinker.Shrink(script)
-	if small == nil || failures[small.String()] == nil {
+	if small == nil || j.failures[small.String()] == nil {
 		return nil, nil, err
 	}
-	outcome := failures[small.String()]
+	outcome := j.failures[small.String()]
 	small.Comment = describe(script, small, outcome, shrinker.Knobs)
 	return small, outcome, err
+}
+
+// judge runs a shrinker's trials.
+type judge struct {
+	*meter
+	signature string
+	budget    uint64
+	failures  map[string]*worker.Outcome
+	latest    *worker.Outcome
+}
+
+// patience is the number of events at which a trial is dropped, or 0. A broken
+// cluster often livelocks, and one such run costs as much as hundreds of others.
+func (j *judge) patience(candidate *faults.Script) uint64 {
+	// ownBudget is the least that a run allows itself, unless its script says.
+	const ownBudget, allowance = 1_000_000, 50_000
+	if given, _ := candidate.Get(eventBudget); given != "0" || j.latest == nil || j.latest.Died {
+		return 0
+	}
+	if events := 2*j.latest.Events + allowance; events < ownBudget {
+		return events
+	}
+	if j.latest.Stuck && j.latest.Kind != string(checker.Stuck) {
+		return 4 * allowance // the livelock is not the violation to keep
+	}
+	return 0
+}
+
+func (j *judge) try(ctx context.Context, candidate *faults.Script) (faults.Trial, error) {
+	limited, patience := candidate.Clone(), j.patience(candidate)
+	if patience > 0 {
+		limited.Set(eventBudget, strconv.FormatUint(patience, 10))
+	}
+	o, err := j.run(ctx, worker.Request{Script: limited.String()})
+	if err != nil {
+		return faults.Trial{}, err
+	}
+	trial := faults.Trial{Fails: o.Signature == j.signature && (patience == 0 || o.Events < patience), Cost: j.cost(o)}
+	for i, event := range o.FiredAt {
+		if event == 0 {
+			trial.Unfired = append(trial.Unfired, i)
+		}
+	}
+	if trial.Fails {
+		j.failures[candidate.String()], j.latest = o, o
+	}
+	return trial, nil
+}
+
+func (j *judge) cost(o *worker.Outcome) uint64 {
+	// A run that dies is slow in few events. However long a run is, some must fit.
+	const mostSpins, mostCrashes, fewestTrials = 8, 200, 16
+	events := eventsPerRun + min(o.Events, j.budget/fewestTrials)
+	switch {
+	case o.Died && o.Kind == "crash":
+		return events + j.budget/mostCrashes
+	case o.Died:
+		return events + j.budget/mostSpins
+	}
+	return events
 }
 
 const keptSettings = "Settings above their simplest: "
@@ -144,7 +193,7 @@ const keptSettings = "Settings above their simplest: "
 func describe(original, small *faults.Script, outcome *worker.Outcome, knobs []faults.Knob) []string {
 	const opening = "Shrunk from "
 	comment := original.Comment
-	origin := fmt.Sprintf("%s%s, with %s.", opening, Seed{original.Scenario, original.Seed}, plural(len(original.Faults), "fault"))
+	origin := fmt.Sprintf("%s%s, with %s.", opening, Seed{Scenario: original.Scenario, Seed: original.Seed}, plural(len(original.Faults), "fault"))
 	if i := slices.IndexFunc(comment, func(line string) bool { return strings.HasPrefix(line, opening) }); i >= 0 {
 		comment, origin = comment[:i], comment[i]
 	}

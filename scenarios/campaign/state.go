@@ -45,6 +45,8 @@ type state struct {
 
 	CPU          time.Duration      `json:"cpu"`
 	Rechecked    int                `json:"rechecked"`
+	Branches     int                `json:"branches"`
+	Features     int                `json:"features"`
 	Totals       map[string]*totals `json:"totals"`
 	Probes       map[string]int     `json:"probes"`
 	Faults       map[string]int     `json:"faults"`
@@ -128,6 +130,9 @@ func (s *state) count(run Seed, script string, o *worker.Outcome) *finding {
 	t.Events += o.Events
 	t.SimMillis += int64(o.SimSeconds*1000 + 0.5)
 	t.CPU += o.CPU
+	if run.Branch {
+		s.Branches++
+	}
 	for name := range o.Probes {
 		s.Probes[name]++
 	}

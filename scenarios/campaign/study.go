@@ -59,6 +59,9 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 
 func (f *finding) study(ctx context.Context, m *meter, dir string, shrinks bool) error {
 	script, err := faults.Parse(stateFile, strings.NewReader(f.Script))
+	if err == nil {
+		script, err = pinned(script)
+	}
 	if err != nil {
 		return err
 	}

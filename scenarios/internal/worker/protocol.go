@@ -1,12 +1,13 @@
 // Package worker runs scripts in child processes, so that a run which crashes,
 // spins or eats memory is an outcome like any other. The child is this same
-// program, and the two exchange lines of JSON. It may import scenarios.
+// program, and the two exchange lines of JSON. It may import scenarios and search.
 package worker
 
 import (
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/scenarios/internal/search"
 )
 
 // environmentKey is set in a worker's environment.
@@ -27,6 +28,9 @@ type Request struct {
 	SaveTo string `json:",omitempty"`
 	// TrailTo is a file for all that happens, event by event.
 	TrailTo string `json:",omitempty"`
+	// Observe asks for an observation of the events from ObserveFrom on.
+	Observe     bool   `json:",omitempty"`
+	ObserveFrom uint64 `json:",omitempty"`
 }
 
 // Outcome is what came of a run.
@@ -37,6 +41,8 @@ type Outcome struct {
 	Verdict checker.Verdict
 	// Died is true if the run took its process with it, and so has no digest.
 	Died bool `json:",omitempty"`
+	// Stuck is true if any of the violations is of that kind.
+	Stuck bool `json:",omitempty"`
 	// These describe the first violation, or why the run is undecided.
 	Signature, Check, Kind, Summary, Explanation string `json:",omitempty"`
 
@@ -45,8 +51,9 @@ type Outcome struct {
 	SimSeconds     float64
 	Txns           checker.TxnCounts
 	Faults, Probes map[string]int
-	// Unfired has the indexes of the faults that never fired.
-	Unfired []int `json:",omitempty"`
+	// FiredAt has the event at which each fault fired, or 0.
+	FiredAt     []uint64
+	Observation *search.Observation `json:",omitempty"`
 	// CPU is what the process has used since its previous outcome.
 	CPU time.Duration
 }

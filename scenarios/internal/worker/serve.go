@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,18 +17,23 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/search"
+	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/sim"
 )
 
+// Simulate is the type of [scenarios.Run].
+type Simulate func(*faults.Script, scenarios.Options) (*scenarios.Result, error)
+
 // ServeIfAsked returns at once, unless this process was started as a worker.
 // Then it serves its parent, and never returns.
-func ServeIfAsked() {
+func ServeIfAsked(simulate Simulate) {
 	if os.Getenv(environmentKey) == "" {
 		return
 	}
 	// On Ctrl-C it is the parent that decides. The end of its pipe ends us.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	s := &server{out: json.NewEncoder(os.Stdout)}
+	s := &server{simulate: simulate, out: json.NewEncoder(os.Stdout)}
 	os.Stdout = os.Stderr // a stray print must not pass for an outcome
 	in := json.NewDecoder(os.Stdin)
 	var limits Limits
@@ -57,7 +63,7 @@ func ServeIfAsked() {
 }
 
 // ballastBytes are never touched, so they take no real memory.
-const ballastBytes = 24 << 20
+const ballastBytes = 56 << 20
 
 // tuneCollector makes collections rare. A run's live heap is so small that the
 // default would collect many times in each.
@@ -67,6 +73,9 @@ func tuneCollector() (ballast []byte) {
 }
 
 type server struct {
+	simulate Simulate
+	observer search.Observer
+
 	busy atomic.Bool
 	// runs and events tell the guard that there is progress.
 	runs, events atomic.Uint64
@@ -101,17 +110,26 @@ func (s *server) run(request Request) *Outcome {
 		kept = new(trail)
 		options.Trace = &kept.trace
 	}
+	var watching *search.Watching
 	options.Watch = func(world *sim.World) {
+		if request.Observe && watching == nil {
+			span, _ := script.Get(settings.Span)
+			until, _ := time.ParseDuration(span + "s")
+			watching = s.observer.Watch(world, request.ObserveFrom, until)
+		}
 		s.events.Store(world.Events())
 		if kept != nil {
 			kept.watch(world)
 		}
 	}
-	result, err := scenarios.Run(script, options)
+	result, err := s.simulate(script, options)
 	if err != nil {
 		return &Outcome{Refused: err.Error()}
 	}
 	outcome := outcomeOf(result)
+	if watching != nil {
+		outcome.Observation = watching.Observation()
+	}
 	if kept != nil {
 		err = kept.write(request.TrailTo, result)
 	}
@@ -131,15 +149,17 @@ func outcomeOf(r *scenarios.Result) *Outcome {
 		Verdict: r.Verdict, Signature: r.Signature, Explanation: r.Explain(),
 		Digest: r.Digest, Events: r.Events, SimSeconds: r.SimSeconds, Txns: r.Txns, Faults: r.Faults, Probes: r.Probes,
 	}
+	o.Stuck = slices.ContainsFunc(r.Violations, func(v checker.Violation) bool { return v.Kind == checker.Stuck })
 	if len(r.Violations) > 0 {
 		first := r.Violations[0]
 		o.Check, o.Kind, o.Summary = first.Check, string(first.Kind), first.Summary
 	} else if r.Verdict == checker.Undecided {
 		o.Summary = strings.TrimSpace(o.Explanation)
 	}
+	o.FiredAt = make([]uint64, len(r.Outcomes))
 	for i, fault := range r.Outcomes {
-		if !fault.Fired {
-			o.Unfired = append(o.Unfired, i)
+		if fault.Fired {
+			o.FiredAt[i] = max(fault.Event, 1)
 		}
 	}
 	return o
