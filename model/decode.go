@@ -91,7 +91,14 @@ func newDecoder(r io.Reader) *decoder {
 	d := &decoder{byID: map[opKey]*Op{}, names: map[string]string{}}
 	d.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	d.lines.Buffer(nil, maxLineBytes)
+	searched := 0
 	d.lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		// A long line comes in many reads, and ScanLines would start over after each.
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
 		n, token, err := bufio.ScanLines(data, atEOF)
 		d.unterminated = n > 0 && data[n-1] != '\n'
 		return n, token, err
