@@ -89,6 +89,8 @@ type check struct {
 type dated struct {
 	Violation
 	at time.Duration
+	// final is true if its evidence includes the final look.
+	final bool
 }
 
 // Of one check and kind, so many violations are described, and the earliest of
@@ -104,13 +106,14 @@ func (c *check) report(kind Kind, promise string, build func() finding) {
 	if len(c.found[kind]) == maxDescribed {
 		return
 	}
-	f, at := build(), time.Duration(0)
+	f, at, final := build(), time.Duration(0), false
 	for _, cited := range f.cited {
+		final = final || cited.op.Final
 		if !cited.op.Final && kind != Stuck {
 			at = max(at, cited.op.Call)
 		}
 	}
-	c.found[kind] = append(c.found[kind], dated{c.violation(kind, promise, f), at})
+	c.found[kind] = append(c.found[kind], dated{c.violation(kind, promise, f), at, final})
 }
 
 func (c *check) undecided(format string, args ...any) {
@@ -125,6 +128,16 @@ var kindsByRank = []Kind{
 	Skipped, StaleOffsets, Reordered, Revived, WrongState, WrongOutput, NotLinearizable, Stuck,
 }
 
+// withoutEchoes drops what the final look shows of a place where a client had
+// already met the same violation. The client's is the nearer to the cause.
+func withoutEchoes(found []dated) []dated {
+	return slices.DeleteFunc(slices.Clone(found), func(v dated) bool {
+		return v.final && len(v.Places) > 0 && slices.ContainsFunc(found, func(other dated) bool {
+			return !other.final && slices.Equal(other.Places, v.Places)
+		})
+	})
+}
+
 func (c *check) finish() {
 	if c.Ops == 0 && c.Verdict == OK {
 		return
@@ -132,7 +145,7 @@ func (c *check) finish() {
 	r := c.result
 	r.Checks = append(r.Checks, c.CheckResult)
 	for _, kind := range kindsByRank {
-		found := c.found[kind]
+		found := withoutEchoes(c.found[kind])
 		slices.SortStableFunc(found, func(a, b dated) int { return cmp.Compare(a.at, b.at) })
 		for _, v := range found[:min(len(found), maxKept)] {
 			r.Violations = append(r.Violations, v.Violation)

@@ -5,7 +5,9 @@ import (
 	"embed"
 	"html/template"
 	"io"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/oncesim/oncesim/model"
 )
@@ -33,6 +35,7 @@ type page struct {
 	Run
 	*Result
 	Findings  []pageFinding
+	Faults    []pageFault
 	Logs      []pageLog
 	Timeline  pageTimeline
 	Porcupine *pagePorcupine
@@ -50,6 +53,23 @@ type pageEvidence struct {
 	Op int
 }
 
+type pageFault struct{ Time, Text, Victims string }
+
+// pageFaults has a line for each fault, however many lanes it struck.
+func pageFaults(events []Event, origin time.Duration) (list []pageFault) {
+	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind != FaultEvent })
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
+	for _, e := range events {
+		f := pageFault{seconds(e.Start - origin), cmp.Or(e.Detail, e.Label), e.Lane}
+		if last := len(list) - 1; last >= 0 && list[last].Time == f.Time && list[last].Text == f.Text {
+			list[last].Victims += ", " + f.Victims
+		} else {
+			list = append(list, f)
+		}
+	}
+	return list
+}
+
 // WriteReport writes one HTML page that works offline. r is what Check returned
 // for h, perhaps with more violations added. Of a long run, the timeline has
 // only the parts around the evidence.
@@ -63,6 +83,7 @@ func WriteReport(w io.Writer, h *model.History, r *Result, run Run) error {
 	p := page{Run: run, Result: r, Logs: f.pageLogs(r.Violations)}
 	var index map[opID]int
 	p.Timeline, index = f.pageTimeline(r.Violations, run.Events)
+	p.Faults = pageFaults(run.Events, p.Timeline.origin)
 	for _, v := range r.Violations {
 		finding := pageFinding{Violation: v}
 		for _, e := range v.Evidence {

@@ -49,11 +49,15 @@ func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
 	}
 	ops, lanes, first, last := x.operations()
 	_, info := porcupine.CheckOperationsVerbose(m, ops, 0)
-	tags := map[string]bool{}
+	// tags has the time at which each row of annotations is free again.
+	tags := map[string]time.Duration{}
 	for _, e := range events {
 		if end := max(e.Start, e.End); e.Kind == FaultEvent && e.Start <= last && end >= first {
 			tag := inert(cmp.Or(e.Lane, "cluster"))
-			tags[tag] = true
+			for free, used := tags[tag]; used && free >= e.Start; free, used = tags[tag] {
+				tag += "\u200b" // another row of the same name
+			}
+			tags[tag] = end
 			info.AddAnnotations([]porcupine.Annotation{{
 				Tag: tag, Start: int64(max(e.Start, first)), End: int64(min(end, last)),
 				Description: inert(e.Label), Details: inert(e.Detail), BackgroundColor: "#fecaca",

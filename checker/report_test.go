@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 // markup would end the page's script, or add an element, if it were not text.
@@ -98,8 +100,11 @@ func browse(t *testing.T, page, script string) map[string]string {
 			browser = path
 		}
 	}
-	if browser == "" && os.Getenv("ONCESIM_REQUIRE_BROWSER") == "" {
-		t.Skip("no Chromium on PATH; set ONCESIM_REQUIRE_BROWSER to make that an error")
+	if browser == "" {
+		if os.Getenv("ONCESIM_BROWSER") == "required" {
+			t.Fatal("ONCESIM_BROWSER=required, but there is no Chromium on PATH")
+		}
+		t.Skip("no Chromium on PATH; set ONCESIM_BROWSER=required to make that an error")
 	}
 	dir := t.TempDir()
 	file := filepath.Join(dir, "page.html")
@@ -165,7 +170,7 @@ func TestReportInABrowser(t *testing.T) {
 		document.querySelector('#verdict .evidence tr:last-child').click();
 		seen.revealed = text('selection');
 		seen.images = 'count ' + document.images.length;`)
-	expect(t, seen, "verdict", "duplicate", "exactly once", "oncesim run "+markup)
+	expect(t, seen, "verdict", "duplicate", "exactly once", "oncesim run "+markup, "Faults that fired: 1")
 	expect(t, seen, "logs", "out/0", "offset 2", "</script>")
 	expect(t, seen, "lanes", "node 1|", "w2|", markup+"|")
 	expect(t, seen, "selection", "Transaction 1 of w2.1", "out/0@0", "EndTxn v5", "PrepareCommit", "commit out/0")
@@ -175,6 +180,35 @@ func TestReportInABrowser(t *testing.T) {
 	if seen["whole"] == seen["zoomed"] || strings.Contains(seen["selection"], "another's") {
 		t.Errorf("zooming did nothing, or a transaction shows another's marker: %v", seen)
 	}
+}
+
+// The simulator's events and the page's script must agree on their names.
+func TestReportOfASimulatedRunInABrowser(t *testing.T) {
+	script, err := faults.ParseFile("../scenarios/testdata/late-endtxn.sim")
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := scenarios.Run(script, scenarios.Options{})
+	if err == nil {
+		err = result.Save(t.TempDir())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := os.ReadFile(filepath.Join(result.Dir, scenarios.ReportFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	seen := browse(t, string(page), `
+		seen.verdict = $('verdict').textContent;
+		seen.logs = $('logs').textContent;
+		seen.tips = timeline.items.map(item => item.tip).join('|');
+		select(data.txns.find(txn => txn.fate === 'committed'));
+		seen.selection = $('selection').textContent;`)
+	expect(t, seen, "verdict", "aborted-read", "hold for 3s", "kill this for 4s", "oncesim run ")
+	expect(t, seen, "logs", "aborted, yet visible")
+	expect(t, seen, "tips", "node 1", "shipments-0 (term ", "worker-1: kill", "on an abandoned connection")
+	expect(t, seen, "selection", "Records", "Produce v", "EndTxn v", "PrepareCommit", "commit shipments/0")
 }
 
 func TestPorcupineViewInABrowser(t *testing.T) {

@@ -20,7 +20,7 @@ function buildLanes() {
   const track = (height, rows) => ({ height, rows, items: [] });
   const add = (name, where, item, color) => {
     if (!lanes.has(name)) {
-      const tracks = { leader: track(14, 1), phase: track(6, 1), txn: track(14, 2), op: track(7, 2) };
+      const tracks = { leader: track(14, 1), phase: track(6, 1), txn: track(14, 2), request: track(11, 2), op: track(7, 2) };
       lanes.set(name, { name, bands: [], ...tracks, tracks: Object.values(tracks) });
     }
     used.add(color);
@@ -55,7 +55,7 @@ function buildLanes() {
     if (event.kind === 'fault') add(lane, '', Object.assign(event, { band: true }), 'fault');
     else if (event.kind === 'phase') add(lane, 'phase', event, 'coordinator phase');
     else if (event.kind === 'marker') add(lane, 'phase', event, 'marker');
-    else if (event.kind === 'request') add(lane, 'op', event, 'request');
+    else if (event.kind === 'request') add(lane, 'request', Object.assign(event, { labels: [`${event.label} from ${event.subject}`, event.label] }), 'request');
   }
   for (const span of leaderSpans()) add(span.lane, 'leader', span, 'leader');
   for (const name of Object.keys(COLORS).filter(name => used.has(name))) {

@@ -70,7 +70,7 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 	}
 	if c.report != "" {
 		var page bytes.Buffer
-		if err := checker.WriteReport(&page, history, result, checker.Run{Title: path}); err != nil {
+		if err := checker.WriteReport(&page, history, result, checker.Run{Title: path, Replay: c.replay(path)}); err != nil {
 			return err
 		}
 		if err := os.WriteFile(c.report, page.Bytes(), 0o666); err != nil {
@@ -78,6 +78,21 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 		}
 	}
 	return exitFor(result.Verdict)
+}
+
+// replay is the command that gives the same verdict again, if there is a file to read.
+func (c *checkCommand) replay(path string) string {
+	if path == "-" {
+		return ""
+	}
+	command := "oncesim check " + strings.TrimPrefix(scenarios.ReplayCommand(path), "oncesim run ")
+	if c.profile != "" {
+		command += " --profile " + strings.ToLower(c.profile)
+	}
+	if c.budget != 0 {
+		command += fmt.Sprint(" --budget ", c.budget)
+	}
+	return command
 }
 
 func sameFile(a, b string) bool {

@@ -101,7 +101,7 @@ func TestAViolationIsExplainedSavedAndReplayed(t *testing.T) {
 	}
 	out, _ = oncesim(t, 1, "check --json --report page.html "+history)
 	mentions(t, out, `"seed":"2"`, `"kind":"aborted-read"`)
-	mentions(t, read(t, "page.html"), "aborted-read")
+	mentions(t, read(t, "page.html"), "aborted-read", "oncesim check "+history)
 
 	edited := read(t, script) + "at 1s: reset all\nat 2s: kill client nobody\n"
 	write(t, script, edited)
