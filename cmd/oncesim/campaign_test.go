@@ -27,7 +27,7 @@ func TestCampaignMergeAndShrink(t *testing.T) {
 	}
 
 	finding := report.Findings[0]
-	small, errOut := oncesim(t, 0, "shrink --expect "+filepath.Join("ab", finding.Dir, "script.sim"))
+	small, errOut := oncesim(t, 0, "shrink --budget 100000 --expect "+filepath.Join("ab", finding.Dir, "script.sim"))
 	mentions(t, small, "# Shrunk from pipeline seed "+finding.Seed, "expect violation "+finding.Kind)
 	mentions(t, errOut, " to 0 faults")
 	write(t, "small.sim", small)

@@ -8,9 +8,10 @@ import "runtime"
 // Unlike a higher GOGC it adds nothing in proportion to a large history.
 const ballastBytes = 56 << 20
 
-// withBallast runs a command, unless that is a server, whose memory matters more.
+// withBallast runs a command, unless that is a server, whose memory matters more,
+// or a campaign, whose workers have their own.
 func withBallast(args []string, run func() int) int {
-	if len(args) == 0 || args[0] != "serve" {
+	if len(args) == 0 || args[0] != "serve" && args[0] != "campaign" {
 		defer runtime.KeepAlive(make([]byte, ballastBytes))
 	}
 	return run()

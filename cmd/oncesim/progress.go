@@ -33,7 +33,8 @@ func newProgress(out io.Writer) *progress {
 
 func (p *progress) show(now campaign.Progress) {
 	const longestPause = time.Minute
-	text := fmt.Sprintf("%v runs=%d failed=%d findings=%d unhit=%d", now.Elapsed.Round(time.Second), now.Runs, now.FailedRuns, now.Findings, now.ProbesUnhit)
+	text := fmt.Sprintf("%v runs=%d failed=%d findings=%d unhit=%d memory=%dMiB",
+		now.Elapsed.Round(time.Second), now.Runs, now.FailedRuns, now.Findings, now.ProbesUnhit, now.MemoryMiB)
 	if p.bar != nil {
 		p.bar.Describe(text)
 		// A full bar is never drawn again, but shrinking may go on.

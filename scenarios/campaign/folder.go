@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -154,6 +155,8 @@ func (s *state) damagedPart() string {
 	switch {
 	case s.Totals == nil || s.Probes == nil || s.Faults == nil:
 		return "totals"
+	case s.Stint.Wall < 0 || s.Stint.Memory.StepSeconds > math.MaxInt32:
+		return "times"
 	case len(s.Plan.Scenarios) == 0:
 		return "scenarios"
 	case s.Plan.Shards > maxShards || len(s.Covered) == 0 || slices.Min(s.Covered) < 0 || slices.Max(s.Covered) >= s.Plan.Shards:

@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -38,6 +39,9 @@ const (
 	plantMapOrder  = "heal-seconds=101"
 	plantDisasters = "heal-seconds=102"
 	plantKillCrash = "heal-seconds=103"
+	plantHoard     = "heal-seconds=104"
+
+	hoardMiB = 48
 
 	plantedAt = 700 * time.Millisecond
 	// hostile is the text of a panic, which every report must keep as text.
@@ -74,6 +78,8 @@ func plant(which string, script *faults.Script, h host.Host) {
 		}
 	case which == plantKillCrash && slices.ContainsFunc(script.Faults, func(f faults.Fault) bool { return f.Kind == faults.Kill }):
 		crash()
+	case which == plantHoard:
+		leaked = append(leaked, bytes.Repeat([]byte{1}, hoardMiB<<20))
 	case which == plantDisasters && script.Seed == 2:
 		spin()
 	case which == plantDisasters && script.Seed == 3:
@@ -163,6 +169,7 @@ func sameResults(t *testing.T, got, want *Report) {
 	var texts [2]strings.Builder
 	for i, r := range []Report{*got, *want} {
 		r.Dir, r.Shards, r.ShardCount, r.FirstFinding, r.CPUSeconds, r.Scenarios = "", nil, 0, nil, 0, slices.Clone(r.Scenarios)
+		r.Memory = Memory{}
 		for j := range r.Scenarios {
 			r.Scenarios[j].CPUSeconds = 0
 		}

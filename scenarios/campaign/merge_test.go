@@ -33,7 +33,7 @@ func mustMerge(t *testing.T, dirs ...string) *Report {
 func TestMergedShardsEqualOneCampaign(t *testing.T) {
 	t.Parallel()
 	options := failing(t.TempDir())
-	options.SkipShrinking = false
+	options.SkipShrinking, options.shrinkBudget = false, 30_000
 	whole, dirs := mustRun(t, options), runShards(t, options, 3)
 	if whole.Runs != 14 || whole.FailedRuns < 3 || whole.FailedRuns == whole.Runs || whole.Rechecked == 0 {
 		t.Fatalf("the campaign is too dull to compare:\n%s", whole)

@@ -65,6 +65,9 @@ type Options struct {
 	// finding. Either may be nil. No two calls overlap.
 	OnProgress func(Progress)
 	OnNews     func(line string)
+
+	// shrinkBudget replaces [DefaultShrinkBudget] in tests.
+	shrinkBudget uint64
 }
 
 // Limits say when a run counts as a finding for want of ending.
@@ -83,6 +86,8 @@ func (l Limits) orDefaults() worker.Limits {
 type Progress struct {
 	Runs, FailedRuns, Findings, ProbesUnhit int
 	Elapsed                                 time.Duration
+	// MemoryMiB is the resident size of the campaign and its workers.
+	MemoryMiB int
 	// Done is the part of the search that is over, from 0 to 1.
 	Done float64
 }

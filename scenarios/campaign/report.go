@@ -42,6 +42,8 @@ type Report struct {
 	Rechecked int `json:"rechecked"`
 	// FirstFinding is what the search had cost when it first found something.
 	FirstFinding *Effort `json:"first_finding,omitempty"`
+	// Memory is left out of a merged report.
+	Memory Memory `json:"memory,omitzero"`
 	// Findings has one for each signature, earliest seed first.
 	Findings []Finding `json:"findings"`
 	// Undecided names the first few runs without a verdict.
@@ -159,7 +161,7 @@ func (s *state) report(dir string) *Report {
 		Search: s.Plan.search(), Branches: s.Branches, Features: s.Features,
 		Seeds: s.Plan.seeds(), Settings: s.Plan.settings(), Shards: s.Covered, ShardCount: s.Plan.Shards, Problems: s.Problems,
 		Totals: s.sum().report(), Rechecked: s.Rechecked, FirstFinding: s.FirstFinding, Findings: []Finding{}, Undecided: s.Undecided,
-		Probes: maps.Clone(s.Probes), Faults: maps.Clone(s.Faults), ProbesUnhit: []string{}, FaultsUnfired: []string{},
+		Probes: maps.Clone(s.Probes), Faults: maps.Clone(s.Faults), Memory: s.Stint.Memory, ProbesUnhit: []string{}, FaultsUnfired: []string{},
 	}
 	r.CPUSeconds = seconds(s.CPU)
 	if r.FailedRuns > 0 {

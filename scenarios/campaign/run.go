@@ -31,7 +31,10 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 		return nil, err
 	}
 	defer folder.close()
-	c := &campaign{Options: options, folder: folder, clock: time.Now(), ownCPU: worker.CPUTime(), probes: len(scenarios.List().Probes)}
+	c := &campaign{
+		Options: options, folder: folder, probes: len(scenarios.List().Probes),
+		clock: time.Now(), ownCPU: worker.CPUTime(), workerMemory: map[*worker.Worker]uint64{},
+	}
 	if err := c.takeUp(old, p); err != nil {
 		return nil, err
 	}
@@ -66,6 +69,8 @@ type campaign struct {
 	// clock and ownCPU are the readings up to which time has been charged.
 	clock  time.Time
 	ownCPU time.Duration
+
+	workerMemory map[*worker.Worker]uint64
 }
 
 func (c *campaign) takeUp(old *state, p plan) error {
@@ -76,7 +81,7 @@ func (c *campaign) takeUp(old *state, p plan) error {
 	if old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard {
 		c.state, c.redo = old, slices.Clone(old.Pending)
 		if old.Finished {
-			old.Finished, old.Stint.Wall, old.Stint.CPU = false, 0, 0
+			old.Finished, old.Stint.Wall, old.Stint.CPU, old.Stint.Memory = false, 0, 0, Memory{}
 		}
 		c.news("resuming %s after %d runs", c.Dir, old.sum().runs())
 		return c.save()
@@ -177,7 +182,7 @@ func (c *campaign) showProgress() {
 	done := min(max(c.timeSpent(), float64(sum.runs())/c.state.Plan.runs()), 1)
 	c.OnProgress(Progress{
 		Runs: sum.runs(), FailedRuns: sum.Verdicts[checker.Violated], Findings: len(c.state.Findings),
-		ProbesUnhit: max(c.probes-len(c.state.Probes), 0), Elapsed: c.state.Stint.Wall, Done: done,
+		ProbesUnhit: max(c.probes-len(c.state.Probes), 0), Elapsed: c.state.Stint.Wall, Done: done, MemoryMiB: c.measureMemory(),
 	})
 }
 
@@ -265,6 +270,8 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 	defer c.mu.Unlock()
 	s := c.state
 	c.chargeCPU(outcome.CPU)
+	c.workerMemory[w] = outcome.Memory
+	c.measureMemory()
 	if again != nil {
 		s.Rechecked++
 		c.chargeCPU(again.CPU)

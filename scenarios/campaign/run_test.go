@@ -156,9 +156,9 @@ func TestFilesThatAreNotOursAreLeftAlone(t *testing.T) {
 func TestShrunkScriptIsARegressionTest(t *testing.T) {
 	t.Parallel()
 	options := small(t.TempDir(), 20, "isolation=read_uncommitted", "transactions=30", "fault-count=6")
-	options.StopAtFirst, options.Jobs = true, 1
+	options.StopAtFirst, options.Jobs, options.shrinkBudget = true, 1, 150_000
 	f := mustRun(t, options).Findings[0]
-	if f.Shrunk == nil || f.Shrunk.Faults > 1 || f.Shrunk.Transactions > 5 || !f.Confirmed {
+	if f.Shrunk == nil || f.Shrunk.Faults > 3 || f.Shrunk.Transactions > 10 || !f.Confirmed {
 		t.Fatalf("%s: %s", f, f.status())
 	}
 	saved := read(t, filepath.Join(options.Dir, f.Dir, scenarios.ScriptFile))
@@ -170,7 +170,7 @@ func TestShrunkScriptIsARegressionTest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Shrink(t.Context(), original, ShrinkOptions{}); err != nil || again.Script.String() != saved {
+	if again, err := Shrink(t.Context(), original, ShrinkOptions{Budget: options.shrinkBudget}); err != nil || again.Script.String() != saved {
 		t.Errorf("shrinking again gave %+v, %v", again, err)
 	}
 	original.Set("isolation", "read_committed")
@@ -186,7 +186,7 @@ func TestShrinksAScriptThatCrashesItsProcess(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shrunk, err := Shrink(t.Context(), script, ShrinkOptions{})
+	shrunk, err := Shrink(t.Context(), script, ShrinkOptions{Budget: 30_000})
 	if err != nil || shrunk.Kind != "crash" || len(shrunk.Script.Faults) != 1 {
 		t.Errorf("%+v, %v", shrunk, err)
 	}

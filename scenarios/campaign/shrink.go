@@ -45,7 +45,8 @@ type Shrunk struct {
 // Size is how large a script and its run are.
 type Size struct {
 	Faults int `json:"faults"`
-	// Transactions counts all that the run's clients began.
+	// Transactions counts all that the run's clients began, or its bursts of input
+	// if those are more, as they are where no client is transactional.
 	Transactions int `json:"transactions"`
 }
 
@@ -54,7 +55,9 @@ func (s Size) String() string {
 }
 
 func sizeOf(script *faults.Script, o *worker.Outcome) *Size {
-	return &Size{Faults: len(script.Faults), Transactions: o.Txns.Committed + o.Txns.Aborted + o.Txns.Unknown}
+	text, _ := script.Get(settings.Size)
+	bursts, _ := strconv.Atoi(text) // a pinned script has it
+	return &Size{Faults: len(script.Faults), Transactions: max(o.Txns.Committed+o.Txns.Aborted+o.Txns.Unknown, bursts)}
 }
 
 // Shrink finds a small script whose first violation has the same signature. The

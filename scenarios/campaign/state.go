@@ -38,8 +38,9 @@ type state struct {
 	Pending []uint64 `json:"pending"`
 	// Stint is what has been spent towards the time limits.
 	Stint struct {
-		Wall time.Duration `json:"wall"`
-		CPU  time.Duration `json:"cpu"`
+		Wall   time.Duration `json:"wall"`
+		CPU    time.Duration `json:"cpu"`
+		Memory Memory        `json:"memory"`
 	} `json:"stint"`
 	Finished bool `json:"finished"`
 

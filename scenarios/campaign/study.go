@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -42,7 +43,11 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 	studied := *f
 	c.mu.Unlock()
 	m := &meter{worker: w}
-	if err := studied.study(ctx, m, c.folder.path(f.Dir), !c.SkipShrinking); err != nil {
+	budget := cmp.Or(c.shrinkBudget, DefaultShrinkBudget)
+	if c.SkipShrinking {
+		budget = 0
+	}
+	if err := studied.study(ctx, m, c.folder.path(f.Dir), budget); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -57,7 +62,7 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 	return nil
 }
 
-func (f *finding) study(ctx context.Context, m *meter, dir string, shrinks bool) error {
+func (f *finding) study(ctx context.Context, m *meter, dir string, shrinkBudget uint64) error {
 	script, err := faults.Parse(stateFile, strings.NewReader(f.Script))
 	if err == nil {
 		script, err = pinned(script)
@@ -72,8 +77,8 @@ func (f *finding) study(ctx context.Context, m *meter, dir string, shrinks bool)
 	if err := writeScript(filepath.Join(dir, originalFile), script, outcome); err != nil {
 		return err
 	}
-	if shrinks && f.Check != checkDeterminism {
-		small, smallOutcome, err := shrink(ctx, m, script, f.Signature, DefaultShrinkBudget)
+	if shrinkBudget > 0 && f.Check != checkDeterminism {
+		small, smallOutcome, err := shrink(ctx, m, script, f.Signature, shrinkBudget)
 		switch {
 		case err == nil:
 			script, outcome, f.Shrunk = small, smallOutcome, sizeOf(small, smallOutcome)

@@ -61,6 +61,9 @@ func (r *Report) facts() []string {
 		fmt.Sprintf("%s, on build %s.", scope, r.Build),
 		fmt.Sprintf("%.0f simulated seconds in %.1f CPU-seconds; %s made twice to check determinism.", r.SimSeconds, r.CPUSeconds, plural(r.Rechecked, "run")),
 	}
+	if len(r.Memory.PeakMiB) > 0 {
+		facts = append(facts, r.Memory.sentence())
+	}
 	if r.Features > 0 {
 		facts = append(facts, fmt.Sprintf("The search was guided: %d of the runs came from a corpus that has seen %d combinations of probes.", r.Branches, r.Features))
 	}

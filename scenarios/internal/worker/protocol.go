@@ -56,6 +56,8 @@ type Outcome struct {
 	Observation *search.Observation `json:",omitempty"`
 	// CPU is what the process has used since its previous outcome.
 	CPU time.Duration
+	// Memory is the size of the process after the run, in bytes.
+	Memory uint64
 }
 
 // SameRun reports whether two outcomes are of the same run.

@@ -91,6 +91,7 @@ func (s *server) reply(outcome *Outcome) {
 	used := CPUTime()
 	if outcome.Verdict != "" {
 		outcome.CPU, s.reported = used-s.reported, used
+		outcome.Memory = Memory()
 	}
 	if s.out.Encode(outcome) != nil || outcome.Died {
 		os.Exit(1)
