@@ -214,6 +214,8 @@ func (d *decoder) unmarshal(into any) error {
 		return fmt.Errorf("expected %q to be %s, found %s", field, jsonType(mismatch.Type), mismatch.Value)
 	case err != nil:
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	case d.json.InputOffset()-start != int64(len(d.text)) && bytes.Contains(d.text, []byte("}\r{")):
+		return errors.New("expected lines that end in LF or CRLF, found CR alone")
 	case d.json.InputOffset()-start != int64(len(d.text)):
 		return errors.New("expected one JSON object on the line, found more after it")
 	}

@@ -113,6 +113,7 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		{`40,"outcome":"ok"`, `40`, `line 3: expected "outcome"`},
 		{`40,"outcome":"ok"`, `40,"outcome":"fine"`, `line 3: expected outcome "ok"`},
 		{`"txn_version":2}`, `"txn_version":2} {}`, `line 3: expected one JSON object`},
+		{"\n", "\r", `line 1: expected lines that end in LF or CRLF`},
 		{`"txn_version":2}`, `"txn_version":` + strings.Repeat("[", 100), `line 3: expected JSON nested at most 8`},
 		{`"id":2,"call":50`, `"id":1,"call":50`, `line 4: expected a new id`},
 		{`"id":2,"call":50`, `"id":2,"retry_of":9,"call":50`, `line 4: expected "retry_of"`},

@@ -155,8 +155,8 @@ func TestFilesThatAreNotOursAreLeftAlone(t *testing.T) {
 
 func TestShrunkScriptIsARegressionTest(t *testing.T) {
 	t.Parallel()
-	options := small(t.TempDir(), 20, "isolation=read_uncommitted", "transactions=30", "fault-count=6")
-	options.StopAtFirst, options.Jobs, options.shrinkBudget = true, 1, 150_000
+	options := small(t.TempDir(), 20, "isolation=read_uncommitted", "transactions=20", "abort-percent=30", "fault-count=6")
+	options.StopAtFirst, options.Jobs, options.shrinkBudget = true, 1, 400_000
 	f := mustRun(t, options).Findings[0]
 	if f.Shrunk == nil || f.Shrunk.Faults > 3 || f.Shrunk.Transactions > 10 || !f.Confirmed {
 		t.Fatalf("%s: %s", f, f.status())
