@@ -26,6 +26,8 @@ type Status struct {
 
 // ReplicaStatus is a node's part in one raft group.
 type ReplicaStatus struct {
+	// Group is the raft group's id, which is never reused.
+	Group uint64
 	// Leader is the node id of the leader, or 0 if none is known.
 	Leader int32
 	Term   uint64
@@ -33,6 +35,9 @@ type ReplicaStatus struct {
 	// of every entry up to it. Replicas with one index must have one digest.
 	Applied       uint64
 	AppliedDigest uint64
+	// FirstTerm is the term with which this process started, and VotedIn the last
+	// in which it voted for another node. No later process may start below that.
+	FirstTerm, VotedIn uint64
 }
 
 // PartitionStatus is a node's replica of one partition.
@@ -96,7 +101,11 @@ func (n *Node) Status() Status {
 func replicaStatus(g *raft.Group) ReplicaStatus {
 	leadership := g.Leadership()
 	applied, digest := g.Applied()
-	return ReplicaStatus{Leader: leadership.Node, Term: leadership.Term, Applied: applied, AppliedDigest: digest}
+	first, votedIn := g.Terms()
+	return ReplicaStatus{
+		Group: uint64(g.ID()), Leader: leadership.Node, Term: leadership.Term,
+		Applied: applied, AppliedDigest: digest, FirstTerm: first, VotedIn: votedIn,
+	}
 }
 
 func unfinished(c *txn.Coordinator) (transactions []TransactionStatus) {

@@ -73,6 +73,9 @@ func (g generator) fault() (Fault, bool) {
 	if f, ok := g.opening(); ok {
 		return f, true
 	}
+	if f, ok := g.accomplice(); ok {
+		return f, true
+	}
 	f := Fault{Kind: g.kind()}
 	role, ok := g.trigger(&f)
 	if !ok {
@@ -94,6 +97,39 @@ func (g generator) opening() (Fault, bool) {
 	role, ok := g.moment(&f, Moment.midTransaction)
 	f.Target.Role = role
 	return f, ok
+}
+
+// accomplice strikes inside the window that the last fault holds open, and is
+// over before that closes. What was checked before the wait is then false, or
+// true again by chance, when it is used.
+func (g generator) accomplice() (Fault, bool) {
+	if len(g.earlier) == 0 {
+		return Fault{}, false
+	}
+	window := g.earlier[len(g.earlier)-1]
+	kinds := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool {
+		return !slices.Contains([]Kind{Kill, PowerOff, Restart, Isolate, Partition, MoveLeader}, k)
+	})
+	if window.Kind != Stall && window.Kind != Hold && window.Kind != SlowDisk || len(kinds) == 0 || g.percent(50) {
+		return Fault{}, false
+	}
+	f := Fault{Trigger: window.Trigger, Kind: oneOf(g.rand, kinds...), Target: g.node(), For: g.between(5*time.Millisecond, window.For)}
+	// Only a handover changes a node's role and leaves its waiting tasks alive.
+	if slices.Contains(kinds, MoveLeader) && g.percent(50) {
+		f.Kind = MoveLeader
+	}
+	spec, _ := f.Kind.spec()
+	onClient := slices.ContainsFunc(g.Moments, func(m Moment) bool { return m.Name == f.Trigger.Name && m.Role == Client })
+	if f.Trigger.onSomething() && !(onClient && spec.has(nodesOnly)) && g.percent(70) {
+		f.Target = Target{Role: This}
+	}
+	switch {
+	case window.Kind == SlowDisk:
+		f.Trigger.Time = min(f.Trigger.Time+g.between(time.Millisecond, window.For), maxTime)
+	case f.Trigger.Kind == OnReply && g.percent(60):
+		f.Trigger.Kind = OnRequest // the answer that is held is then likely a refusal
+	}
+	return f, true
 }
 
 func (g generator) kind() Kind {
@@ -231,7 +267,11 @@ func (g generator) amounts(f *Fault) {
 	case Hold, Stall:
 		// Outlast the sender's patience, so that the retry arrives first.
 		if g.percent(65) {
-			f.For = g.RequestTimeout + g.between(20*time.Millisecond, 2500*time.Millisecond)
+			patience := g.RequestTimeout
+			if f.Trigger.Name == "WriteTxnMarkers" {
+				patience = 2 * g.ElectionTimeout
+			}
+			f.For = patience + g.between(20*time.Millisecond, 2500*time.Millisecond)
 		}
 	case Roll:
 		f.Every = g.between(100*time.Millisecond, 2*time.Second)
@@ -258,7 +298,13 @@ func (g generator) amounts(f *Fault) {
 // length is a blink, about as long as it takes to notice, or long enough to
 // fall far behind.
 func (g generator) length() time.Duration {
-	switch g.rand.IntN(10) {
+	// Past this many faults, long ones would leave no cluster for the rest to strike.
+	const crowded = 12
+	draw := g.rand.IntN(10)
+	if len(g.earlier) >= crowded && g.percent(75) {
+		draw = 0
+	}
+	switch draw {
 	case 0, 1, 2:
 		return g.between(5*time.Millisecond, g.ElectionTimeout/2)
 	case 3, 4, 5, 6:

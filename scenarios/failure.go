@@ -90,6 +90,17 @@ func exitedForNothing(machine string, cause error) *failure {
 	}
 }
 
+func recoveredBadly(machine, how string) *failure {
+	return &failure{
+		Violation: checker.Violation{
+			Check: checkAssertions, Kind: checker.Assertion,
+			Summary: fmt.Sprintf("after a restart %s %s, though no fault had harmed its disk", machine, how),
+			Promise: "A node with a sound disk recovers all that it has promised, from any crash.",
+		},
+		cause: withoutNumbers(how),
+	}
+}
+
 func wrongAnswer(during phase, err error) *failure {
 	return &failure{
 		Violation: checker.Violation{

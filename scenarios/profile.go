@@ -68,15 +68,15 @@ func (s shape) probe(name string) faults.Moment {
 	case "recovery.replayed":
 		return moment("", s.nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":
-		return moment("", 25, 5)
+		return moment("", 40, 8)
 	case "compaction.swapped", "log.segment-rolled":
-		return moment("", 60, 2+4*s.txns)
+		return moment("", 100, 2+4*s.txns)
 	}
 	switch area, _, _ := strings.Cut(name, "."); area {
 	case "snapshot":
-		return moment("", 5, 5)
+		return moment("", 10, 8)
 	case "checkpoint":
-		return moment("", 8*s.nodes, 5)
+		return moment("", 10*s.nodes, 10)
 	case "txn", "compaction":
 		return moment("", 2, s.txns)
 	case "group":

@@ -75,7 +75,8 @@ func newSimulation(p plan) *simulation {
 	s.drive(phaseSetup)
 	s.cluster.OnMachine = s.injector.MachineAdded
 	s.cluster.OnLeaderKilled = func() { s.world.After(0, func() { s.driver.Probe(LeaderKilledMidTxn) }) }
-	s.world.Hooks = sim.Hooks{Probe: s.injector.Probe, Write: s.injector.Write, Exit: s.exited}
+	s.cluster.OnVoteForgotten = func(m *sim.Machine) { s.judgeRecovery(m, "had forgotten a term in which it voted") }
+	s.world.Hooks = sim.Hooks{Probe: s.probe, Write: s.injector.Write, Exit: s.exited}
 	s.world.At(p.faultTime(), func() { s.beforeHealing(func() { s.injector.Heal(s.startHealing) }) })
 	return s
 }
@@ -212,6 +213,25 @@ func (s *simulation) compareReplicas(h host.Host) error {
 	}
 }
 
+func (s *simulation) mayHaveLostData(m *sim.Machine) bool {
+	return s.injector.HurtDisk(m) || !s.values.On("fsync")
+}
+
+// probe also judges a node that gives its data up as it starts, which it does
+// without exiting.
+func (s *simulation) probe(hit sim.ProbeHit) time.Duration {
+	if hit.Name == "recovery.damage-found" {
+		s.judgeRecovery(hit.Process.Machine(), "found its data damaged")
+	}
+	return s.injector.Probe(hit)
+}
+
+func (s *simulation) judgeRecovery(m *sim.Machine, loss string) {
+	if !s.mayHaveLostData(m) {
+		s.fail(recoveredBadly(m.Name(), loss))
+	}
+}
+
 // exited judges a process that ended itself. Only trouble with its disk is a
 // reason for a node to: a rebuild from peers must not hide a bug in recovery.
 func (s *simulation) exited(p *sim.Process, cause error) {
@@ -220,8 +240,7 @@ func (s *simulation) exited(p *sim.Process, cause error) {
 		s.fail(panicked(m.Name(), panicErr))
 		return
 	}
-	mayHaveLostData := s.injector.HurtDisk(m) || !s.values.On("fsync")
-	if !mayHaveLostData || !slices.Contains(s.cluster.Nodes(), m) {
+	if !s.mayHaveLostData(m) || !slices.Contains(s.cluster.Nodes(), m) {
 		s.fail(exitedForNothing(m.Name(), cause))
 		return
 	}

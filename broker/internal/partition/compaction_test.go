@@ -205,7 +205,10 @@ func TestAPassIsBoundedInKeysAndInWork(t *testing.T) {
 	}
 	r.put(text + " gone")
 	r.compactAfter(1)
-	expect(t, "where 64 keys end", r.CleanedTo(), 64)
+	expect(t, "where 8 keys end", r.CleanedTo(), 8)
+	for r.CleanedTo() < 96 {
+		r.compactAfter(1)
+	}
 	r.compactAfter(2 * retention)
 	expect(t, "the tombstone that has only now been reached", show(must(r.CommittedRecords())[100:]), "101:gone")
 	r.compactAfter(2 * retention)

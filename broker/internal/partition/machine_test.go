@@ -234,7 +234,7 @@ func (m *machine) settle(t *rapid.T) {
 	}
 	for _, r := range m.replicas {
 		r.now, r.cfg.MinDirtyRatio = m.now, 0
-		for passes := int64(0); r.CleanedTo() < m.end && passes < m.end/32+3; passes++ {
+		for passes := int64(0); r.CleanedTo() < m.end && passes < m.end/4+3; passes++ {
 			r.compactAfter(retention)
 		}
 		r.compactAfter(retention)

@@ -53,7 +53,7 @@ func (p *Partition) Compact(now int64) error {
 		MaxLag:               p.cfg.MaxCompactionLagMs,
 		MinDirtyRatio:        p.cfg.MinDirtyRatio,
 		SegmentBytes:         segment,
-		MaxKeys:              int(min(maxPassKeys, max(64, segment/4))),
+		MaxKeys:              int(min(maxPassKeys, max(8, segment/32))),
 		StepBytes:            min(maxStepBytes, 256*segment),
 		MaxDecompressedBytes: p.recordsLimit,
 	}, now)

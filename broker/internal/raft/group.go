@@ -39,6 +39,9 @@ type Group struct {
 	// ticket covers the last write that must be synced before this replica answers.
 	ticket         wal.Ticket
 	lastCheckpoint uint64
+	// votedIn is the last term in which this process sent a vote, and firstTerm
+	// the one that it found on disk.
+	votedIn, firstTerm uint64
 
 	proposals []*Proposal
 	reads     readQueue
@@ -73,7 +76,7 @@ func newGroup(e *Engine, id GroupID, name string, stored *storedGroup, machine M
 	if err != nil {
 		return nil, fmt.Errorf("opening raft group %s: %w", name, err)
 	}
-	g := &Group{engine: e, id: id, name: name, raw: raw, stored: stored, machine: machine}
+	g := &Group{engine: e, id: id, name: name, raw: raw, stored: stored, machine: machine, firstTerm: stored.term}
 	g.restartElectionTimer(id == MetadataGroup)
 	return g, nil
 }
@@ -92,6 +95,10 @@ func (g *Group) ServingTerm() uint64 {
 
 // Applied is the index of the last entry applied, and a hash of all up to it.
 func (g *Group) Applied() (index, digest uint64) { return g.stored.applied.index, g.stored.digest }
+
+// Terms are the one with which this process started, and the last in which it
+// voted for another node, or 0.
+func (g *Group) Terms() (first, votedIn uint64) { return g.firstTerm, g.votedIn }
 
 // IsVoter is false on a node that is still being rebuilt.
 func (g *Group) IsVoter() bool { return slices.Contains(g.stored.conf.Voters, uint64(g.engine.self)) }

@@ -51,6 +51,7 @@ func (g *Group) send(m *pb.Message) {
 	w.Bytes(m.Context)
 	encodeEntries(w, m.Entries)
 	if m.GetType() == pb.MsgVoteResp && !m.GetReject() {
+		g.votedIn = m.GetTerm()
 		e.mesh.Flush()
 		e.host.Probe(probeVoted)
 	}

@@ -44,6 +44,8 @@ type Batch struct {
 	inFlight bool
 	// wasFirst is true if no earlier batch was outstanding when it was last sent.
 	wasFirst bool
+	// forsaken is true if it was given up in flight, so that its answer goes nowhere.
+	forsaken bool
 }
 
 // Producer writes batches exactly once and in order. One task at a time may call it.

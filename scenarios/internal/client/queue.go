@@ -71,6 +71,9 @@ func (p *Producer) dispatch(q *queue, b *Batch) {
 
 // answer takes the outcome of one attempt at a batch.
 func (p *Producer) answer(q *queue, b *Batch, offset int64, err error) {
+	if b.forsaken {
+		return
+	}
 	b.inFlight = false
 	b.InDoubt = b.InDoubt || InDoubt(err)
 	outOfOrder := errors.Is(err, kerr.OutOfOrderSequenceNumber)

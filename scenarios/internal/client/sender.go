@@ -157,7 +157,8 @@ func (p *Producer) serve(ln *link) {
 		for len(ln.inFlight) == 0 && !p.closed {
 			ln.work.Wait(p.c.h, host.Forever)
 		}
-		if p.closed {
+		// A connection that still owes the replies to forsaken batches is of no use to others.
+		if p.closed && len(ln.inFlight) == 0 {
 			p.c.release(ln.conn)
 			return
 		}

@@ -151,6 +151,19 @@ func (p *Producer) Commit() Result {
 	return result
 }
 
+// Forsake gives up the batches in flight, as Java's producer does when they
+// expire there. They may still be appended, while the Abort that is next runs.
+func (p *Producer) Forsake() {
+	for _, q := range p.queues {
+		for _, b := range q.batches {
+			if b.inFlight {
+				b.inFlight, b.InDoubt, b.forsaken = false, true, true
+			}
+		}
+	}
+	p.fail(errAborting)
+}
+
 // Abort gives up the batches not yet delivered, and aborts the transaction. Any
 // error is fatal. After success, check NeedsInit.
 func (p *Producer) Abort() Result {

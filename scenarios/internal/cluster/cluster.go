@@ -26,6 +26,9 @@ type Cluster struct {
 	// OnLeaderKilled is told of each crash of a node that leads a partition, or
 	// is the coordinator, of an unfinished transaction.
 	OnLeaderKilled func()
+	// OnVoteForgotten is told of a node that started in a term before one in
+	// which it had voted, and so could vote twice.
+	OnVoteForgotten func(*sim.Machine)
 
 	world        *sim.World
 	config       broker.Config
@@ -41,6 +44,8 @@ type member struct {
 	// main is nil once a client has ended for good.
 	main  func(host.Host)
 	holds int
+	// votes has, by raft group, the last term in which a crashed process voted.
+	votes map[uint64]uint64
 	// node and freezes belong to the latest process.
 	node    *broker.Node
 	freezes int
@@ -55,7 +60,7 @@ func New(world *sim.World, count int, config broker.Config, restartDelay time.Du
 		c.config.Nodes = append(c.config.Nodes, m.Address(port))
 	}
 	for i, m := range c.nodes {
-		mem := &member{machine: m}
+		mem := &member{machine: m, votes: map[uint64]uint64{}}
 		mem.main = func(h host.Host) {
 			config := c.config
 			config.NodeID = int32(i + 1)

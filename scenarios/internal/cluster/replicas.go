@@ -24,6 +24,7 @@ type Comparison struct {
 // latest value.
 func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison {
 	v := c.view()
+	c.auditVotes(v, nil)
 	if result := v.compareLogs(); result != (Comparison{}) {
 		return result
 	}

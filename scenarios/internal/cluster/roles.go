@@ -123,6 +123,7 @@ func (c *Cluster) Standing(t faults.Target) []int {
 // Crashing counts the leaders that are about to die in mid-transaction.
 func (c *Cluster) Crashing(machines []*sim.Machine) {
 	v := c.view()
+	c.auditVotes(v, machines)
 	for i, m := range c.nodes {
 		if slices.Contains(machines, m) && (v.asLeader(i, faults.Target{}) == midTransaction || v.asCoordinator(i) == midTransaction) {
 			c.OnLeaderKilled()

@@ -84,7 +84,7 @@ func drawLateRequests(r *rand.Rand, v Values) string {
 // own faults are not affected.
 func generator() []Setting {
 	return []Setting{
-		number("fault-count", 0, 1000, among(3, 5, 8, 8, 12, 12, 16, 24), "how many faults a seed generates"),
+		number("fault-count", 0, 1000, among(4, 8, 12, 16, 16, 24, 32, 48), "how many faults a seed generates"),
 		{
 			Setting: workload.Setting{Name: "fault-kinds", Help: "the kinds of fault that a seed generates"},
 			allowed: "all|none|KIND,KIND,...",
@@ -106,7 +106,7 @@ func drawFaultKinds(r *rand.Rand, _ Values) string {
 			chance = 65
 		case faults.PowerOff, faults.Hold:
 			chance = 50
-		case faults.Stall, faults.Drop, faults.Isolate, faults.Pause:
+		case faults.Stall, faults.Drop, faults.Isolate, faults.Pause, faults.MoveLeader, faults.SlowDisk:
 			chance += 15
 		case faults.Reseed:
 			chance = 2

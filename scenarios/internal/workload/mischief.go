@@ -71,6 +71,18 @@ func (w *worker) stall() {
 	w.freeze(w.around(patience) + patience/4)
 }
 
+// abortsInHaste sometimes gives up on the output while that is in flight, so
+// that the abort races with it.
+func (w *worker) abortsInHaste() bool {
+	if !w.env.Values.on("hasty-aborts") || w.id == "" || !w.open || w.phase != working || !w.chance(w.number("abort-percent")) {
+		return false
+	}
+	w.h.Sleep(w.around(pick(w.h.Rand(), []time.Duration{time.Millisecond, 5 * time.Millisecond, 25 * time.Millisecond})))
+	w.producer.Forsake()
+	w.h.Probe(probeHasty)
+	return true
+}
+
 // takeBreak sometimes closes the worker's tasks cleanly between transactions. A
 // member leaves its group for a while, and any other worker opens them again.
 func (w *worker) takeBreak() {

@@ -9,6 +9,7 @@ const (
 	probeSent         = "worker.sent"
 	probeOffsetsSent  = "worker.offsets-sent"
 	probeCommitted    = "worker.committed"
+	probeHasty        = "worker.hasty-abort"
 	probeCrashed      = "worker.crashed"
 	probeFroze        = "worker.froze"
 	probeReplaced     = "worker.replaced"
@@ -26,6 +27,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeSent, Help: "a worker's output is acknowledged, and its offsets not yet sent", Stalls: true},
 		{Name: probeOffsetsSent, Help: "a worker has sent its offsets, and not yet asked to commit", Stalls: true},
 		{Name: probeCommitted, Help: "a worker has learned that its transaction committed"},
+		{Name: probeHasty, Help: "a worker is about to abort without waiting for its output"},
 		{Name: probeCrashed, Help: "a worker crashes itself"},
 		{Name: probeFroze, Help: "a worker freezes"},
 		{Name: probeReplaced, Help: "a frozen worker is replaced under its transactional id"},

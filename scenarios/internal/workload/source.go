@@ -43,6 +43,9 @@ func (r *Run) addSource(fill func(*burst)) {
 				Rand: s.h.Rand(), number: next, due: time.Duration(next) * pace,
 				size: 1 + s.h.Rand().IntN(3), partition: s.h.Rand().Int32N(int32(r.number("partitions"))),
 			}
+			if r.env.Values.on("skew") {
+				b.partition = warm(b.partition, r.number("partitions"), next, bursts)
+			}
 			fill(b)
 			w.send(b.batches...)
 			next++
@@ -63,4 +66,13 @@ func (r *Run) addSource(fill func(*burst)) {
 		// The last life may have left a transaction open.
 		w.ready()
 	}})
+}
+
+// warm steers a burst past the partition that is cold in its third of the run.
+// What was last written there, and for it, grows old and is compacted.
+func warm(partition int32, partitions, burst, bursts int) int32 {
+	if cold := 3 * burst / bursts % partitions; int(partition) == cold {
+		return int32((cold + 1) % partitions)
+	}
+	return partition
 }

@@ -171,6 +171,9 @@ func (w *worker) tryTransaction() error {
 	room := 2 + w.h.Rand().IntN(3)
 	room -= w.transform(room)
 	w.pass(sending)
+	if w.abortsInHaste() {
+		return errChangedMind
+	}
 	// A worker that is not behind keeps its transaction open, and takes in what comes meanwhile.
 	if !w.backlogged() {
 		w.idle(w.openTime())

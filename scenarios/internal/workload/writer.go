@@ -32,7 +32,9 @@ func expected(err error) bool {
 
 // tolerate complains of an error unless it is expected.
 func (s *session) tolerate(err error) {
-	if err != nil && !expected(err) {
+	// Only a partition that has forgotten the producer can lose its place in the sequence.
+	misplaced := s.env.ProducerExpiry >= day && client.IsAny(err, kerr.OutOfOrderSequenceNumber)
+	if err != nil && !expected(err) || misplaced {
 		s.complain(err)
 	}
 }
