@@ -135,6 +135,7 @@ func (d *Disk) Rot(options RotOptions) (name string, offset int64, ok bool) {
 	}
 	name = names[d.random.IntN(len(names))]
 	f, at, bit := d.files[name], d.random.IntN(span(name)), byte(1)<<d.random.IntN(8)
+	f.unshareFrom(at)
 	f.cache[at] ^= bit
 	f.platter[at] ^= bit
 	d.machine.trace("disk-rot", "file", name, "offset", at)

@@ -18,6 +18,9 @@ type inode struct {
 	durableName string
 	cache       []byte
 	platter     []byte
+	// shared says that platter may be a view of cache, as is enough for a file
+	// that only grows. stale says that a failed sync left them different for good.
+	shared, stale bool
 
 	dirty    []span // sectors written since the last flush began
 	cut      int    // the least size truncated to since then
@@ -45,6 +48,7 @@ func (f *inode) write(p []byte, offset int) {
 	if len(p) == 0 {
 		return
 	}
+	f.unshareFrom(offset)
 	end := offset + len(p)
 	if end > len(f.cache) {
 		f.cache, f.sizes = resize(f.cache, end), append(f.sizes, end)
@@ -59,7 +63,15 @@ func (f *inode) write(p []byte, offset int) {
 	}
 }
 
+// unshareFrom lets either copy be changed at and after offset.
+func (f *inode) unshareFrom(offset int) {
+	if f.shared && offset < len(f.platter) {
+		f.platter, f.shared = slices.Clone(f.platter), false
+	}
+}
+
 func (f *inode) truncate(size int) {
+	f.unshareFrom(size)
 	if size < len(f.cache) {
 		f.cut = min(f.cut, size)
 	}
@@ -92,11 +104,13 @@ func (f *inode) beginFlush(x *flush) {
 // finishFlush stores x, after the flushes that began before it.
 func (f *inode) finishFlush(x *flush) {
 	n, lowest := slices.Index(f.flushing, x)+1, nowhere
+	storesAll := n == len(f.flushing) && len(f.dirty) == 0 && f.cut == nowhere && x.size == len(f.cache) && !f.stale
+	if storesAll {
+		f.platter, f.shared = slices.Clip(f.cache), true
+	}
 	for _, x := range f.flushing[:n] {
-		f.platter = resize(resize(f.platter, min(x.cut, len(f.platter))), x.size)
-		data := x.data
-		for _, s := range x.spans {
-			data = data[copy(f.platter[s.start:s.end], data):]
+		if !storesAll {
+			f.store(x)
 		}
 		x.done, lowest = true, min(lowest, x.lowest)
 	}
@@ -106,13 +120,22 @@ func (f *inode) finishFlush(x *flush) {
 	f.flushing = slices.Delete(f.flushing, 0, n)
 }
 
+func (f *inode) store(x *flush) {
+	f.unshareFrom(0)
+	f.platter = resize(resize(f.platter, min(x.cut, len(f.platter))), x.size)
+	data := x.data
+	for _, s := range x.spans {
+		data = data[copy(f.platter[s.start:s.end], data):]
+	}
+}
+
 // failFlushes stores part of each flush under way, and forgets the rest.
 func (f *inode) failFlushes(random *rand.Rand) {
 	for _, x := range f.flushing {
 		if !f.tear(x, random) {
 			f.cut = min(f.cut, x.cut) // metadata is journalled, so the next sync retries it
 		}
-		x.done, x.failed = true, true
+		x.done, x.failed, f.stale = true, true, true
 	}
 	if f.cut < len(f.cache) {
 		f.dirty = append(f.dirty, span{f.cut / sectorSize * sectorSize, len(f.cache)})
@@ -128,13 +151,15 @@ func (f *inode) powerOff(random *rand.Rand) {
 		f.tear(x, random)
 	}
 	f.flushing = nil
-	f.cache = append(f.cache[:0], f.platter...)
+	f.cache, f.shared, f.stale = f.platter, true, false
+	f.platter = slices.Clip(f.platter)
 }
 
 // tear stores any subset of a flush's sectors and changes of size, and reports
 // whether its truncation was among them. Sectors that the size covers but that
 // were never stored read as zeros.
 func (f *inode) tear(x *flush, random *rand.Rand) (truncated bool) {
+	f.unshareFrom(0)
 	if truncated = x.cut < len(f.platter) && random.IntN(2) == 0; truncated {
 		f.platter = f.platter[:x.cut]
 	}

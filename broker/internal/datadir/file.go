@@ -42,6 +42,7 @@ type File struct {
 	dir    *Dir
 	ref    FileRef
 	handle host.File
+	name   string // once Name has built it
 }
 
 // Ref describes the file as it is now.
@@ -100,7 +101,12 @@ func (f *File) Stream(chunk int, visit func([]byte) error) error {
 }
 
 // Name is the file's name on disk.
-func (f *File) Name() string { return f.dir.dataName(f.ref.ID) }
+func (f *File) Name() string {
+	if f.name == "" {
+		f.name = f.dir.dataName(f.ref.ID)
+	}
+	return f.name
+}
 
 // Close releases the descriptor. The next read or append opens it again.
 func (f *File) Close() {

@@ -94,7 +94,7 @@ func (e *Engine) SessionOpened(node int32) {
 			g.raw.ReportUnreachable(uint64(id))
 		}
 	}
-	e.work.Broadcast()
+	e.requestPump()
 }
 
 // NodeDied wakes every group, to elect a leader or to count its quorum.
@@ -119,6 +119,6 @@ func (g *Group) AskToStand(node int32) {
 	} else if w := e.mesh.To(e.mesh.CurrentID(node)); w != nil {
 		w.Byte(messageStand)
 		w.Uint(uint64(g.id))
-		e.work.Broadcast()
+		e.requestPump()
 	}
 }

@@ -60,6 +60,8 @@ type Engine struct {
 	dirty, spareDirty []*Group
 	held              []heldMessages
 	work              host.Signal
+	// willPump says that the running task calls pump before it next waits.
+	willPump bool
 	// nextID numbers proposals and reads. It starts at random, so that no two
 	// processes share one.
 	nextID uint64
@@ -114,27 +116,42 @@ func (e *Engine) Start(mesh *peer.Mesh, founders []uint64) {
 	e.mesh = mesh
 	e.claims = make([]map[GroupID]claim, mesh.Size())
 	mesh.Open(founders, e)
-	e.host.Go("raft", e.pump)
+	e.host.Go("raft", e.runPump)
 	e.host.Go("checkpoints", e.runCheckpoints)
 }
 
-// pump does what the groups have made ready, then sends their messages together.
-func (e *Engine) pump() {
+// runPump pumps for the tasks that propose and read, once they all wait, so that
+// their entries travel together.
+func (e *Engine) runPump() {
 	for {
-		for len(e.dirty) > 0 {
-			batch := e.dirty
-			e.dirty = e.spareDirty[:0]
-			for _, g := range batch {
-				e.Check(g.drain())
-				g.dirty = false
-			}
-			e.spareDirty = batch
-		}
-		e.mesh.Flush()
-		if e.log.Size() >= max(e.config.CheckpointBytes, e.checkpoints.lastSize) {
-			e.RequestCheckpoint()
-		}
+		e.pump()
 		e.work.Wait(e.host, host.Forever)
+	}
+}
+
+// pump does what the groups have made ready, then sends their messages together.
+// A frame, a sync and a tick each end with a call, which saves a task switch.
+func (e *Engine) pump() {
+	e.willPump = true
+	for len(e.dirty) > 0 {
+		batch := e.dirty
+		e.dirty = e.spareDirty[:0]
+		for _, g := range batch {
+			e.Check(g.drain())
+			g.dirty = false
+		}
+		e.spareDirty = batch
+	}
+	e.willPump = false
+	e.mesh.Flush()
+	if e.log.Size() >= max(e.config.CheckpointBytes, e.checkpoints.lastSize) {
+		e.RequestCheckpoint()
+	}
+}
+
+func (e *Engine) requestPump() {
+	if !e.willPump {
+		e.work.Broadcast()
 	}
 }
 

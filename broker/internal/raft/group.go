@@ -116,7 +116,7 @@ func (g *Group) MoveLeadership(node int32) {
 // step gives etcd a message. It refuses only stale or stray ones, which raft
 // treats as lost.
 func (g *Group) step(m *pb.Message) {
-	_ = g.raw.Step(m)
+	_ = g.raw.Step(*m)
 	g.touch()
 }
 
@@ -126,7 +126,7 @@ func (g *Group) touch() {
 	if !g.dirty {
 		g.dirty = true
 		g.engine.dirty = append(g.engine.dirty, g)
-		g.engine.work.Broadcast()
+		g.engine.requestPump()
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/peer"
@@ -68,26 +67,26 @@ func (g *Group) liveVoters() (live peer.Set) {
 }
 
 func (g *Group) proposeMemberChange(kind pb.ConfChangeType, id peer.ID) bool {
-	g.changingMembers = g.raw.ProposeConfChange(&pb.ConfChange{Type: kind.Enum(), NodeId: new(uint64(id))}) == nil
+	g.changingMembers = g.raw.ProposeConfChange(pb.ConfChange{Type: kind, NodeID: uint64(id)}) == nil
 	g.touch()
 	return true
 }
 
 func (g *Group) applyMemberChange(data []byte) error {
-	change := &pb.ConfChange{}
-	if err := proto.Unmarshal(data, change); err != nil {
+	var change pb.ConfChange
+	if err := change.Unmarshal(data); err != nil {
 		return fmt.Errorf("%w: a change of members: %w", datadir.ErrDamaged, err)
 	}
-	g.stored.conf = g.raw.ApplyConfChange(change)
+	g.stored.conf = *g.raw.ApplyConfChange(change)
 	if !g.changingMembers {
 		return nil
 	}
 	g.changingMembers = false
 	h := g.engine.host
 	if h.Tracing() {
-		h.Trace("members", "group", g.name, "change", change.GetType().String(), "node", peer.ID(change.GetNodeId()).Node())
+		h.Trace("members", "group", g.name, "change", change.Type.String(), "node", peer.ID(change.NodeID).Node())
 	}
-	switch change.GetType() {
+	switch change.Type {
 	case pb.ConfChangeRemoveNode:
 		h.Probe(probeMemberRemoved)
 	case pb.ConfChangeAddNode:

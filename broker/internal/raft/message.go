@@ -23,17 +23,17 @@ const (
 
 // send queues a message for a peer, or steps one that is addressed to this replica.
 func (g *Group) send(m *pb.Message) {
-	e, to := g.engine, peer.ID(m.GetTo())
+	e, to := g.engine, peer.ID(m.To)
 	if to == e.self {
 		g.step(m)
 		return
 	}
-	if peer.ID(m.GetFrom()) != e.self {
+	if peer.ID(m.From) != e.self {
 		return // forwarded once already; its sender will try again
 	}
 	w := e.mesh.To(to)
 	if w == nil {
-		if m.GetType() == pb.MsgApp {
+		if m.Type == pb.MsgApp {
 			g.raw.ReportUnreachable(uint64(to))
 		}
 		return
@@ -41,50 +41,44 @@ func (g *Group) send(m *pb.Message) {
 	// The session implies the sender and the receiver.
 	w.Byte(messageRaft)
 	w.Uint(uint64(g.id))
-	w.Byte(byte(m.GetType()))
-	w.Uint(m.GetTerm())
-	w.Uint(m.GetLogTerm())
-	w.Uint(m.GetIndex())
-	w.Uint(m.GetCommit())
-	w.Uint(m.GetRejectHint())
-	w.Bool(m.GetReject())
+	w.Byte(byte(m.Type))
+	w.Uint(m.Term)
+	w.Uint(m.LogTerm)
+	w.Uint(m.Index)
+	w.Uint(m.Commit)
+	w.Uint(m.RejectHint)
+	w.Bool(m.Reject)
 	w.Bytes(m.Context)
 	encodeEntries(w, m.Entries)
-	if m.GetType() == pb.MsgVoteResp && !m.GetReject() {
-		g.votedIn = m.GetTerm()
+	if m.Type == pb.MsgVoteResp && !m.Reject {
+		g.votedIn = m.Term
 		e.mesh.Flush()
 		e.host.Probe(probeVoted)
 	}
 }
 
-// boxedMessage holds a message and what its fields point to, in one allocation.
-type boxedMessage struct {
-	pb.Message
-	kind                                         pb.MessageType
-	from, to, term, logTerm, index, commit, hint uint64
-	reject                                       bool
-}
-
-func decodeMessage(r *codec.Reader, from, to peer.ID) *pb.Message {
-	b := &boxedMessage{
-		from: uint64(from), to: uint64(to), kind: pb.MessageType(r.Byte()),
-		term: r.Uint(), logTerm: r.Uint(), index: r.Uint(), commit: r.Uint(), hint: r.Uint(), reject: r.Bool(),
+func decodeMessage(r *codec.Reader, from, to peer.ID) pb.Message {
+	m := pb.Message{
+		From: uint64(from), To: uint64(to), Type: pb.MessageType(r.Byte()),
+		Term: r.Uint(), LogTerm: r.Uint(), Index: r.Uint(), Commit: r.Uint(), RejectHint: r.Uint(), Reject: r.Bool(),
 	}
-	b.Type, b.From, b.To, b.Term, b.LogTerm = &b.kind, &b.from, &b.to, &b.term, &b.logTerm
-	b.Index, b.Commit, b.RejectHint, b.Reject = &b.index, &b.commit, &b.hint, &b.reject
 	if context := r.Bytes(); len(context) > 0 {
-		b.Context = slices.Clone(context)
+		m.Context = slices.Clone(context)
 	}
-	b.Entries = decodeEntries(r)
-	if etcd.IsLocalMsg(b.kind) || b.kind == pb.MsgSnap {
+	m.Entries = decodeEntries(r)
+	if etcd.IsLocalMsg(m.Type) || m.Type == pb.MsgSnap {
 		r.Fail()
 	}
-	return &b.Message
+	return m
 }
 
 // Receive handles a frame of a session. Messages for a group that this node has
 // not created yet are dropped, and raft sends them again.
 func (e *Engine) Receive(from peer.ID, messages []byte) error {
+	if len(messages) == 0 {
+		return nil
+	}
+	e.willPump = true
 	r := codec.Reader{Buf: messages}
 	for r.More() {
 		kind := r.Byte()
@@ -98,7 +92,7 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 		switch kind {
 		case messageRaft:
 			if m := decodeMessage(&r, from, e.self); g != nil && r.Err() == nil {
-				g.receive(m)
+				g.receive(&m)
 			}
 		case messageClaim:
 			e.receiveClaim(from.Node(), id, &r)
@@ -114,19 +108,20 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 			r.Fail()
 		}
 	}
+	e.pump()
 	return r.Err()
 }
 
 func (g *Group) receive(m *pb.Message) {
-	switch m.GetType() {
+	switch m.Type {
 	case pb.MsgHeartbeat:
 		// A heartbeat commits only what this replica has acknowledged.
-		if m.GetTerm() >= g.stored.term && m.GetCommit() > g.stored.lastIndex() {
+		if m.Term >= g.stored.term && m.Commit > g.stored.lastIndex() {
 			g.engine.Check(fmt.Errorf("%w: %s acknowledged entry %d, and its log now ends at %d",
-				datadir.ErrDamaged, g.name, m.GetCommit(), g.stored.lastIndex()))
+				datadir.ErrDamaged, g.name, m.Commit, g.stored.lastIndex()))
 		}
 	case pb.MsgHeartbeatResp, pb.MsgAppResp:
-		g.probing = g.probing || m.GetType() == pb.MsgHeartbeatResp || m.GetReject()
+		g.probing = g.probing || m.Type == pb.MsgHeartbeatResp || m.Reject
 	case pb.MsgPreVote, pb.MsgVote:
 		// If this is a sleeping leader, the candidate needs to hear from it.
 		g.wakeFor(1)

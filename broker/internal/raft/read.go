@@ -60,6 +60,8 @@ func (g *Group) read(leaderOnly bool, timeout time.Duration) error {
 	return r.err
 }
 
+// issueRead never uses a context twice: etcd 3.6 would take an old heartbeat's
+// answer for the new request's, and allow a stale read.
 func (g *Group) issueRead() {
 	if q := &g.reads; q.wanted {
 		q.wanted, q.lastID = false, g.engine.newID()

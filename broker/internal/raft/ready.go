@@ -18,7 +18,7 @@ import (
 type heldMessages struct {
 	group    *Group
 	ticket   wal.Ticket
-	messages []*pb.Message
+	messages []pb.Message
 }
 
 // drain does all the work that etcd has ready for this group.
@@ -28,35 +28,36 @@ func (g *Group) drain() error {
 		if !g.raw.HasReady() {
 			break
 		}
-		if err := g.handle(g.raw.Ready()); err != nil {
+		ready := g.raw.Ready()
+		if err := g.handle(&ready); err != nil {
 			return fmt.Errorf("%s: %w", g.name, err)
 		}
 	}
 	return nil
 }
 
-func (g *Group) handle(ready etcd.Ready) error {
+func (g *Group) handle(ready *etcd.Ready) error {
 	if err := g.persist(ready); err != nil {
 		return err
 	}
 	if err := g.observeRole(ready.SoftState); err != nil {
 		return err
 	}
-	for _, m := range ready.Messages {
-		switch m.GetType() {
+	for i := range ready.Messages {
+		switch m := &ready.Messages[i]; m.Type {
 		case pb.MsgStorageAppend:
 			g.sendOnceDurable(m.Responses)
 		case pb.MsgStorageApply:
 			if err := g.apply(m.Entries); err != nil {
 				return err
 			}
-			g.step(m.Responses[0])
+			g.step(&m.Responses[0])
 		case pb.MsgVote:
 			// A candidate could win on the votes of others, forget the term in a
 			// crash, and lead it a second time.
-			g.sendOnceDurable([]*pb.Message{m})
+			g.sendOnceDurable(ready.Messages[i : i+1])
 		case pb.MsgSnap:
-			if err := g.sendSnapshot(peer.ID(m.GetTo())); err != nil {
+			if err := g.sendSnapshot(peer.ID(m.To)); err != nil {
 				return err
 			}
 		case pb.MsgApp:
@@ -79,17 +80,17 @@ func (g *Group) handle(ready etcd.Ready) error {
 
 // persist appends to the write-ahead log. A commit index alone needs no sync,
 // but its record precedes any that applying it leads to.
-func (g *Group) persist(ready etcd.Ready) error {
+func (g *Group) persist(ready *etcd.Ready) error {
 	s, log := g.stored, g.engine.log
 	hasState, hasSnapshot := !etcd.IsEmptyHardState(ready.HardState), !etcd.IsEmptySnap(ready.Snapshot)
 	if !hasState && !hasSnapshot && len(ready.Entries) == 0 {
 		return nil
 	}
 	if hasState {
-		if ready.GetTerm() != s.term || ready.GetVote() != s.vote {
+		if ready.Term != s.term || ready.Vote != s.vote {
 			g.restartElectionTimer(false)
 		}
-		s.term, s.vote, s.commit = ready.GetTerm(), ready.GetVote(), ready.GetCommit()
+		s.term, s.vote, s.commit = ready.Term, ready.Vote, ready.Commit
 	}
 	if hasSnapshot {
 		if err := g.installStaged(); err != nil {
@@ -106,30 +107,35 @@ func (g *Group) persist(ready etcd.Ready) error {
 	return nil
 }
 
-func (g *Group) sendOnceDurable(messages []*pb.Message) {
+func (g *Group) sendOnceDurable(messages []pb.Message) {
 	if e := g.engine; g.ticket > e.log.Durable() {
 		e.held = append(e.held, heldMessages{g, g.ticket, messages})
 		return
 	}
-	for _, m := range messages {
-		g.send(m)
+	g.sendAll(messages)
+}
+
+func (g *Group) sendAll(messages []pb.Message) {
+	for i := range messages {
+		g.send(&messages[i])
 	}
 }
 
 func (e *Engine) releaseHeld() {
+	e.willPump = e.mesh != nil
 	waiting := e.held[:0]
 	for _, h := range e.held {
 		if h.ticket > e.log.Durable() {
 			waiting = append(waiting, h)
 		} else if !h.group.dropped {
-			for _, m := range h.messages {
-				h.group.send(m)
-			}
+			h.group.sendAll(h.messages)
 		}
 	}
 	clear(e.held[len(waiting):])
 	e.held = waiting
-	e.work.Broadcast()
+	if e.willPump {
+		e.pump()
+	}
 }
 
 func (g *Group) observeRole(soft *etcd.SoftState) error {
@@ -180,18 +186,19 @@ func (g *Group) resign() error {
 	return nil
 }
 
-func (g *Group) apply(entries []*pb.Entry) error {
+func (g *Group) apply(entries []pb.Entry) error {
 	s := g.stored
-	for _, entry := range entries {
-		if entry.GetIndex() != s.applied.index+1 {
-			panic(fmt.Sprintf("%s: applying entry %d after %d", g.name, entry.GetIndex(), s.applied.index))
+	for i := range entries {
+		entry := &entries[i]
+		if entry.Index != s.applied.index+1 {
+			panic(fmt.Sprintf("%s: applying entry %d after %d", g.name, entry.Index, s.applied.index))
 		}
-		s.applied = position{entry.GetIndex(), entry.GetTerm()}
+		s.applied = position{entry.Index, entry.Term}
 		s.digest = (bits.RotateLeft64(s.digest, 23) ^ xxhash.Sum64(entry.Data) + s.applied.term) * 0x9e3779b97f4a7c15
 		if err := g.applyEntry(entry); err != nil {
 			return err
 		}
-		if !g.serving && entry.GetTerm() == g.leadingTerm {
+		if !g.serving && entry.Term == g.leadingTerm {
 			g.serving = true
 			g.changed.Broadcast()
 			if err := g.machine.Lead(g.leadingTerm); err != nil {
@@ -206,14 +213,14 @@ func (g *Group) apply(entries []*pb.Entry) error {
 }
 
 func (g *Group) applyEntry(entry *pb.Entry) error {
-	if entry.GetType() == pb.EntryConfChange {
+	if entry.Type == pb.EntryConfChange {
 		return g.applyMemberChange(entry.Data)
 	}
 	if len(entry.Data) == 0 {
-		_, err := g.machine.Apply(entry.GetTerm(), nil)
+		_, err := g.machine.Apply(entry.Term, nil)
 		return err
 	}
-	result, err := g.machine.Apply(entry.GetTerm(), entry.Data[proposalIDSize:])
+	result, err := g.machine.Apply(entry.Term, entry.Data[proposalIDSize:])
 	if err == nil {
 		g.finishProposal(binary.BigEndian.Uint64(entry.Data), result)
 	}

@@ -21,14 +21,14 @@ const (
 // snapshot is a group at an applied position.
 type snapshot struct {
 	at     position
-	conf   *pb.ConfState
+	conf   pb.ConfState
 	digest uint64
 	image  datadir.Image
 }
 
 // announce is the snapshot as etcd knows it.
-func (s snapshot) announce() *pb.Snapshot {
-	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(s.at.index), Term: new(s.at.term), ConfState: s.conf}}
+func (s snapshot) announce() pb.Snapshot {
+	return pb.Snapshot{Metadata: pb.SnapshotMetadata{Index: s.at.index, Term: s.at.term, ConfState: s.conf}}
 }
 
 func (s snapshot) encode(w *codec.Writer) {
@@ -48,7 +48,7 @@ func (s snapshot) encode(w *codec.Writer) {
 
 func decodeSnapshot(r *codec.Reader) snapshot {
 	s := snapshot{at: position{index: r.Uint(), term: r.Uint()}}
-	s.conf = &pb.ConfState{Voters: r.FixedList(), Learners: r.FixedList()}
+	s.conf = pb.ConfState{Voters: r.FixedList(), Learners: r.FixedList()}
 	s.digest = r.Fixed()
 	s.image.State = slices.Clone(r.Bytes())
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
@@ -57,42 +57,32 @@ func decodeSnapshot(r *codec.Reader) snapshot {
 	return s
 }
 
-func encodeEntries(w *codec.Writer, entries []*pb.Entry) {
+func encodeEntries(w *codec.Writer, entries []pb.Entry) {
 	w.Count(len(entries))
 	if len(entries) > 0 {
-		w.Uint(entries[0].GetIndex())
+		w.Uint(entries[0].Index)
 	}
 	for _, entry := range entries {
-		w.Uint(entry.GetTerm())
-		w.Byte(byte(entry.GetType()))
+		w.Uint(entry.Term)
+		w.Byte(byte(entry.Type))
 		w.Bytes(entry.Data)
 	}
 }
 
-// boxedEntry holds an entry and what its fields point to, in one allocation.
-type boxedEntry struct {
-	pb.Entry
-	index, term uint64
-	kind        pb.EntryType
-}
-
-func decodeEntries(r *codec.Reader) []*pb.Entry {
+func decodeEntries(r *codec.Reader) []pb.Entry {
 	n := r.Count()
 	if n == 0 {
 		return nil
 	}
 	index := r.Uint()
-	entries := make([]*pb.Entry, 0, n)
+	entries := make([]pb.Entry, 0, n)
 	for ; n > 0 && r.Err() == nil; n, index = n-1, index+1 {
-		box := &boxedEntry{index: index, term: r.Uint(), kind: pb.EntryType(r.Byte())}
-		box.Index, box.Term, box.Type = &box.index, &box.term, &box.kind
-		box.Data = slices.Clone(r.Bytes())
-		entries = append(entries, &box.Entry)
+		entries = append(entries, pb.Entry{Index: index, Term: r.Uint(), Type: pb.EntryType(r.Byte()), Data: slices.Clone(r.Bytes())})
 	}
 	return entries
 }
 
-func writeAppendRecord(w *codec.Writer, id GroupID, s *storedGroup, entries []*pb.Entry) {
+func writeAppendRecord(w *codec.Writer, id GroupID, s *storedGroup, entries []pb.Entry) {
 	w.Byte(recordAppend)
 	w.Uint(uint64(id))
 	w.Uint(s.term)
@@ -121,7 +111,7 @@ func replayRecords(groups map[GroupID]*storedGroup, records []byte) error {
 		case recordAppend:
 			s.term, s.vote, s.commit = r.Uint(), r.Uint(), r.Uint()
 			if entries := decodeEntries(&r); len(entries) > 0 {
-				if first := entries[0].GetIndex(); first <= s.base.index || first > s.lastIndex()+1 {
+				if first := entries[0].Index; first <= s.base.index || first > s.lastIndex()+1 {
 					return fmt.Errorf("%w: entry %d does not continue the log of group %d", datadir.ErrDamaged, first, id)
 				}
 				s.append(entries)

@@ -10,16 +10,16 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 )
 
-func entry(index, term uint64) *pb.Entry {
-	return &pb.Entry{Index: &index, Term: &term, Data: []byte("command")}
+func entry(index, term uint64) pb.Entry {
+	return pb.Entry{Index: index, Term: term, Data: []byte("command")}
 }
 
 // overwrittenTail is a snapshot at 10, entries 11 to 13, and a new leader's 12.
 func overwrittenTail() []byte {
 	var w codec.Writer
-	writeSnapshotRecord(&w, 3, snapshot{at: position{10, 2}, conf: &pb.ConfState{Voters: []uint64{1, 2, 3}}, image: datadir.Image{State: []byte("state")}})
-	writeAppendRecord(&w, 3, &storedGroup{term: 2, commit: 11}, []*pb.Entry{entry(11, 2), entry(12, 2), entry(13, 2)})
-	writeAppendRecord(&w, 3, &storedGroup{term: 3, vote: 2, commit: 11}, []*pb.Entry{entry(12, 3)})
+	writeSnapshotRecord(&w, 3, snapshot{at: position{10, 2}, conf: pb.ConfState{Voters: []uint64{1, 2, 3}}, image: datadir.Image{State: []byte("state")}})
+	writeAppendRecord(&w, 3, &storedGroup{term: 2, commit: 11}, []pb.Entry{entry(11, 2), entry(12, 2), entry(13, 2)})
+	writeAppendRecord(&w, 3, &storedGroup{term: 3, vote: 2, commit: 11}, []pb.Entry{entry(12, 3)})
 	return w.Buf
 }
 

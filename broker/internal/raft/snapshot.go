@@ -155,9 +155,7 @@ func (g *Group) offer(snap snapshot, from peer.ID, term uint64) bool {
 	e := g.engine
 	e.Check(g.drain())
 	g.transfers.staged = &snap
-	g.step(&pb.Message{
-		Type: pb.MsgSnap.Enum(), From: new(uint64(from)), To: new(uint64(e.self)), Term: new(term), Snapshot: snap.announce(),
-	})
+	g.step(&pb.Message{Type: pb.MsgSnap, From: uint64(from), To: uint64(e.self), Term: term, Snapshot: new(snap.announce())})
 	e.Check(g.drain())
 	taken := g.transfers.staged == nil
 	g.transfers.staged = nil

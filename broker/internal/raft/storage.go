@@ -21,26 +21,26 @@ type storedGroup struct {
 
 	// applied, conf and digest describe the machine as it is now.
 	applied position
-	conf    *pb.ConfState
+	conf    pb.ConfState
 	digest  uint64
 	// image is the machine at applied, from recovery until the group opens.
 	image *datadir.Image
 
 	// entries follow base.
 	base    position
-	entries []*pb.Entry
+	entries []pb.Entry
 }
 
 func newStoredGroup() *storedGroup {
 	at := origin()
-	return &storedGroup{term: at.term, commit: at.index, applied: at, base: at, conf: &pb.ConfState{}}
+	return &storedGroup{term: at.term, commit: at.index, applied: at, base: at}
 }
 
 func (s *storedGroup) lastIndex() uint64 { return s.base.index + uint64(len(s.entries)) }
 
 // append adds entries, which may replace an uncommitted tail.
-func (s *storedGroup) append(entries []*pb.Entry) (truncated bool) {
-	keep := int(entries[0].GetIndex() - s.base.index - 1)
+func (s *storedGroup) append(entries []pb.Entry) (truncated bool) {
+	keep := int(entries[0].Index - s.base.index - 1)
 	if truncated = keep < len(s.entries); truncated {
 		// etcd may still hold slices of the old tail.
 		s.entries = s.entries[:keep:keep]
@@ -55,8 +55,8 @@ func (s *storedGroup) forgetThrough(index uint64) {
 		return
 	}
 	n := index - s.base.index
-	s.base = position{index, s.entries[n-1].GetTerm()}
-	s.entries = append([]*pb.Entry(nil), s.entries[n:]...)
+	s.base = position{index, s.entries[n-1].Term}
+	s.entries = append([]pb.Entry(nil), s.entries[n:]...)
 }
 
 // reset makes the group that of a snapshot.
@@ -66,11 +66,11 @@ func (s *storedGroup) reset(snap snapshot) {
 	s.commit = max(s.commit, snap.at.index)
 }
 
-func (s *storedGroup) InitialState() (*pb.HardState, *pb.ConfState, error) {
-	return &pb.HardState{Term: new(s.term), Vote: new(s.vote), Commit: new(s.commit)}, s.conf, nil
+func (s *storedGroup) InitialState() (pb.HardState, pb.ConfState, error) {
+	return pb.HardState{Term: s.term, Vote: s.vote, Commit: s.commit}, s.conf, nil
 }
 
-func (s *storedGroup) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
+func (s *storedGroup) Entries(lo, hi, maxSize uint64) ([]pb.Entry, error) {
 	if lo <= s.base.index {
 		return nil, etcd.ErrCompacted
 	}
@@ -96,13 +96,13 @@ func (s *storedGroup) Term(index uint64) (uint64, error) {
 	case index > s.lastIndex():
 		return 0, etcd.ErrUnavailable
 	}
-	return s.entries[index-s.base.index-1].GetTerm(), nil
+	return s.entries[index-s.base.index-1].Term, nil
 }
 
 func (s *storedGroup) LastIndex() (uint64, error)  { return s.lastIndex(), nil }
 func (s *storedGroup) FirstIndex() (uint64, error) { return s.base.index + 1, nil }
 
 // Snapshot only names a position. The sender takes the image.
-func (s *storedGroup) Snapshot() (*pb.Snapshot, error) {
+func (s *storedGroup) Snapshot() (pb.Snapshot, error) {
 	return snapshot{at: s.applied, conf: s.conf}.announce(), nil
 }

@@ -29,6 +29,7 @@ const quietTicks = 4
 
 // Tick moves time on by one tick for the groups that are awake.
 func (e *Engine) Tick() {
+	e.willPump = true
 	e.mesh.Tick()
 	for _, g := range e.groups {
 		if g.asleep || g.dropped {
@@ -43,7 +44,7 @@ func (e *Engine) Tick() {
 			g.tickFollower()
 		}
 	}
-	e.work.Broadcast()
+	e.pump()
 }
 
 func (g *Group) wakeFor(ticks int) { g.asleep, g.restless = false, max(g.restless, ticks) }

@@ -35,8 +35,9 @@ type Log struct {
 	durable Ticket
 	size    int // bytes in frames since the last Roll
 
-	closing []byte // the old file's last frame, while a Roll is under way
-	number  uint64 // of the file that the frame being filled will go to
+	closing []byte   // the old file's last frame, while a Roll is under way
+	number  uint64   // of the file that the frame being filled will go to
+	numbers []uint64 // of the files on disk
 	file    host.File
 	name    string
 	salt    uint32
@@ -49,9 +50,9 @@ type Log struct {
 func New(h host.Host, dir *datadir.Dir, sync bool, onDurable func()) (*Log, error) {
 	l := &Log{host: h, dir: dir, sync: sync, onDurable: onDurable, ticket: 1}
 	l.filling.Buf = make([]byte, headerSize, 512)
-	numbers, err := dir.Numbered(fileKind)
-	if len(numbers) > 0 {
-		l.number = numbers[len(numbers)-1]
+	var err error
+	if l.numbers, err = dir.Numbered(fileKind); len(l.numbers) > 0 {
+		l.number = l.numbers[len(l.numbers)-1]
 	}
 	return l, err
 }
@@ -91,13 +92,12 @@ func (l *Log) AwaitRoll() {
 
 // RemoveBefore deletes the files that a durable checkpoint has replaced.
 func (l *Log) RemoveBefore(first uint64) error {
-	numbers, err := l.dir.Numbered(fileKind)
-	for _, number := range numbers {
-		if number < first && err == nil {
-			err = l.dir.Disk().Remove(l.dir.NumberedName(fileKind, number))
+	for ; len(l.numbers) > 0 && l.numbers[0] < first; l.numbers = l.numbers[1:] {
+		if err := l.dir.Disk().Remove(l.dir.NumberedName(fileKind, l.numbers[0])); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // Run is the writer task. It returns only a disk error, after which nothing can
@@ -159,6 +159,7 @@ func (l *Log) finishRoll() (err error) {
 	if l.file, err = l.dir.Disk().Create(l.name); err != nil {
 		return err
 	}
+	l.numbers = append(l.numbers, l.number)
 	if err := l.dir.Disk().SyncDir(); err != nil {
 		return err
 	}
