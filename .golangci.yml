@@ -59,7 +59,7 @@ linters:
           deny:
             - {pkg: github.com/oncesim/oncesim, desc: "of our packages, checker imports only model"}
         raft:
-          files: [$all, "!**/broker/internal/raft/**"]
+          files: [$all, "!**/broker/internal/raft/**", "!**/scenarios/bench_peers_test.go"]
           deny:
             - {pkg: go.etcd.io/raft, desc: only broker/internal/raft imports the raft library}
     forbidigo:

@@ -3,11 +3,13 @@
 package scenarios_test
 
 import (
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
@@ -18,20 +20,27 @@ func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), float64(u.Maxrss) / 1024
 }
 
+func mustHold(b *testing.B, seed uint64, settings ...string) *scenarios.Result {
+	result := run(b, generate(b, "pipeline", seed, settings...))
+	if result.Verdict != checker.OK {
+		b.Errorf("%v\n%s", result, result.Explain())
+	}
+	return result
+}
+
 // BenchmarkSeeds generates, simulates and checks pipeline seeds from 1, in one
 // job. CPU time and peak memory are the whole process's, so run it alone:
 //
 //	go test ./scenarios -run '^$' -bench Seeds -benchtime 200x
 func BenchmarkSeeds(b *testing.B) {
+	// The command line has the same ballast.
+	defer runtime.KeepAlive(make([]byte, 56<<20))
 	start, _ := usage(b)
 	var seed uint64
 	var simulated, committed float64
 	for b.Loop() {
 		seed++
-		result := run(b, generate(b, "pipeline", seed))
-		if result.Verdict != checker.OK {
-			b.Errorf("%v\n%s", result, result.Explain())
-		}
+		result := mustHold(b, seed)
 		simulated += result.SimSeconds
 		committed += float64(result.Txns.Committed)
 	}
@@ -41,4 +50,28 @@ func BenchmarkSeeds(b *testing.B) {
 	b.ReportMetric(simulated/cpu, "sim-s/cpu-s")
 	b.ReportMetric(committed/cpu, "txn/cpu-s")
 	b.ReportMetric(peak, "peak-MB")
+}
+
+// BenchmarkScale runs the same seeds ten times as long, and ten times as wide.
+func BenchmarkScale(b *testing.B) {
+	defer runtime.KeepAlive(make([]byte, 56<<20))
+	for _, size := range []struct {
+		name     string
+		settings []string
+	}{
+		{"base", []string{"transactions=80", "work-seconds=24", "fault-count=8", "partitions=3"}},
+		{"longer", []string{"transactions=800", "work-seconds=240", "fault-count=80", "partitions=3"}},
+		{"wider", []string{"transactions=80", "work-seconds=24", "fault-count=8", "partitions=30"}},
+	} {
+		b.Run(size.name, func(b *testing.B) {
+			start, _ := usage(b)
+			var seed uint64
+			for b.Loop() {
+				seed++
+				mustHold(b, seed, size.settings...)
+			}
+			end, _ := usage(b)
+			b.ReportMetric((end-start).Seconds()*1000/float64(seed), "cpu-ms/seed")
+		})
+	}
 }

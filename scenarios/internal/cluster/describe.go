@@ -62,3 +62,13 @@ func nodeCondition(m *sim.Machine, status broker.Status) string {
 	}
 	return condition(m)
 }
+
+// Entries is how many raft entries node 1 has applied, in all of its groups.
+func (c *Cluster) Entries() int {
+	status := c.view()[0]
+	entries := status.Metadata.Applied - 1
+	for _, p := range status.Partitions {
+		entries += p.Applied - 1 // a group's log starts after index 1
+	}
+	return int(entries)
+}

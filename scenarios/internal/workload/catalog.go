@@ -132,6 +132,8 @@ func processorSettings() []Setting {
 			Choices: onOff(), Default: "off", draw: among("on", "off", "off")},
 		{Name: "skew", Help: "whether the input moves from partition to partition, and leaves each cold in turn",
 			Choices: onOff(), Default: "off", draw: among("on", "off", "off")},
+		{Name: "txn-records", Help: "input records in a burst, and at most in a transaction; 0 is a few, varying",
+			Min: 0, Max: 10_000, Default: "0"},
 		{Name: "source", Help: "how the input is written; a transactional source aborts some of it",
 			Choices: []string{"idempotent", "transactional"}, Default: "idempotent",
 			draw: among("idempotent", "idempotent", "idempotent", "transactional")},

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -41,7 +42,7 @@ func (r *Run) addSource(fill func(*burst)) {
 			w.ready()
 			b := &burst{
 				Rand: s.h.Rand(), number: next, due: time.Duration(next) * pace,
-				size: 1 + s.h.Rand().IntN(3), partition: s.h.Rand().Int32N(int32(r.number("partitions"))),
+				size: cmp.Or(r.number("txn-records"), 1+s.h.Rand().IntN(3)), partition: s.h.Rand().Int32N(int32(r.number("partitions"))),
 			}
 			if r.env.Values.on("skew") {
 				b.partition = warm(b.partition, r.number("partitions"), next, bursts)

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -168,7 +169,7 @@ func (w *worker) transact() bool {
 func (w *worker) tryTransaction() error {
 	w.planTrouble()
 	w.pass(consumed)
-	room := 2 + w.h.Rand().IntN(3)
+	room := cmp.Or(w.number("txn-records"), 2+w.h.Rand().IntN(3))
 	room -= w.transform(room)
 	w.pass(sending)
 	if w.abortsInHaste() {
