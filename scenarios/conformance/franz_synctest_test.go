@@ -10,18 +10,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncesim/oncesim/broker"
-	"github.com/oncesim/oncesim/scenarios/internal/bridge"
+	"github.com/oncesim/oncesim/scenarios/internal/bubble"
 )
 
 func TestFranzGoCommitsInTheSimulation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		world, nodes := startWorld(t, broker.Config{}, time.Now())
-		b := bridge.Start(world, world.Machine("application").Start())
-		time.Sleep(10 * time.Second) // The cluster forms.
-		func() {
-			defer b.Close()
-			transactWithFranzGo(t, kgo.SeedBrokers(nodes...), kgo.Dialer(b.Dial))
-		}()
+		driver := bubble.NewDriver(world)
+		defer driver.Close()
+		endpoint := driver.Endpoint(world.Machine("application").Start(), nil)
+		driver.Run(func() {
+			time.Sleep(10 * time.Second) // The cluster forms.
+			transactWithFranzGo(t, kgo.SeedBrokers(nodes...), kgo.Dialer(endpoint.Dial))
+		})
 		if ended := world.Probes()["txn.prepared"]; ended != 2 {
 			t.Errorf("the simulated brokers decided %d transactions, want 2", ended)
 		}
