@@ -1,0 +1,73 @@
+package overlay
+
+// knownReleases are the Go releases, with all their patches, that the edits were
+// written and measured against.
+var knownReleases = []string{"go1.26"}
+
+// An edit replaces text in a file under GOROOT/src.
+type edit struct {
+	file string
+	// find must occur exactly count times.
+	find  string
+	count int
+	with  string
+}
+
+func replace(file, find, with string) edit { return edit{file, find, 1, with} }
+func after(file, find, more string) edit   { return edit{file, find, 1, find + "\n" + more} }
+func before(file, find, more string) edit  { return edit{file, find, 1, more + "\n" + find} }
+
+// unlessSetAside guards statements that would start the goroutine gp.
+func unlessSetAside(file, find, gp string) edit {
+	return edit{file, find, 1, "if !oncesimSetAside(" + gp + ") {\n" + find + "\n}"}
+}
+
+// edits hooks runtime/oncesim.go.txt into the runtime.
+func edits() []edit {
+	const (
+		alg      = "runtime/alg.go"
+		coro     = "runtime/coro.go"
+		maps     = "internal/runtime/maps/map.go"
+		proc     = "runtime/proc.go"
+		rand     = "runtime/rand.go"
+		selects  = "runtime/select.go"
+		sema     = "runtime/sema.go"
+		synctest = "runtime/synctest.go"
+		timers   = "runtime/time.go"
+	)
+	return []edit{
+		// The baton.
+		after(synctest, "type synctestBubble struct {", "oncesim oncesimState"),
+		after(synctest, "bubble.now = synctestBaseTime", "oncesimBegin(bubble)"),
+		unlessSetAside(synctest, "runqput(pp, bubble.main, true)", "bubble.main"),
+		unlessSetAside(proc, "runqput(mp.p.ptr(), gp, next)\n\twakep()", "gp"),
+		before(proc, "runqput(pp, newg, true)", "if oncesimSetAside(newg) { return }"),
+		before(proc, "if fn := mp.waitunlockf; fn != nil {", "lifted := oncesimLiftToPark(bubble, gp)"),
+		before(proc, "execute(gp, true) // Schedule it back", "if lifted { oncesimGive(bubble, gp) }"),
+		replace(proc, "\n\t\tbubble.decActive()\n\t}\n", "\nbubble.decActive()\n}\nif lifted { oncesimPass(bubble) }\n"),
+		after(proc, "\n\tcasgstatus(gp, _Grunning, _Gdead)", "if oncesimLift(gp.bubble, gp) { oncesimPass(gp.bubble) }"),
+		after(proc, "func Gosched() {", "if oncesimYield() { return }"),
+		replace(proc, "// Scheduling of this goroutine is disabled.\n\t\t\tGosched()", "mcall(gosched_m)"),
+		after(coro, "bubble := gp.bubble", "lifted := oncesimLift(bubble, gp)"),
+		before(coro, "bubble.decActive()", "if lifted { oncesimGive(bubble, gnext) }"),
+
+		// Mutexes wait, and starve, in virtual time.
+		{synctest, "gp.waitreason.isIdleInSynctest()", 2, "oncesimIdle(bubble, gp.waitreason)"},
+		after(sema, "func internal_sync_nanotime() int64 {", "if b := getg().bubble; oncesimOf(b) != nil { return b.now }"),
+
+		// Which case of a select wins, and which of two timers.
+		replace(selects, "cheaprandn(uint32(norder + 1))", "oncesimOrderBelow(uint32(norder + 1))"),
+		replace(timers, "t.rand = cheaprand()", "t.rand = oncesimOrder(cheaprand())"),
+		replace(timers, "if gp.preemptStop {", "if gp.preemptStop && oncesimOf(gp.bubble) == nil {"),
+		// For speed only: a virtual timer needs no thread to watch it.
+		{timers, "wakeNetPoller(when)", 2, "if !t.isFake { wakeNetPoller(when) }"},
+
+		// Random numbers, and the order of maps. A map may outlive its bubble or
+		// come from a pool, so only where an iteration starts depends on the seed.
+		after(rand, "func rand() uint64 {", "if s := oncesimOfUserCode(); s != nil { return oncesimDraw(&s.values) }"),
+		after(rand, "func maps_rand() uint64 {", "if s := oncesimOfUserCode(); s != nil { return oncesimMix(^s.key) }"),
+		{maps, "m.seed = uintptr(rand())", 4, "m.seed = 1"},
+		replace(alg, "hashkey[i] = uintptr(bootstrapRand())", "hashkey[i] = uintptr(oncesimMix(uint64(i + 1)))"),
+		replace(alg, "key[i] = bootstrapRand()", "key[i] = oncesimMix(uint64(i + 1))"),
+	}
+}
