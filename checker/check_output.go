@@ -123,7 +123,7 @@ func (c *check) checkResults(a *app, t *tally, k *keyTally) {
 		}
 		return
 	case repeatsAllowed:
-	case a.spec.Stateful && len(k.want) > 0 && len(certain) > len(k.want):
+	case a.spec.Stateful && stray != nil && len(k.want) > 0 && len(certain) > len(k.want):
 		c.reportTooMany(a, k, certain)
 		return
 	case surplus != nil:
