@@ -1,0 +1,19 @@
+package faults
+
+// Add arms one more fault, before healing. Its time and count start from now,
+// and its outcome follows those of the script.
+func (in *Injector) Add(f Fault) {
+	switch t := &f.Trigger; t.Kind {
+	case AtTime:
+		t.Time += in.world.Now()
+	case AtEvent:
+		t.Count += in.world.Events()
+	case OnProbe:
+		t.Count += uint64(in.world.Probes()[t.Name])
+	case OnRequest, OnReply:
+		if watch := in.byMessage[messageOf(*t)]; watch != nil {
+			t.Count += uint64(watch.seen)
+		}
+	}
+	in.arm(f)
+}

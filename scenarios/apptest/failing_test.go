@@ -1,0 +1,36 @@
+package apptest
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// mustFail runs body in a fresh process, and demands that it fails and says each
+// of wants. It returns the output.
+func mustFail(t *testing.T, body func(*testing.T), env []string, wants ...string) string {
+	t.Helper()
+	const inside = "APPTEST_FAILING"
+	if os.Getenv(inside) != "" {
+		body(t)
+		t.SkipNow()
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+runPattern(t.Name()))
+	child.Env = append(os.Environ(), inside+"=1", "ONCESIM_SEED=", "ONCESIM_SEEDS=", "ONCESIM_SHRINK=0", "ONCESIM_OUT="+t.TempDir())
+	child.Env = append(child.Env, env...)
+	output, _ := child.CombinedOutput()
+	for _, want := range append(wants, "--- FAIL") {
+		if !strings.Contains(string(output), want) {
+			t.Fatalf("expected %q in:\n%s", want, output)
+		}
+	}
+	return string(output)
+}
+
+func TestAMissingTagIsNamed(t *testing.T) {
+	if hasSynctestsTag {
+		t.Skip("the tag is not missing")
+	}
+	mustFail(t, func(t *testing.T) { Run(t, validApp()) }, nil, "go test -tags synctests")
+}

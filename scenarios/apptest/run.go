@@ -1,0 +1,232 @@
+package apptest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/guest"
+	"github.com/oncesim/oncesim/scenarios/internal/seeded"
+)
+
+const (
+	missingTag = `apptest needs the build tag "synctests", without which franz-go stops virtual time: ` +
+		`use "go test -tags synctests", or "oncesim test" for exact replay`
+	looseReplay = `under plain "go test" a seed fixes the faults but not the order of goroutines, ` +
+		`so digests vary and a failure may not repeat; "oncesim test" replays exactly`
+)
+
+// Run tests the application with each seed in turn, as a subtest that logs its
+// digest. At the first that fails, it shrinks the script, saves it with a report,
+// and stops. The test must not be parallel.
+func Run(t *testing.T, app App) {
+	t.Helper()
+	s := newSuite(t, app)
+	s.run(func(t *testing.T, r *scenarios.Result) bool {
+		t.Helper()
+		if !r.AsExpected() {
+			t.Errorf("%s\n%s", r.Unmet()[0], s.investigate(t, r))
+		}
+		return false
+	})
+}
+
+// Catch is [Run] for an application with a known mistake: it demands that some
+// seed finds a violation, and stops there. If kinds are given, such as "duplicate"
+// or "lost", the violation must be of one of them.
+func Catch(t *testing.T, app App, kinds ...string) {
+	t.Helper()
+	caught := false
+	newSuite(t, app).run(func(t *testing.T, r *scenarios.Result) bool {
+		t.Helper()
+		if caught = r.Verdict == checker.Violated; !caught {
+			return false
+		}
+		t.Log(r.Explain())
+		if kind := string(r.Violations[0].Kind); len(kinds) > 0 && !slices.Contains(kinds, kind) {
+			t.Errorf("found %s, expected %s", kind, strings.Join(kinds, " or "))
+		}
+		return true
+	})
+	if !caught && !t.Failed() && !isChild() {
+		t.Error("no run found a violation")
+	}
+}
+
+// suite is one call of Run or Catch.
+type suite struct {
+	t           *testing.T
+	app         App
+	application *guest.Application
+	settings    []faults.Setting
+	// hung is set once goroutines of a run have been left behind, still running.
+	hung bool
+}
+
+func newSuite(t *testing.T, app App) *suite {
+	t.Helper()
+	application, err := app.application()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &suite{t: t, app: app, application: application}
+	for _, text := range app.Settings {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			t.Fatalf("expected a setting as KEY=VALUE, found %q", text)
+		}
+		s.settings = append(s.settings, faults.Setting{Name: strings.TrimSpace(name), Value: value})
+	}
+	if !hasSynctestsTag {
+		t.Fatal(missingTag)
+	}
+	if !seeded.Runtime {
+		t.Log(looseReplay)
+	}
+	return s
+}
+
+// judge looks at a run in its subtest, and says whether it should be the last.
+type judge func(*testing.T, *scenarios.Result) (stop bool)
+
+// run stops at a subtest that fails, or for which judge says so.
+func (s *suite) run(judge judge) {
+	s.t.Helper()
+	script, err := s.writtenScript()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	if script != nil {
+		s.t.Run("script", func(t *testing.T) {
+			t.Helper()
+			r, _ := s.try(t, script, true, judge)
+			demandFired(t, r, 0)
+		})
+		return
+	}
+	seeds, err := s.seeds()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	for seed, stop := seeds.First, false; ; seed++ {
+		passed := s.t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
+			t.Helper()
+			script, err := guest.Runner.Generate(s.application, seed, s.settings...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var r *scenarios.Result
+			r, stop = s.try(t, script, seed == seeds.Last, judge)
+			demandFired(t, r, len(script.Faults))
+		})
+		if stop || !passed || seed == seeds.Last {
+			return
+		}
+	}
+}
+
+func (s *suite) try(t *testing.T, script *faults.Script, last bool, judge judge) (r *scenarios.Result, stop bool) {
+	t.Helper()
+	r = s.first(t, script)
+	if isChild() {
+		fmt.Printf("%s%s\n", childMarker, r)
+		t.SkipNow()
+	}
+	// The last run is the one that most state can have leaked into.
+	s.selfCheck(t, r, last || r.Verdict != checker.OK)
+	return r, judge(t, r)
+}
+
+// demandFired is for the faults that a person asked for, which follow the generated ones.
+func demandFired(t *testing.T, r *scenarios.Result, generated int) {
+	t.Helper()
+	for _, o := range r.Outcomes[generated:] {
+		if !o.Fired {
+			t.Error(r.Script.Errorf(o.Fault.Line, "never fired: %q: %s", o.Fault, o.Reason))
+		}
+	}
+}
+
+func (s *suite) first(t *testing.T, script *faults.Script) *scenarios.Result {
+	t.Helper()
+	var watching guest.Watching
+	if os.Getenv("ONCESIM_TRACE") != "" {
+		watching.Trace = t.Output()
+	}
+	r, err := s.simulate(t, watching, script)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log(r)
+	if r.Stale != "" && seeded.Runtime {
+		t.Log(r.Stale)
+	}
+	return r
+}
+
+func (s *suite) simulate(t *testing.T, watching guest.Watching, script *faults.Script) (*scenarios.Result, error) {
+	if s.hung {
+		return nil, errHung
+	}
+	application := *s.application
+	application.Steps = new(atomic.Uint64)
+	application.Bubble = func(seed uint64, simulate func() error) error {
+		return inBubble(t, seed, application.Steps.Load, func() error {
+			if s.app.Reset != nil {
+				s.app.Reset()
+			}
+			return simulate()
+		})
+	}
+	r, err := guest.Runner.Run(&application, script, watching)
+	if err != nil {
+		s.hung = errors.Is(err, errHung)
+		return nil, err
+	}
+	return r.(*scenarios.Result), nil
+}
+
+func (s *suite) seeds() (scenarios.Seeds, error) {
+	source, text := "Seeds", cmp.Or(s.app.Seeds, "1..50")
+	for _, name := range []string{"ONCESIM_SEEDS", "ONCESIM_SEED"} {
+		if value := os.Getenv(name); value != "" {
+			source, text = name, value
+		}
+	}
+	seeds, err := scenarios.ParseSeeds(text)
+	if err != nil {
+		return seeds, fmt.Errorf("%s: %w", source, err)
+	}
+	return seeds, nil
+}
+
+func (s *suite) writtenScript() (script *faults.Script, err error) {
+	switch path := os.Getenv("ONCESIM_SCRIPT"); {
+	case path != "":
+		script, err = faults.ParseFile(path)
+	case s.app.Script != "":
+		script, err = faults.Parse("Script", strings.NewReader(s.app.Script))
+	default:
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if script.ScenarioLine != 0 && script.Scenario != guest.Name {
+		return nil, script.Errorf(script.ScenarioLine, "expected scenario %s, found %q", guest.Name, script.Scenario)
+	}
+	for _, setting := range s.settings {
+		if _, given := script.Get(setting.Name); !given {
+			script.Set(setting.Name, setting.Value)
+		}
+	}
+	return script, nil
+}

@@ -1,0 +1,5 @@
+//go:build synctests
+
+package apptest
+
+const hasSynctestsTag = true

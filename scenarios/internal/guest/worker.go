@@ -1,0 +1,160 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/bubble"
+	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+// zombieTime is how long an instance that was replaced may run after it wakes.
+const zombieTime = 10 * time.Second
+
+// worker is a machine that runs one instance after another.
+type worker struct {
+	// name is what its instances are told. A replacement has the same.
+	name      string
+	machine   *sim.Machine
+	lives     int
+	lastError error
+	stop      context.CancelFunc
+	replaced  bool
+	// frozenFor and hauntedFor count the time paused, and awake since being replaced.
+	frozenFor, hauntedFor time.Duration
+}
+
+// Instance is one life of a worker, as its goroutines see it.
+type Instance struct {
+	*bubble.Endpoint
+	Name    string
+	Brokers []string
+
+	// client is its name in the history, such as worker-1.3.
+	client string
+	// run and returned belong to the world's owner, who drops them at the end so
+	// that a goroutine which never returns keeps no world alive.
+	run      *Run
+	returned func(error)
+}
+
+func (r *Run) addWorker(name, machine string) {
+	w := &worker{name: name, machine: r.stage.World.Machine(machine), stop: func() {}}
+	r.workers = append(r.workers, w)
+	r.stage.Cluster.Start(machine, func(h host.Host) { r.live(w, h) })
+}
+
+// live is a process's first task. If it returns, the worker has ended for good.
+func (r *Run) live(w *worker, h host.Host) {
+	if r.stopping || w.replaced {
+		return
+	}
+	w.lives++
+	instance := &Instance{Name: w.name, Brokers: slices.Clone(r.stage.Cluster.Addresses()), run: r, client: fmt.Sprintf("%s.%d", w.machine.Name(), w.lives)}
+	tap := r.tap.Process(instance.client, func(op *model.Op) { r.acknowledged(w, h, op) })
+	instance.Endpoint = r.driver.Endpoint(w.machine.Process(), tap.Watch)
+	ctx, stop := context.WithCancel(instance.Context())
+	w.stop = stop
+
+	var ending error
+	self := h.Self()
+	instance.returned = func(err error) {
+		ending = err
+		self.Wake()
+	}
+	r.instances = append(r.instances, instance)
+	go instance.call(ctx, stop, r.app.Main)
+	h.Park(host.Forever)
+
+	if _, panicked := errors.AsType[*sim.PanicError](ending); panicked {
+		h.Exit(ending)
+	}
+	h.Trace("returned", "error", fmt.Sprint(ending))
+	if !r.stopping && !w.replaced {
+		if ending != nil {
+			w.lastError = ending
+		}
+		r.stage.Cluster.Crash(w.machine.Name(), r.stage.Values.Millis("restart-delay-ms"), false)
+	}
+}
+
+func (in *Instance) call(ctx context.Context, stop context.CancelFunc, main func(context.Context, *Instance) error) {
+	defer stop()
+	err := errors.New("runtime.Goexit, as from t.Fatal")
+	defer func() {
+		if value := recover(); value != nil {
+			err = &sim.PanicError{Task: "Main", Value: value, Stack: debug.Stack()}
+		}
+		// An instance that has crashed has nothing more to say.
+		_ = in.Do(func() { in.returned(err) })
+	}()
+	err = main(ctx, in)
+}
+
+func (r *Run) acknowledged(w *worker, h host.Host, op *model.Op) {
+	r.steering.notify(w, op)
+	switch op.Kind {
+	case model.Send:
+		h.ProbeStall(probeSent)
+	case model.CommitOffsets:
+		h.ProbeStall(probeOffsetsSent)
+	case model.Commit:
+		h.Probe(probeCommitted)
+	default:
+	}
+}
+
+// replaceFrozen acts as an orchestrator does: it starts another instance in
+// place of one that does not answer, and is slow to kill the old one.
+func (r *Run) replaceFrozen() {
+	patience := r.stage.Values.Millis("replace-after-ms")
+	for r.host.Sleep(glance); !r.stopping; r.host.Sleep(glance) {
+		for _, w := range r.workers {
+			switch {
+			case w.machine.Paused():
+				if w.frozenFor += glance; patience > 0 && w.frozenFor >= patience {
+					r.replace(w)
+				}
+			case w.replaced:
+				if w.hauntedFor += glance; w.hauntedFor >= zombieTime {
+					w.machine.Kill()
+				}
+			default:
+				w.frozenFor = 0
+			}
+		}
+	}
+}
+
+func (r *Run) replace(w *worker) {
+	if w.replaced {
+		return
+	}
+	w.replaced = true
+	r.addWorker(w.name, fmt.Sprintf("%s-r%d", w.name, len(r.workers)+1-r.stage.Values.Int("workers")))
+	r.host.Probe(probeReplaced)
+}
+
+// Outside runs service in the instance's process, and records the effects that it returns.
+func (in *Instance) Outside(service func() []model.Message) error {
+	return in.Do(func() {
+		r := in.run
+		for _, m := range service() {
+			if err := r.app.isEffect(m.Topic); err != nil {
+				r.blameTest(err)
+				continue
+			}
+			r.recorder.Done(r.recorder.Now(), model.Op{
+				Kind: model.Effect, Client: in.client, Topic: m.Topic,
+				Records: []model.Record{{Key: bytes.Clone(m.Key), Value: bytes.Clone(m.Value)}},
+			})
+		}
+	})
+}

@@ -1,0 +1,104 @@
+// Package wiretap writes the history of a Kafka client that records nothing, by
+// watching its connections. Each request is one attempt at an operation, and one
+// whose response never came has an unknown outcome. It may import model, sim/host
+// and the client, whose decoding of record batches it shares.
+package wiretap
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/client"
+)
+
+// Tap is shared by the processes of a run. Only one may use it at a time.
+type Tap struct {
+	Recorder *model.Recorder
+	// Topics are those whose traffic belongs in the history.
+	Topics []string
+
+	names map[[16]byte]string
+}
+
+// Process watches one life of one process.
+type Process struct {
+	tap  *Tap
+	name string
+	// succeeded hears of each write as it is acknowledged.
+	succeeded func(*model.Op)
+	producers []*producer
+	// batches holds the first attempt at each batch that has a sequence number.
+	batches map[batchID]*model.Op
+}
+
+// Process begins to watch a process, which has that name in the history.
+func (t *Tap) Process(name string, succeeded func(*model.Op)) *Process {
+	return &Process{tap: t, name: name, succeeded: succeeded, batches: map[batchID]*model.Op{}}
+}
+
+// called records a request, and returns nil if its response is of no interest.
+func (p *Process) called(request kmsg.Request) answer {
+	switch r := request.(type) {
+	case *kmsg.MetadataRequest:
+		return p.tap.learnNames
+	case *kmsg.FetchRequest:
+		return p.fetch(r)
+	case *kmsg.ProduceRequest:
+		return p.produce(r)
+	case *kmsg.InitProducerIDRequest:
+		return p.initProducer(r)
+	case *kmsg.OffsetCommitRequest:
+		return p.commitOffsets(r)
+	case *kmsg.TxnOffsetCommitRequest:
+		return p.commitTxnOffsets(r)
+	case *kmsg.EndTxnRequest:
+		return p.endTxn(r)
+	}
+	return nil
+}
+
+func (t *Tap) learnNames(response kmsg.Response) {
+	if t.names == nil {
+		t.names = map[[16]byte]string{}
+	}
+	for _, topic := range response.(*kmsg.MetadataResponse).Topics {
+		if topic.Topic != nil && topic.ErrorCode == 0 {
+			t.names[topic.TopicID] = *topic.Topic
+		}
+	}
+}
+
+// watched names a topic that a message gives by name or by id.
+func (t *Tap) watched(name string, id [16]byte) (string, bool) {
+	if name == "" {
+		name = t.names[id]
+	}
+	return name, slices.Contains(t.Topics, name)
+}
+
+// finish records the outcome of op, given an error code for each of its parts.
+func (p *Process) finish(op *model.Op, codes ...int16) {
+	var first error
+	refused := 0
+	for _, code := range codes {
+		err := kerr.ErrorForCode(code)
+		if err != nil && !client.InDoubt(err) {
+			refused++
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	switch {
+	case first == nil:
+		p.tap.Recorder.Return(op, model.OK, nil)
+		p.succeeded(op)
+	case refused == len(codes):
+		p.tap.Recorder.Return(op, model.Failed, first)
+	default:
+		p.tap.Recorder.Return(op, model.Unknown, first)
+	}
+}
