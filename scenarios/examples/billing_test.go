@@ -1,0 +1,105 @@
+//go:build synctests
+
+package examples_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncesim/oncesim/scenarios/apptest"
+	"github.com/oncesim/oncesim/scenarios/examples"
+)
+
+// billing describes one version of the application, with a fake card processor.
+func billing(run func(examples.Billing, context.Context) error) apptest.App {
+	keys := map[string]bool{}
+	app := apptest.App{
+		Group: examples.Group, Outputs: []string{"receipts"}, Effects: []string{"charges"},
+		Expect: func(order apptest.Record) []apptest.Record {
+			return []apptest.Record{
+				{Topic: "receipts", Key: order.Key, Value: append([]byte("paid "), order.Value...)},
+				{Topic: "charges", Value: order.Value},
+			}
+		},
+		Reset: func() { clear(keys) },
+		Main: func(ctx context.Context, in *apptest.Instance) error {
+			charge := func(order []byte, key string) error {
+				time.Sleep(50 * time.Millisecond)
+				return in.Outside(func() []apptest.Record {
+					if key != "" && keys[key] {
+						return nil
+					}
+					keys[key] = true
+					return []apptest.Record{{Topic: "charges", Value: order}}
+				})
+			}
+			return run(examples.Billing{ID: in.Name, Charge: charge, Kafka: []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}}, ctx)
+		},
+	}
+	for i := range 80 {
+		app.Input = append(app.Input, apptest.Record{Topic: "orders", Key: fmt.Appendf(nil, "customer-%d", i%13), Value: fmt.Appendf(nil, "order-%d", i)})
+	}
+	return app
+}
+
+func TestCorrect(t *testing.T) { apptest.Run(t, billing(examples.Billing.Run)) }
+
+func TestOffsetsOutsideTheTransaction(t *testing.T) {
+	apptest.Catch(t, billing(examples.Billing.RunCommittingOutside), "duplicate")
+}
+
+func TestNoRewindAfterAnAbort(t *testing.T) {
+	apptest.Catch(t, billing(examples.Billing.RunWithoutRewinding), "lost")
+}
+
+func TestStateKeptAcrossAnAbort(t *testing.T) {
+	apptest.Catch(t, billing(examples.Billing.RunRememberingOrders), "lost")
+}
+
+func TestChargeWithoutAKey(t *testing.T) {
+	apptest.Catch(t, billing(examples.Billing.RunChargingWithoutKey), "duplicate")
+}
+
+func TestFaultsByCall(t *testing.T) {
+	app := billing(examples.Billing.Run)
+	app.Seeds, app.Settings = "1..5", []string{"fault-kinds=none"}
+	app.Steer = func(c *apptest.Cluster) {
+		_, partition := c.AwaitProduce("receipts")
+		c.KillLeader("receipts", partition, 2*time.Second)
+
+		instance, _ := c.AwaitProduce("receipts")
+		c.Zombie(instance, 8*time.Second)
+	}
+	apptest.Run(t, app)
+}
+
+func TestFaultsByScript(t *testing.T) {
+	app := billing(examples.Billing.Run)
+	app.Script = `version 1
+on txn.prepared 3: kill coordinator for 2s
+on worker.offsets-sent 5: kill client for 1s
+on request EndTxn 8: hold for 12s`
+	apptest.Run(t, app)
+}
+
+// BenchmarkCorrect measures TestCorrect in a process of its own, because only a
+// test can start a synctest bubble.
+func BenchmarkCorrect(b *testing.B) {
+	const seeds = 50
+	var cpu time.Duration
+	for b.Loop() {
+		child := exec.Command(os.Args[0], "-test.run=^TestCorrect$")
+		child.Env = append(os.Environ(), fmt.Sprint("ONCESIM_SEEDS=1..", seeds), "ONCESIM_SELFCHECK=off")
+		if output, err := child.CombinedOutput(); err != nil {
+			b.Fatalf("%v\n%s", err, output)
+		}
+		cpu += child.ProcessState.UserTime() + child.ProcessState.SystemTime()
+	}
+	b.ReportMetric(float64(b.N*seeds)/cpu.Seconds(), "seeds/cpu-s")
+}
