@@ -42,6 +42,7 @@ func (c *cluster) revoke(acl *kadm.ACLBuilder) {
 
 func TestStreamsWithLeastGrants(t *testing.T) {
 	t.Parallel()
+	client := kafka4(t)
 	c := startCluster(t, clusterOptions{secured: true})
 	writeOutput := allow(kadm.ACLPatternLiteral, kadm.OpWrite).Topics("word-count")
 	c.grant(writeOutput,
@@ -52,7 +53,7 @@ func TestStreamsWithLeastGrants(t *testing.T) {
 	settings := append(c.javaLogin("app", "SCRAM-SHA-256"), exactlyOnce)
 
 	traffic := c.startTraffic("word-count")
-	instance := traffic.startStreams(kafka4, "instance", settings...)
+	instance := traffic.startStreams(client, "instance", settings...)
 	traffic.awaitProgress()
 	c.crash(traffic.awaitProgress, leaderOf("word-count", 0), transactionCoordinator(application))
 
@@ -75,7 +76,7 @@ func TestStreamsWithLeastGrants(t *testing.T) {
 	}
 
 	c.grant(writeOutput)
-	instance = traffic.startStreams(kafka4, "instance", settings...)
+	instance = traffic.startStreams(client, "instance", settings...)
 	traffic.awaitProgress()
 	traffic.pause()
 	traffic.expectQueriedCounts(instance)

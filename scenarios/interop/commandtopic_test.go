@@ -7,11 +7,12 @@ import "testing"
 // The pattern of ksqlDB's persistent queries: see java/src/CommandServer.java.
 func TestQueriesFromCommandTopic(t *testing.T) {
 	t.Parallel()
+	client := kafka4(t)
 	c := startCluster(t, clusterOptions{})
 	c.createTopics(1, "commands")
 	c.createTopics(partitions, "tumbling", "hopping", "session")
 	traffic := c.startTraffic("filter-map", "word-count")
-	argv := c.java(kafka4, "CommandServer", append(c.streamsSettings("server"), commitOften)...)
+	argv := c.java(client, "CommandServer", append(c.streamsSettings("server"), commitOften)...)
 	server := c.start("server", argv)
 	expectRunning := func(order, want string) {
 		t.Helper()

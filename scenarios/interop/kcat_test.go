@@ -14,7 +14,7 @@ import (
 // kcatCommand signs in with PLAIN, because old builds of librdkafka get SCRAM wrong.
 func (c *cluster) kcatCommand(arguments ...string) []string {
 	return slices.Concat([]string{
-		must(output("", "./install", "kcat"))(c.tb) + "/kcat", "-b", c.bootstrap(), "-m", "60",
+		installed(c.tb, "kcat") + "/kcat", "-b", c.bootstrap(), "-m", "60",
 		"-X", "security.protocol=SASL_PLAINTEXT", "-X", "sasl.mechanism=PLAIN",
 		"-X", "sasl.username=admin", "-X", "sasl.password=" + passwords["admin"],
 	}, arguments)

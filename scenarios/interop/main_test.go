@@ -32,47 +32,43 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var (
-	oncesimBinary = sync.OnceValues(func() (string, error) {
-		binary := filepath.Join(buildDir, "oncesim")
-		_, err := output("", "go", "build", "-o", binary, "../../cmd/oncesim")
-		return binary, err
-	})
-	kafka3 = sync.OnceValues(func() (string, error) { return compileJava("streams3") })
-	kafka4 = sync.OnceValues(func() (string, error) { return compileJava("streams4") })
-)
+var oncesimBinary = sync.OnceValues(func() (string, error) {
+	binary := filepath.Join(buildDir, "oncesim")
+	_, err := output("", "go", "build", "-o", binary, "../../cmd/oncesim")
+	return binary, err
+})
 
-// A javaClient returns the class path of our programs with one release of Kafka's libraries.
-type javaClient func() (string, error)
-
-func compileJava(release string) (classPath string, err error) {
-	jars, err := output("", "./install", release)
-	if err != nil {
-		return "", err
-	}
-	sources, err := filepath.Glob("java/src/*.java")
-	if err != nil {
-		return "", err
-	}
-	classes := filepath.Join(buildDir, release)
-	classPath = classes + ":" + jars + "/*"
-	_, err = output("", "javac", append([]string{"-J-XX:+UseSerialGC", "-J-XX:TieredStopAtLevel=1", "-cp", jars + "/*", "-d", classes}, sources...)...)
-	return classPath, err
+// installed returns the folder of a part of ./install. Tests ask for it before
+// they start any traffic, since the first to ask may wait for a download.
+func installed(tb testing.TB, part string) string {
+	tb.Helper()
+	return must(output("", "./install", part))(tb)
 }
 
-// java returns the command line of one of our Java programs, on a small JVM.
+// A javaClient is the class path of our programs with one release of Kafka's libraries.
+type javaClient string
+
+func kafka3(tb testing.TB) javaClient { return withPrograms(tb, "3") }
+func kafka4(tb testing.TB) javaClient { return withPrograms(tb, "4") }
+
+func withPrograms(tb testing.TB, release string) javaClient {
+	return javaClient(installed(tb, "programs"+release) + ":" + installed(tb, "streams"+release) + "/*")
+}
+
+// java returns the command line of one of our Java programs, on a small JVM that starts quickly.
 func (c *cluster) java(client javaClient, class string, args ...string) []string {
 	return append([]string{
 		"java", "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
 		"-Djava.io.tmpdir=" + c.dir, // RocksDB unpacks a library there, which a killed JVM leaves behind.
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
-		"-cp", must(client())(c.tb), class, "bootstrap.servers=" + c.bootstrap(),
+		"-cp", string(client), class, "bootstrap.servers=" + c.bootstrap(),
 	}, args...)
 }
 
 // output runs a command to its end and returns what it printed.
 func output(stdin, name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, name, args...)

@@ -24,10 +24,9 @@ const pipelineGroup = "pipeline"
 
 // Three programs do the same job, and each writes its own part of the history.
 var workerCommands = map[string]func(c *cluster) []string{
-	"java": func(c *cluster) []string { return c.java(kafka4, "Pipeline") },
+	"java": func(c *cluster) []string { return c.java(kafka4(c.tb), "Pipeline") },
 	"python": func(c *cluster) []string {
-		environment := must(output("", "./install", "python"))(c.tb)
-		return []string{environment + "/bin/python", "python/pipeline.py", "bootstrap.servers=" + c.bootstrap()}
+		return []string{installed(c.tb, "python") + "/bin/python", "python/pipeline.py", "bootstrap.servers=" + c.bootstrap()}
 	},
 	"franz-go": func(c *cluster) []string {
 		binary := filepath.Join(c.dir, "franz")

@@ -82,7 +82,7 @@ func TestStreams(t *testing.T) {
 	t.Parallel()
 	for _, run := range []struct {
 		name               string
-		client             javaClient
+		client             func(testing.TB) javaClient
 		broker             clusterOptions
 		transactionVersion int
 	}{
@@ -92,15 +92,16 @@ func TestStreams(t *testing.T) {
 	} {
 		t.Run(run.name, func(t *testing.T) {
 			t.Parallel()
+			client := run.client(t)
 			c := startCluster(t, run.broker)
 			traffic := c.startTraffic(allTopologies...)
-			first := traffic.startStreams(run.client, "first", exactlyOnce)
+			first := traffic.startStreams(client, "first", exactlyOnce)
 			traffic.awaitProgress()
 			traffic.expectTransactionVersion(run.transactionVersion)
 			c.crash(traffic.awaitProgress, leaderOf("word-count", 0), transactionCoordinator(application), groupCoordinator(application))
 
 			t.Log("a second instance joins, works and is killed")
-			second := traffic.startStreams(run.client, "second", exactlyOnce)
+			second := traffic.startStreams(client, "second", exactlyOnce)
 			c.await("the second instance to get tasks", func() error {
 				return atLeast(must(strconv.Atoi(second.ask("tasks")))(t), 1)
 			})
@@ -111,7 +112,7 @@ func TestStreams(t *testing.T) {
 			t.Log("the first is killed, and restores its wiped state")
 			first.kill()
 			check(t, os.RemoveAll(filepath.Join(c.dir, "first")))
-			first = traffic.startStreams(run.client, "first", exactlyOnce)
+			first = traffic.startStreams(client, "first", exactlyOnce)
 			traffic.awaitProgress()
 			c.await("six stores to be restored", func() error {
 				return equal(len(slices.Compact(slices.Sorted(slices.Values(first.seen("restored"))))), 6)
@@ -129,14 +130,15 @@ func TestStreams(t *testing.T) {
 // countWords runs the word count, kills a leader mid-traffic and, if asked,
 // the instance too. It returns how the output differs from the true counts.
 func countWords(t *testing.T, victim role, killInstance bool, settings ...string) difference {
+	client := kafka4(t)
 	c := startCluster(t, clusterOptions{})
 	traffic := c.startTraffic("word-count")
-	instance := traffic.startStreams(kafka4, "instance", settings...)
+	instance := traffic.startStreams(client, "instance", settings...)
 	traffic.awaitProgress()
 	c.crash(traffic.awaitProgress, victim)
 	if killInstance {
 		instance.kill()
-		instance = traffic.startStreams(kafka4, "instance", append(settings, commitOften)...)
+		instance = traffic.startStreams(client, "instance", append(settings, commitOften)...)
 	}
 	traffic.awaitProgress()
 	traffic.pause()

@@ -47,6 +47,7 @@ func matches(printed string, err error) func(patterns ...string) error {
 
 func TestKafkaTools(t *testing.T) {
 	t.Parallel()
+	installed(t, "broker")
 	c := startCluster(t, clusterOptions{secured: true})
 	c.expectTool("topics", "--create --topic orders --partitions 2 --replication-factor 3 --config retention.ms=7200000", `^Created topic orders`)
 	c.awaitTool("admin", "topics", "--describe --topic orders", `PartitionCount: 2\s+ReplicationFactor: 3.*retention.ms=7200000`, `Partition: 1\s+Leader: [123]\s+Replicas: \d,\d,\d`)

@@ -4,14 +4,19 @@ package interop
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const eventInterval = 20 * time.Millisecond
+const (
+	eventInterval = 20 * time.Millisecond
+	// backlogPerTopology bounds the results that are due and not yet seen, so
+	// that a slow machine gets less work instead of falling ever further behind.
+	backlogPerTopology = 500
+)
 
 // traffic writes events steadily, and follows what topologies make of them.
 type traffic struct {
@@ -24,6 +29,7 @@ type traffic struct {
 
 	mu     sync.Mutex
 	events []event
+	due    int // results of those events
 	err    error
 }
 
@@ -66,12 +72,27 @@ func (t *traffic) flush() {
 
 func (t *traffic) resume() {
 	t.pauseFeed = t.c.every(eventInterval, func() {
-		t.mu.Lock()
-		e := newEvent(len(t.events), t.start.UnixMilli())
-		t.events = append(t.events, e)
-		t.mu.Unlock()
-		t.send(&kgo.Record{Topic: "events", Key: []byte(e.user), Value: []byte(e.value()), Timestamp: time.UnixMilli(e.millis)})
+		if e, ok := t.nextEvent(); ok {
+			t.send(&kgo.Record{Topic: "events", Key: []byte(e.user), Value: []byte(e.value()), Timestamp: time.UnixMilli(e.millis)})
+		}
 	})
+}
+
+// nextEvent reports false while the application is too far behind.
+func (t *traffic) nextEvent() (event, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.due-len(t.outputs.sightings()) > backlogPerTopology*len(t.topologies) {
+		return event{}, false
+	}
+	e := newEvent(len(t.events), t.start.UnixMilli())
+	t.events = append(t.events, e)
+	for _, topology := range t.topologies {
+		for _, values := range expected(topology, []event{e}) {
+			t.due += len(values)
+		}
+	}
+	return e, true
 }
 
 // every repeats a step in the background until it is stopped or the test ends.
@@ -121,7 +142,7 @@ func (t *traffic) awaitResultsOf(events []event) {
 			got := t.outputs.results(topology)
 			for key, values := range want {
 				if len(got[key]) < len(values) {
-					return errors.New(compare(got, want).String())
+					return fmt.Errorf("key %s has %d records of %d", key, len(got[key]), len(values))
 				}
 			}
 			return nil

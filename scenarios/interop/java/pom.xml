@@ -10,6 +10,10 @@
   <properties>
     <kafka3.version>3.9.2</kafka3.version>
     <kafka4.version>4.4.0</kafka4.version>
+    <!-- Those that the two releases of Streams depend on. -->
+    <rocksdb3.version>7.9.2</rocksdb3.version>
+    <rocksdb4.version>10.1.3</rocksdb4.version>
+    <rocksdb.platform></rocksdb.platform>
   </properties>
 
   <dependencies>
@@ -30,6 +34,19 @@
   </build>
 
   <profiles>
+    <!-- RocksDB for all platforms is most of the download, so take only ours where there is one. -->
+    <profile>
+      <id>linux64</id>
+      <activation>
+        <os>
+          <name>linux</name>
+          <arch>amd64</arch>
+        </os>
+      </activation>
+      <properties>
+        <rocksdb.platform>linux64</rocksdb.platform>
+      </properties>
+    </profile>
     <profile>
       <id>broker</id>
       <dependencies>
@@ -58,6 +75,18 @@
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-streams</artifactId>
           <version>${kafka3.version}</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.rocksdb</groupId>
+              <artifactId>rocksdbjni</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.rocksdb</groupId>
+          <artifactId>rocksdbjni</artifactId>
+          <version>${rocksdb3.version}</version>
+          <classifier>${rocksdb.platform}</classifier>
         </dependency>
       </dependencies>
     </profile>
@@ -68,6 +97,18 @@
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-streams</artifactId>
           <version>${kafka4.version}</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.rocksdb</groupId>
+              <artifactId>rocksdbjni</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.rocksdb</groupId>
+          <artifactId>rocksdbjni</artifactId>
+          <version>${rocksdb4.version}</version>
+          <classifier>${rocksdb.platform}</classifier>
         </dependency>
       </dependencies>
     </profile>
