@@ -34,7 +34,11 @@ func (c *check) checkSlot(s *slot) bool {
 	switch {
 	case s.usurper != nil && s.ack != nil:
 		c.report(Lost, promiseDurable, func() finding {
-			return found("%s was acknowledged, but its offset was later given to %s.", s, pair(s.usurper.Key, s.usurper.Value)).
+			other := pair(s.usurper.Key, s.usurper.Value)
+			if other == pair(s.Key, s.Value) {
+				other = "another send of the same key and value"
+			}
+			return found("%s was acknowledged, but its offset was later given to %s.", s, other).
 				citeSlot(s, "acknowledged").citeEnd(t).cite(s.usurper.witness(), "another record has the same offset")
 		})
 	case !gone || s.usurper != nil:

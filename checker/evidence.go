@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/oncesim/oncesim/model"
 )
@@ -106,6 +107,10 @@ func describe(op *model.Op) string {
 			call += " (read_uncommitted)"
 		}
 		result = fmt.Sprintf("%s, up to %d", plural(len(op.Records), "record"), op.Next)
+		// A long poll begins before the sends that it returns.
+		if wait := (op.Return - op.Call).Round(time.Millisecond); wait >= 10*time.Millisecond {
+			result += fmt.Sprintf(", %v later", wait)
+		}
 	case model.Restore:
 		call = fmt.Sprintf("restore %s from %d", where, op.From)
 		result = fmt.Sprintf("%s, up to %d", plural(len(op.Records), "key"), op.Next)

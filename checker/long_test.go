@@ -111,7 +111,8 @@ func BenchmarkCheck2000(b *testing.B) {
 }
 
 // BenchmarkCheckMillion reads and judges a file, as oncesim check does. The
-// memory is what the process took from the system, generation included.
+// memory is what the process took from the system, generation included. With
+// -artifacts the files are kept.
 func BenchmarkCheckMillion(b *testing.B) {
 	for _, want := range []checker.Verdict{checker.OK, checker.Violated} {
 		b.Run(string(want), func(b *testing.B) {
@@ -138,7 +139,7 @@ func writeMillion(b *testing.B, verdict checker.Verdict) string {
 	if verdict == checker.Violated {
 		rewind(h, 0.99)
 	}
-	path := filepath.Join(b.TempDir(), fmt.Sprint(verdict, ".jsonl"))
+	path := filepath.Join(b.ArtifactDir(), fmt.Sprint(verdict, ".jsonl"))
 	f, err := os.Create(path)
 	if err != nil {
 		b.Fatal(err)

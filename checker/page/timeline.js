@@ -149,7 +149,7 @@ class Timeline {
     this.pins.forEach((item, i) => {
       const box = item && this.box(item);
       if (!box) return;
-      let x = box[0];
+      let x = item.kind === 'read' ? box[0] + box[1] : box[0]; // a read shows something when it returns
       const y = item.y + item.height / 2;
       while (taken.some(([tx, ty]) => Math.abs(tx - x) < 16 && Math.abs(ty - y) < 16)) x += 2;
       taken.push([x, y]);
