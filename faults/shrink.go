@@ -52,6 +52,9 @@ func (s Shrinker) Shrink(script *Script) (*Script, error) {
 		return nil, ErrPasses
 	}
 	r.accept(withoutFaults(r.best, trial.Unfired))
+	r.removeFaults(1)
+	r.reduceWork(1)
+	r.startSmall()
 
 	// Any change shifts the timing of the run, so a smaller script often needs
 	// luck to fail. Small runs are cheap: later rounds buy it with more attempts.

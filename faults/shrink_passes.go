@@ -32,6 +32,36 @@ func (s *Script) number(name string) int {
 	return n
 }
 
+// cheapSize is the work up to which a run costs little more than its start.
+const cheapSize = 8
+
+// startSmall tries one or two of the faults alone in tiny runs. In a long run
+// most faults often do no more than bring about the timing that one of them
+// needs, so none can go singly, and each attempt to remove one is dear.
+func (r *reduction) startSmall() {
+	const attemptsPerFault, shareOfBudget = 60, 3
+	size, list, limit := r.best.number(r.Size), r.best.Faults, r.spent+r.Budget/shareOfBudget
+	for i := 0; i < attemptsPerFault*len(list) && size > cheapSize && r.spent < limit && r.canGoOn(); i++ {
+		small := 2 + r.rand.IntN(cheapSize-1)
+		c := r.resized(small, small, size)
+		if span := c.number(r.Span); span > 0 {
+			c.Set(r.Span, strconv.Itoa(min(span+r.rand.IntN(3), r.best.number(r.Span))))
+		}
+		kept, partner := i%len(list), r.rand.IntN(3*len(list))
+		all := c.Faults
+		c.Faults = nil
+		for j, f := range all {
+			if j == kept || j == partner {
+				f.Trigger.Count = min(f.Trigger.Count, 1+r.rand.Uint64N(f.Trigger.Count+1))
+				c.Faults = append(c.Faults, f)
+			}
+		}
+		if r.accept(r.shaken(c)) {
+			return
+		}
+	}
+}
+
 // reduceWork tries the smallest sizes first, since they cost least.
 func (r *reduction) reduceWork(attempts int) bool {
 	size := r.best.number(r.Size)
@@ -45,7 +75,6 @@ func (r *reduction) reduceWork(attempts int) bool {
 			return true
 		}
 		// Large runs get fewer attempts for the same cost.
-		const cheapSize = 8
 		for i := 1; i < attempts*cheapSize/max(smaller, cheapSize) && r.canGoOn(); i++ {
 			c := r.shaken(r.resized(smaller, smaller*(10+r.rand.IntN(110)), size*100))
 			if r.rand.IntN(2) == 0 && r.best.number(r.Span) > 0 {

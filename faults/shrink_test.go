@@ -103,6 +103,20 @@ func TestShrinkTriesOtherSeedsAndRepeats(t *testing.T) {
 	}
 }
 
+func TestShrinkFindsOneFaultAmongThoseThatOnlySetItsTiming(t *testing.T) {
+	script := large(t)
+	script.Faults = slices.Delete(script.Faults, 3, 4)
+	shrinker := faults.Shrinker{Size: "transactions", Span: "work-seconds", Budget: 10_000}
+	shrinker.Try = func(s *faults.Script) (faults.Trial, error) {
+		size := numberIn(s, "transactions")
+		alone := len(s.Faults) == 1 && s.Faults[0].Kind == faults.Hold && size < 10
+		return faults.Trial{Fails: alone || s.String() == script.String(), Cost: uint64(size)}, nil
+	}
+	if small, err := shrinker.Shrink(script); err != nil || len(small.Faults) != 1 || numberIn(small, "transactions") != 1 {
+		t.Errorf("error %v, script:\n%s", err, small)
+	}
+}
+
 func TestShrinkEndsWithAFailingScriptWhateverStopsIt(t *testing.T) {
 	toy, broken := toyShrinker(always), errors.New("broken")
 	for limit := 2; limit < 20; limit++ {
