@@ -39,6 +39,8 @@ type Config struct {
 	AutoCreateTopics bool
 	// CleanupInterval is the period of compaction, retention and expiry (15 s).
 	CleanupInterval time.Duration
+	// CompactionKeys bounds the keys that one pass of compaction holds (262,144).
+	CompactionKeys int
 	// TransactionScanInterval is the period of the search for overdue transactions (1 s).
 	TransactionScanInterval time.Duration
 	// ProducerExpiry is how long a partition remembers an idle producer (1 day).

@@ -76,6 +76,9 @@ func (g generator) fault() (Fault, bool) {
 	if f, ok := g.accomplice(); ok {
 		return f, true
 	}
+	if f, ok := g.slowFailover(); ok {
+		return f, true
+	}
 	f := Fault{Kind: g.kind()}
 	role, ok := g.trigger(&f)
 	if !ok {
@@ -120,7 +123,7 @@ func (g generator) accomplice() (Fault, bool) {
 	}
 	spec, _ := f.Kind.spec()
 	onClient := slices.ContainsFunc(g.Moments, func(m Moment) bool { return m.Name == f.Trigger.Name && m.Role == Client })
-	if f.Trigger.onSomething() && !(onClient && spec.has(nodesOnly)) && g.percent(70) {
+	if f.Trigger.onSomething() && (!onClient || !spec.has(nodesOnly)) && g.percent(85) {
 		f.Target = Target{Role: This}
 	}
 	switch {
@@ -130,6 +133,20 @@ func (g generator) accomplice() (Fault, bool) {
 		f.Trigger.Kind = OnRequest // the answer that is held is then likely a refusal
 	}
 	return f, true
+}
+
+// slowFailover slows every disk while the cluster gets over the last fault, which
+// stretches each step of an election into a window that requests can fall in.
+func (g generator) slowFailover() (Fault, bool) {
+	if len(g.earlier) == 0 || !slices.Contains(g.Kinds, SlowDisk) {
+		return Fault{}, false
+	}
+	loss := g.earlier[len(g.earlier)-1]
+	if !slices.Contains([]Kind{Kill, PowerOff, Isolate, Partition, Pause}, loss.Kind) || loss.For < g.ElectionTimeout || g.percent(55) {
+		return Fault{}, false
+	}
+	by := min(g.between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
+	return Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}, By: by, For: min(2*g.ElectionTimeout+3*by, maxTime)}, true
 }
 
 func (g generator) kind() Kind {
@@ -237,9 +254,9 @@ func (g generator) target(f *Fault, scene Role) {
 // chanceOfAll is low for the faults that stop all work while they last.
 func chanceOfAll(kind Kind) int {
 	switch kind {
-	case Clog, Reset:
+	case Clog, Reset, SlowDisk:
 		return 40
-	case PowerOff, SlowDisk:
+	case PowerOff:
 		return 25
 	case Kill, Jump:
 		return 8
@@ -266,12 +283,12 @@ func (g generator) amounts(f *Fault) {
 	switch f.Kind {
 	case Hold, Stall:
 		// Outlast the sender's patience, so that the retry arrives first.
-		if g.percent(65) {
+		if g.percent(55) {
 			patience := g.RequestTimeout
 			if f.Trigger.Name == "WriteTxnMarkers" {
 				patience = 2 * g.ElectionTimeout
 			}
-			f.For = patience + g.between(20*time.Millisecond, 2500*time.Millisecond)
+			f.For = patience + oneOf(g.rand, g.between(20*time.Millisecond, 2500*time.Millisecond), g.between(100*time.Millisecond, 500*time.Millisecond))
 		}
 	case Roll:
 		f.Every = g.between(100*time.Millisecond, 2*time.Second)
@@ -284,7 +301,8 @@ func (g generator) amounts(f *Fault) {
 	case Jump:
 		f.By = oneOf[time.Duration](g.rand, -1, 1) * g.between(50*time.Millisecond, 30*time.Second)
 	case SlowDisk:
-		f.By = g.between(5*time.Millisecond, min(2*g.ElectionTimeout, maxSlowness))
+		least := oneOf(g.rand, 5*time.Millisecond, g.ElectionTimeout/4)
+		f.By = min(g.between(least, 2*g.ElectionTimeout), maxSlowness)
 	case Reseed:
 		f.Seed = uint64(g.rand.Uint32())
 	default:

@@ -41,6 +41,7 @@ func (p plan) brokerConfig() broker.Config {
 			"delete.retention.ms": v["internal-delete-retention-ms"],
 		},
 		CleanupInterval:         v.Millis("cleanup-interval-ms"),
+		CompactionKeys:          v.Int("compaction-keys"),
 		TransactionScanInterval: v.Millis("txn-scan-ms"),
 		ProducerExpiry:          v.Millis("producer-expiry-ms"),
 		TransactionalIDExpiry:   v.Millis("txn-id-expiry-ms"),

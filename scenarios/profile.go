@@ -53,7 +53,9 @@ func (s shape) probe(name string) faults.Moment {
 		return faults.Moment{}
 	case "txn.produced", "txn.checked", "txn.marker-written":
 		return moment(faults.Leader, s.bursts*3/2, 20*s.txns)
-	case "txn.partitions-added", "txn.deciding", "txn.prepared", "txn.replying", "txn.completing":
+	case "txn.deciding":
+		return moment(faults.Coordinator, s.bursts, 24*s.txns)
+	case "txn.partitions-added", "txn.prepared", "txn.replying", "txn.completing":
 		return moment(faults.Coordinator, s.bursts, 12*s.txns)
 	case "txn.between-markers":
 		return moment(faults.Coordinator, s.bursts/2, 16*s.txns)
@@ -98,7 +100,7 @@ func (s shape) requests() []faults.Moment {
 		request("InitProducerID", 4, 3),
 		request(faults.PeerAPI, 60*s.bursts, 6),
 		request("EndTxn", s.bursts, 20*s.txns),
-		request("WriteTxnMarkers", s.bursts*3/2, 12*s.txns),
+		request("WriteTxnMarkers", s.bursts*3/2, 20*s.txns),
 		request("AddPartitionsToTxn", 2*s.bursts, 8*s.txns),
 		request("TxnOffsetCommit", s.bursts*3/4, 5*s.txns),
 		request("OffsetFetch", s.bursts/3, 2*s.txns),

@@ -31,6 +31,7 @@ type Config struct {
 	TopicDefaults           map[string]string
 	AutoCreateTopics        bool
 	CleanupInterval         time.Duration
+	CompactionKeys          int
 	TransactionScanInterval time.Duration
 	ProducerExpiry          time.Duration
 	TransactionalIDExpiry   time.Duration
@@ -100,6 +101,7 @@ func (c Config) complete() (Config, error) {
 		{"TransactionVersion", int64(c.TransactionVersion), 1, 2},
 		{"InternalPartitions", int64(c.InternalPartitions), 1, metadata.MaxPartitionsPerTopic},
 		{"CleanupInterval", int64(c.CleanupInterval), 1, math.MaxInt64},
+		{"CompactionKeys", int64(c.CompactionKeys), 0, 1 << 18},
 		{"TransactionScanInterval", int64(c.TransactionScanInterval), 1, math.MaxInt64},
 		{"ProducerExpiry", int64(c.ProducerExpiry), 1, math.MaxInt64},
 		{"TransactionalIDExpiry", int64(c.TransactionalIDExpiry), 1, math.MaxInt64},

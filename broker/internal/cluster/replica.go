@@ -32,6 +32,7 @@ type Replica struct {
 
 	node     *Node
 	vacancy  controller.Vacancy
+	resuming []heldBack
 	scrubbed int // files that the scrub has passed
 }
 
@@ -77,6 +78,7 @@ func (r *Replica) Restore(image datadir.Image) error { return r.Log.Restore(imag
 func (r *Replica) Lead(term uint64) error {
 	r.Changed.Broadcast()
 	if term == 0 {
+		r.resuming = nil
 		r.closeCoordinator()
 		return nil
 	}

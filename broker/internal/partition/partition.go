@@ -51,6 +51,8 @@ type Config struct {
 	MinDirtyRatio      float64
 	// MaxDecompressedBytes is the limit that batches were validated against, if positive.
 	MaxDecompressedBytes int
+	// PassKeys bounds the keys in a pass of compaction further, if positive.
+	PassKeys int
 }
 
 // Partition is one replica. After an error from any method, it must not be

@@ -116,5 +116,10 @@ func (p *Partition) HasOpenTransaction(producerID int64, epoch int16) bool {
 	return p.producers.HasOpenTransaction(producerID, epoch)
 }
 
+// MayHaveForgotten reports whether a producer is unknown here, and may have expired.
+func (p *Partition) MayHaveForgotten(producerID int64) bool {
+	return p.producers.MayHaveForgotten(producerID)
+}
+
 // Producers describes the known producers, in order of id.
 func (p *Partition) Producers() []ProducerInfo { return p.producers.List() }

@@ -1,6 +1,10 @@
 package partition
 
-import "github.com/oncesim/oncesim/broker/internal/compaction"
+import (
+	"cmp"
+
+	"github.com/oncesim/oncesim/broker/internal/compaction"
+)
 
 // Whatever a topic asks for, these bound the index that an image holds, and the
 // time and memory of a step of compaction.
@@ -53,7 +57,7 @@ func (p *Partition) Compact(now int64) error {
 		MaxLag:               p.cfg.MaxCompactionLagMs,
 		MinDirtyRatio:        p.cfg.MinDirtyRatio,
 		SegmentBytes:         segment,
-		MaxKeys:              int(min(maxPassKeys, max(8, segment/32))),
+		MaxKeys:              min(cmp.Or(p.cfg.PassKeys, maxPassKeys), int(max(8, segment/32))),
 		StepBytes:            min(maxStepBytes, 256*segment),
 		MaxDecompressedBytes: p.recordsLimit,
 	}, now)

@@ -101,6 +101,11 @@ func (t *Table) HasOpenTransaction(id int64, epoch int16) bool {
 	return e != nil && e.epoch == epoch && e.inTransaction()
 }
 
+// MayHaveForgotten reports whether a producer is unknown, and may have expired.
+func (t *Table) MayHaveForgotten(id int64) bool {
+	return id >= 0 && t.mayHaveExpired(id) && t.entries[id] == nil
+}
+
 // LastWrite returns a producer's epoch, and the last offset of its data in that epoch or -1.
 func (t *Table) LastWrite(id int64) (epoch int16, lastData int64, known bool) {
 	if e := t.entries[id]; e != nil {

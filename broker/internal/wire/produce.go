@@ -87,6 +87,9 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 	if records.IsTransactional() && request.TransactionID == nil {
 		return kerr.TransactionalIDAuthorizationFailed
 	}
+	if b.HoldsBack(records) {
+		return kerr.NotEnoughReplicas // producers retry this one, and know that nothing was appended
+	}
 	b.command = partition.Append{
 		Batch: records, StampTime: b.Settings.LogAppendTime, FirstSequence: c.node.Config.FirstSequence,
 		TV2: records.IsTransactional() && request.Version >= firstTV2Produce,

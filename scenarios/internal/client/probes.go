@@ -7,6 +7,7 @@ const (
 	probeRetriedInDoubt   = "client.retried-in-doubt"
 	probeFiveInFlight     = "client.five-in-flight"
 	probeOutOfOrder       = "client.out-of-order"
+	probeGarbled          = "client.batch-garbled"
 	probeSequenceWrapped  = "client.sequence-wrapped"
 	probeDeliveryTimedOut = "client.delivery-timed-out"
 	probeEpochBumped      = "client.epoch-bumped"
@@ -27,6 +28,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeRetriedInDoubt, Help: "a batch was acknowledged after an attempt of unknown outcome"},
 		{Name: probeFiveInFlight, Help: "a producer had five batches outstanding on one partition"},
 		{Name: probeOutOfOrder, Help: "a batch was refused because an earlier one had been"},
+		{Name: probeGarbled, Help: "a producer sent a batch with a flipped bit"},
 		{Name: probeSequenceWrapped, Help: "a producer's sequence wrapped to 0"},
 		{Name: probeDeliveryTimedOut, Help: "a producer gave up on a batch"},
 		{Name: probeEpochBumped, Help: "an idempotent producer moved a partition to a new epoch"},

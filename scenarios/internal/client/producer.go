@@ -24,6 +24,9 @@ type ProducerConfig struct {
 	Codec              Codec
 	// FirstSequence is where the cluster expects sequences to start.
 	FirstSequence int32
+	// GarblePercent of the attempts at a batch have a bit flipped, for which a
+	// broker must refuse them.
+	GarblePercent int
 }
 
 // Batch is records that go to one partition together.

@@ -122,9 +122,20 @@ func (p *Producer) gather(address string) produceCall {
 			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.ProduceRequestTopic{Topic: q.partition.Topic})
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions,
-			kmsg.ProduceRequestTopicPartition{Partition: q.partition.Index, Records: b.encoded})
+			kmsg.ProduceRequestTopicPartition{Partition: q.partition.Index, Records: p.sometimesGarbled(b.encoded)})
 	}
 	return call
+}
+
+func (p *Producer) sometimesGarbled(batch []byte) []byte {
+	random := p.c.h.Rand()
+	if p.cfg.GarblePercent == 0 || random.IntN(100) >= p.cfg.GarblePercent {
+		return batch
+	}
+	p.c.h.Probe(probeGarbled)
+	garbled := slices.Clone(batch)
+	garbled[len(garbled)-1] ^= 1 << random.IntN(8)
+	return garbled
 }
 
 // route looks for the leaders that waiting batches lack.

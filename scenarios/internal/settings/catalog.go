@@ -45,7 +45,8 @@ func cluster() []Setting {
 		number("internal-partitions", 1, 50, among(1, 2, 2, 3), "partitions of each internal topic"),
 		number("internal-segment-bytes", 64, 1<<30, among(512, 2048, 8192, 1<<20), "segment.bytes of the internal topics"),
 		number("internal-delete-retention-ms", 1, weekMillis, among(500, 3000, dayMillis), "how long the internal topics keep tombstones and markers"),
-		number("cleanup-interval-ms", 50, dayMillis, among(700, 2000, 2000, 5000), "the period of compaction, retention and expiry"),
+		number("cleanup-interval-ms", 50, dayMillis, among(300, 700, 2000, 2000, 5000, 5000), "the period of compaction, retention and expiry"),
+		number("compaction-keys", 1, 1<<18, among(2, 4, 1<<18, 1<<18, 1<<18), "the keys that one pass of compaction holds"),
 		number("txn-scan-ms", 10, 10_000, among(200, 500, 1000), "the period of the search for overdue transactions"),
 		number("producer-expiry-ms", 1000, weekMillis, among(4000, 12_000, dayMillis, dayMillis), "how long a partition remembers an idle producer"),
 		number("txn-id-expiry-ms", 1000, weekMillis, among(4000, 12_000, weekMillis, weekMillis), "how long an idle transactional id is kept"),
@@ -104,9 +105,9 @@ func drawFaultKinds(r *rand.Rand, _ Values) string {
 		switch faults.Kind(info.Name) {
 		case faults.Kill:
 			chance = 65
-		case faults.PowerOff, faults.Hold:
-			chance = 50
-		case faults.Stall, faults.Drop, faults.Isolate, faults.Pause, faults.MoveLeader, faults.SlowDisk:
+		case faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader:
+			chance = 55
+		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.SlowDisk:
 			chance += 15
 		case faults.Reseed:
 			chance = 2

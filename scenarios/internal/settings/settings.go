@@ -19,7 +19,7 @@ import (
 
 // Revision is the revision of the settings list, which written scripts pin.
 // Raise it when you add a setting, and enter that setting in [additions].
-const Revision = 2
+const Revision = 3
 
 // addition is a setting that joined the list after revision 1.
 type addition struct {
@@ -29,7 +29,7 @@ type addition struct {
 	before string
 }
 
-var additions = []addition{{"hasty-aborts", 2, "off"}, {"skew", 2, "off"}}
+var additions = []addition{{"hasty-aborts", 2, "off"}, {"skew", 2, "off"}, {"compaction-keys", 3, "262144"}, {"garble-percent", 3, "0"}}
 
 // Setting is one knob.
 type Setting struct {

@@ -23,7 +23,7 @@ func simplest() map[string]string {
 		"assignor": "eager", "static-members": "off", "txn-ids": "per-worker", "window": "tumbling",
 		"net-spikes-per-mille": "0", "net-splits-per-mille": "0", "late-requests": "off",
 		"checkpoint-bytes": strconv.Itoa(16 << 20), "catch-up-entries": "1024", "snapshot-chunk-bytes": strconv.Itoa(512 << 10),
-		"segment-bytes": mebibyte, "internal-segment-bytes": mebibyte, "retention-bytes": "0",
+		"segment-bytes": mebibyte, "internal-segment-bytes": mebibyte, "retention-bytes": "0", "compaction-keys": "262144",
 		"retention-ms": day, "delete-retention-ms": day, "internal-delete-retention-ms": day,
 		"producer-expiry-ms": day, "txn-id-expiry-ms": week, "delivery-timeout-ms": "120000",
 	}

@@ -108,6 +108,8 @@ func commonSettings() []Setting {
 			Min: 100, Max: dayMillis, Default: "120000", draw: among(1500, 4000, 120_000, 120_000)},
 		{Name: "crash-percent", Help: "the chance that a worker crashes itself in a transaction",
 			Min: 0, Max: 50, Default: "4", Shrinks: true, draw: among(0, 3, 5, 8)},
+		{Name: "garble-percent", Help: "the chance that a batch is damaged on its way, and so refused while those behind it are not",
+			Min: 0, Max: 50, Default: "0", Shrinks: true, draw: among(0, 0, 5)},
 		{Name: "admin-traffic", Help: "whether an operator describes, grows, alters and deletes things meanwhile",
 			Choices: onOff(), Default: "on", draw: among("on", "off", "off")},
 	}

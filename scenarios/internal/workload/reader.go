@@ -66,7 +66,11 @@ func (s *session) audit(partitions []client.Partition) {
 		if len(inputs) > 0 && s.chance(50) {
 			_, err = s.tryStableOffsets([]client.Partition{pick(s.h.Rand(), inputs)}, false)
 		} else {
-			_, err = s.tryEndOffset(pick(s.h.Rand(), partitions))
+			for _, i := range s.h.Rand().Perm(len(partitions)) {
+				if _, err = s.tryEndOffset(partitions[i]); err != nil {
+					break
+				}
+			}
 		}
 		if err != nil && !client.Retriable(err) {
 			s.complain(err)

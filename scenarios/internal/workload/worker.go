@@ -176,7 +176,8 @@ func (w *worker) tryTransaction() error {
 		return errChangedMind
 	}
 	// A worker that is not behind keeps its transaction open, and takes in what comes meanwhile.
-	if !w.backlogged() {
+	// One that is does so at times too, since late requests come just after an outage.
+	if !w.backlogged() || w.chance(35) {
 		w.idle(w.openTime())
 		w.receive(0)
 		w.transform(room)

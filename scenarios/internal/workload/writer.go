@@ -47,6 +47,7 @@ func (s *session) producerConfig(transactionalID string) client.ProducerConfig {
 		TransactionVersion: v.number("txn-version"),
 		DeliveryTimeout:    v.millis("delivery-timeout-ms"),
 		Codec:              client.Codec(slices.Index(codecNames(), v["codec"])),
+		GarblePercent:      v.number("garble-percent"),
 		FirstSequence:      int32(v.number("first-sequence")),
 	}
 }
