@@ -100,3 +100,29 @@ jobs:
         with:
           path: out/corpus.json
           key: corpus-${{ github.run_id }}-${{ github.run_attempt }}
+
+  # Each known bug must still be found, from a seed that no other night had.
+  zoo:
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - name: Hunt
+        shell: bash
+        run: |
+          go build -o oncesim ./cmd/oncesim
+          ./oncesim zoo --budget 600s --first-seed "${GITHUB_RUN_NUMBER}000000000" --out out | tee zoo.txt
+      - name: Summarize
+        if: ${{ !cancelled() && hashFiles('zoo.txt') != '' }}
+        run: sed 's/^/    /' zoo.txt >> "$GITHUB_STEP_SUMMARY"
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: zoo
+          path: out
+          overwrite: true

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/oncesim/oncesim/faults/zoo"
+)
+
+func TestTheRotationReachesEveryBug(t *testing.T) {
+	all, _ := oncesim(t, 0, "zoo --list --json")
+	var turns strings.Builder
+	for turn := 100; turn < 100+strings.Count(all, "\n")/3+1; turn++ {
+		few, _ := oncesim(t, 0, fmt.Sprint("zoo --list --json --rotate 3 --turn ", turn))
+		if strings.Count(few, "\n") != 3 {
+			t.Fatalf("turn %d has:\n%s", turn, few)
+		}
+		turns.WriteString(few)
+	}
+	mentions(t, turns.String(), strings.Split(all, "\n")...)
+}
+
+func TestZooSaysWhatItNeeds(t *testing.T) {
+	dir := t.TempDir()
+	notes, stale := filepath.Join(dir, "notes.diff"), filepath.Join(dir, "stale.diff")
+	write(t, notes, "--- /dev/null\n+++ b/docs/notes.md\n@@ -0,0 +1 @@\n+A note.\n")
+	write(t, stale, "--- a/broker/broker.go\n+++ b/broker/broker.go\n@@ -1 +1 @@\n-package gone\n+package broker\n")
+	t.Setenv("PATH", dir)
+	for line, want := range map[string]string{
+		"zoo KAFKA-5376":          "needs Go",
+		"mutate --count 3":        "needs Go",
+		"zoo kafka-1":             `unknown name "kafka-1"`,
+		"zoo --budget 0s":         "--budget: expected",
+		"zoo --patch " + notes:    "nothing that is compiled",
+		"zoo --patch " + stale:    `the file has no line "package gone"`,
+		"zoo --patch zoo_test.go": "zoo_test.go: expected a unified diff",
+	} {
+		_, stderr := oncesim(t, 2, line)
+		mentions(t, stderr, want)
+	}
+	t.Chdir(dir)
+	_, stderr := oncesim(t, 2, "zoo")
+	mentions(t, stderr, "not in a checkout")
+}
+
+func TestAUsersDiffIsHunted(t *testing.T) {
+	if os.Getenv("ONCESIM_ZOO") == "" {
+		t.Skip("this builds oncesim twice; set ONCESIM_ZOO=1")
+	}
+	dir := t.TempDir()
+	hunt := func(wantCode int, diff, budget string) (r zoo.Result) {
+		write(t, filepath.Join(dir, "mine.diff"), strings.ReplaceAll(diff, "\n", "\r\n"))
+		stdout, _ := oncesim(t, wantCode, fmt.Sprintf("zoo --json --budget %s --out %s --patch %s", budget, dir, filepath.Join(dir, "mine.diff")))
+		if err := json.Unmarshal([]byte(stdout), &r); err != nil {
+			t.Fatal(err)
+		}
+		return r
+	}
+	if r := hunt(1, read(t, "../../faults/zoo/bugs/kafka-5376.patch"), "30s"); !r.Found || r.Name != "mine" || r.CaughtBy != "client" {
+		t.Errorf("a bug gave %+v", r)
+	}
+	if r := hunt(0, "--- /dev/null\n+++ b/cmd/oncesim/idle.go\n@@ -0,0 +1 @@\n+package main\n", "1s"); r.Found || r.Runs == 0 {
+		t.Errorf("a harmless diff gave %+v", r)
+	}
+}
