@@ -125,7 +125,9 @@ func (c *connection) respond(correlationID int32, response kmsg.Response) error 
 	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
 		frame = append(frame, 0)
 	}
-	frame = response.AppendTo(frame)
+	if frame = response.AppendTo(frame); frame == nil {
+		return refusal{fmt.Errorf("the answer to %s is too large to encode", kmsg.NameForKey(response.Key()))}
+	}
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	if cap(frame) <= keptScratchBytes {
 		c.scratch = frame

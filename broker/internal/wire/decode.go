@@ -3,6 +3,8 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,7 +36,25 @@ func decodeRequest(key, version int16, r *kbin.Reader) (kmsg.Request, error) {
 			return nil, err
 		}
 	}
-	return request, request.ReadFrom(r.Src)
+	if err := request.ReadFrom(r.Src); err != nil {
+		return nil, err
+	}
+	if len(r.Src) > math.MaxInt16 && hasOverlongString(request) {
+		return nil, fmt.Errorf("a string has more than %d bytes", math.MaxInt16)
+	}
+	return request, nil
+}
+
+// hasOverlongString finds what Kafka refuses to read. kmsg reads such a string,
+// but encodes any response or record that holds it as nil.
+func hasOverlongString(request kmsg.Request) bool {
+	produce, ok := request.(*kmsg.ProduceRequest)
+	if !ok {
+		return request.AppendTo(nil) == nil
+	}
+	// Encoding this one would copy its records.
+	return produce.TransactionID != nil && len(*produce.TransactionID) > math.MaxInt16 ||
+		slices.ContainsFunc(produce.Topics, func(t kmsg.ProduceRequestTopic) bool { return len(t.Topic) > math.MaxInt16 })
 }
 
 func skipTags(r *kbin.Reader) {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -100,7 +101,7 @@ func (c *connection) describeGroups(request *kmsg.DescribeGroupsRequest) kmsg.Re
 			described, err = coordinator.Describe(id)
 		}
 		if err == kerr.GroupIDNotFound {
-			described.State, described.ErrorMessage = "Dead", new("Group "+id+" not found.")
+			described.State, described.ErrorMessage = "Dead", new(fmt.Sprintf("Group %.250s not found.", id))
 			if request.Version < firstDescribeNotFound {
 				err = nil
 			}
