@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -116,6 +117,31 @@ func TestSingleNodeKeepsDamagedData(t *testing.T) {
 	c.run(time.Second)
 	if len(c.exits) != 1 || !errors.Is(c.exits[0], ErrDamaged) || len(m.Disk().Names()) != files {
 		t.Errorf("exits %v, and %d files became %d", c.exits, files, len(m.Disk().Names()))
+	}
+}
+
+// The commit index is not synced, so a restarted node begins with an old one.
+func TestSingleNodeCatchesUpPastItsStoredCommitIndex(t *testing.T) {
+	c := startTestCluster(t, 1)
+	n, acked := c.nodes[0].node, false
+	n.Host.Go("delete", func() {
+		acked = n.Submit(metadata.DeleteTopic{ID: n.Metadata.Topic(testTopic).ID}, time.Second).Err == nil
+	})
+	for !acked {
+		c.world.Step()
+	}
+	c.machines[0].Kill()
+	c.startAll()
+	for n = c.nodes[0].node; !n.Started(); {
+		c.world.Step()
+	}
+	var caughtUp, stale bool
+	n.Host.Go("read", func() {
+		caughtUp = n.CatchUp()
+		stale = n.Metadata.Topic(testTopic) != nil
+	})
+	if c.run(time.Second); !caughtUp || stale {
+		t.Errorf("caught up: %v; the deleted topic is back: %v", caughtUp, stale)
 	}
 }
 

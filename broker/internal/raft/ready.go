@@ -74,7 +74,11 @@ func (g *Group) handle(ready *etcd.Ready) error {
 	}
 	g.probing = false
 	g.reads.confirm(ready.ReadStates)
-	g.reads.release(g.stored.applied.index)
+	// A lone voter is given its commit index at once, and after a restart that is
+	// an old one until it has committed an entry of its own.
+	if g.serving || len(g.stored.conf.Voters) > 1 {
+		g.reads.release(g.stored.applied.index)
+	}
 	return nil
 }
 
