@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios"
 )
 
@@ -76,6 +77,9 @@ func TestMergeNamesWhatIsWrong(t *testing.T) {
 	} {
 		report := mustMerge(t, append(test.more, dirs[0], dirs[2])...)
 		mentions(t, strings.Join(report.Problems, "\n"), test.want, "shard 1/3")
+		if report.Runs < 3 && (report.Finished || report.Verdict == checker.OK) {
+			t.Errorf("%s: without a shard, finished is %v and the verdict %s", test.want, report.Finished, report.Verdict)
+		}
 		if report.Runs != test.runs {
 			t.Errorf("%s: %d runs, want %d", test.want, report.Runs, test.runs)
 		}

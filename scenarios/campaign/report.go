@@ -164,6 +164,10 @@ func (s *state) report(dir string) *Report {
 		Probes: maps.Clone(s.Probes), Faults: maps.Clone(s.Faults), Memory: s.Stint.Memory, ProbesUnhit: []string{}, FaultsUnfired: []string{},
 	}
 	r.CPUSeconds = seconds(s.CPU)
+	// The state stays finished, since a later merge may bring the other shards.
+	if s.Merged && len(s.Covered) < s.Plan.Shards {
+		r.Finished = false
+	}
 	if r.FailedRuns > 0 {
 		r.Verdict = checker.Violated
 	} else if r.UndecidedRuns > 0 || !r.Finished {
