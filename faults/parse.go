@@ -25,6 +25,7 @@ const DefaultScenario = "pipeline"
 
 var (
 	lineEnds      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	aroundComma   = regexp.MustCompile(`\s*,\s*`)
 	digestPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
@@ -134,7 +135,7 @@ func (p *parser) parseHeader(w *words) {
 
 // parseSetting takes "set name value", and "set name=value" as --set has it.
 func (p *parser) parseSetting(code string) error {
-	w := splitWords(strings.Replace(code, "=", " ", 1))
+	w := splitWords(aroundComma.ReplaceAllString(strings.Replace(code, "=", " ", 1), ","))
 	w.oneOf("set")
 	setting := Setting{Name: w.keyword("a setting's name"), Line: p.line}
 	setting.Value = w.keyword("a value for " + quote(setting.Name))

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/oncesim/oncesim/broker"
@@ -71,7 +72,51 @@ func (p plan) healTime() time.Duration {
 	v := p.values
 	perTransaction := 50 * (v.Micros("net-latency-us") + v.Micros("disk-latency-us"))
 	return time.Duration(v.Int("heal-seconds"))*time.Second + workload.Values(v).WorkTime() +
-		time.Duration(v.Int("transactions"))*perTransaction
+		time.Duration(v.Int("transactions"))*perTransaction + p.longWaits()
+}
+
+// longWaits is the time that a sound run may spend sitting out timeouts longer
+// than any that a seed picks, which heal-seconds is not meant to cover.
+func (p plan) longWaits() (total time.Duration) {
+	// A frozen member, then its session, then a rebalance come to over four sessions.
+	const longestUsual, inARow = 5 * time.Second, 6
+	if p.tightTimeout() != "" {
+		return 0 // it would only make a hopeless run longer
+	}
+	timeouts := []time.Duration{p.electionTimeout()}
+	for _, name := range []string{"request-timeout-ms", "txn-timeout-ms", "session-timeout-ms", "txn-scan-ms", "restart-delay-ms"} {
+		if p.values[name] != "" {
+			timeouts = append(timeouts, p.values.Millis(name))
+		}
+	}
+	for _, timeout := range timeouts {
+		total += inARow * max(0, timeout-longestUsual)
+	}
+	return total
+}
+
+func (p plan) electionTimeout() time.Duration {
+	return p.values.Millis("tick-ms") * time.Duration(p.values.Int("election-ticks"))
+}
+
+// tightTimeout names a timeout that leaves even a sound cluster too little time
+// to get anything done, or is empty.
+func (p plan) tightTimeout() string {
+	v := p.values
+	replicated := 3*v.Micros("net-latency-us") + 3*v.Micros("disk-latency-us")/2
+	for _, t := range []struct {
+		name string
+		// writes is how many replicated writes in a row must fit.
+		writes time.Duration
+	}{{"request-timeout-ms", 4}, {"session-timeout-ms", 3}, {"txn-timeout-ms", 10}} {
+		if v[t.name] != "" && v.Millis(t.name) < t.writes*replicated {
+			return fmt.Sprintf("%s is %s, and one replicated write can take %v", t.name, v[t.name], replicated)
+		}
+	}
+	if p.electionTimeout() < 2*replicated {
+		return fmt.Sprintf("tick-ms and election-ticks allow %v of silence, and one replicated write can take %v", p.electionTimeout(), replicated)
+	}
+	return ""
 }
 
 // eventBudget is far more than a sound run can have needed by a given time.

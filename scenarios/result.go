@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime/debug"
@@ -73,6 +74,9 @@ func (s *simulation) result() *Result {
 	}
 	r.Script.Recorded = faults.Recording{Build: Build(), Digest: r.Digest}
 	r.judge(s.failure, s.replicas.Groups)
+	if len(r.Violations) > 0 && r.Violations[0].Kind == checker.Stuck {
+		r.Violations[0].Hint = cmp.Or(s.tightTimeout(), r.Violations[0].Hint)
+	}
 	return r
 }
 

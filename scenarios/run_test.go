@@ -142,11 +142,50 @@ func TestRunsThatCannotEndAreStuck(t *testing.T) {
 		"budget of 3000 events": small(t, "set event-budget 3000"),
 		// No reply can come in time.
 		"had not finished": small(t, "set heal-seconds 1", "set net-latency-us 50000", "set request-timeout-ms 50"),
+		// Nor can a node's.
+		"possible cause: tick-ms": small(t, "set heal-seconds 1", "set net-latency-us 50000", "set request-timeout-ms 2000",
+			"set txn-timeout-ms 5000", "set tick-ms 10", "set election-ticks 4"),
 	} {
 		result := run(t, script)
 		if result.Verdict != checker.Violated || result.Violations[0].Kind != checker.Stuck || !strings.Contains(result.Explain(), name) {
 			t.Errorf("%s: %v\n%s", name, result, result.Explain())
 		}
+	}
+}
+
+func TestSittingOutALongTimeoutIsNotStuck(t *testing.T) {
+	result := run(t, small(t, "set heal-seconds 20", "set request-timeout-ms 60000", "on reply Produce 3: drop for 1s", "at 1s: power-off all for 1s"))
+	if result.Verdict != checker.OK || result.SimSeconds < 60 {
+		t.Errorf("%v\n%s", result, result.Explain())
+	}
+}
+
+func TestRotThatASlowScrubHasNotReachedIsNotStuck(t *testing.T) {
+	replaced := 0
+	for seed := range 4 {
+		result := run(t, small(t, fmt.Sprint("seed ", seed), "set cleanup-interval-ms 86400000", "set heal-seconds 20", "at 5s: rot follower"))
+		if result.Verdict != checker.OK {
+			t.Errorf("%v\n%s", result, result.Explain())
+		}
+		if result.SimSeconds > 30 {
+			replaced++
+		}
+	}
+	if replaced == 0 {
+		t.Error("no run waited for the scrub")
+	}
+}
+
+// Settings repeat limits that the broker has too.
+func TestTheLeastOfEachSizeRuns(t *testing.T) {
+	var lines []string
+	for _, s := range scenarios.List().Settings {
+		if least, _, _ := strings.Cut(s.Allowed, ".."); strings.HasSuffix(s.Name, "-bytes") && slices.Contains(s.Scenarios, "pipeline") {
+			lines = append(lines, "set "+s.Name+" "+least)
+		}
+	}
+	if result := run(t, small(t, lines...)); result.Verdict != checker.OK || len(lines) == 0 {
+		t.Errorf("%q: %v\n%s", lines, result, result.Explain())
 	}
 }
 
@@ -236,4 +275,16 @@ func Example() {
 	}
 	fmt.Println(result.Verdict, result.Faults, result.Probes[scenarios.LeaderKilledMidTxn])
 	// Output: ok map[kill:1] 1
+}
+
+func TestListsMayHaveSpacesAroundCommas(t *testing.T) {
+	fromFlag, err := scenarios.Generate("pipeline", 1, faults.Setting{Name: "fault-kinds", Value: "kill , Pause"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, script := range []*faults.Script{fromFlag, small(t, "set fault-kinds kill, pause")} {
+		if kinds, _ := script.Get("fault-kinds"); kinds != "kill,pause" {
+			t.Errorf("got %q", kinds)
+		}
+	}
 }

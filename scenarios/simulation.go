@@ -61,7 +61,9 @@ type simulation struct {
 	healing  host.Signal
 	deadline host.Timer
 	replicas cluster.Comparison
-	over     bool
+	// replacesDisks is set once the run has stopped waiting for a slow scrub.
+	replacesDisks bool
+	over          bool
 	// failure is what ended the run early, or a difference between replicas.
 	failure *failure
 }
@@ -165,8 +167,19 @@ func (s *simulation) startHealing() {
 
 func (s *simulation) setDeadline() {
 	s.deadline = s.world.After(s.healTime(), func() {
+		if s.phase == phaseReplicas && !s.replacesDisks && s.scrubMayBeLate() {
+			s.replacesDisks = true
+			s.setDeadline()
+			return
+		}
 		s.giveUp(stuck(s.phase, fmt.Sprintf("%v after healing, the %s had not finished", s.healTime().Round(time.Second), s.phase), s.awaited()))
 	})
+}
+
+// scrubMayBeLate reports whether rot may have lain unread for want of time. A
+// scrub that had time enough and missed it leaves the run stuck.
+func (s *simulation) scrubMayBeLate() bool {
+	return slices.ContainsFunc(s.cluster.Nodes(), s.injector.HurtDisk) && 2*s.cluster.ScrubRound() > s.healTime()
 }
 
 // giveUp ends the run. If it is the work that failed, the final read still
@@ -202,7 +215,12 @@ func (s *simulation) compareReplicas(h host.Host) error {
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		// A node that finds damage as it reads exits, which must not unwind this task.
 		s.replicas = cluster.Comparison{Waiting: "a node exited while its records were read"}
-		s.world.After(0, func() { s.replicas = s.cluster.CompareReplicas(compacted) })
+		s.world.After(0, func() {
+			s.replicas = s.cluster.CompareReplicas(compacted)
+			if m := s.replicas.Damaged; m != nil && s.replacesDisks && s.injector.HurtDisk(m) {
+				s.cluster.ReplaceDisk(m)
+			}
+		})
 		h.Sleep(wait)
 		if s.replicas.Difference != "" {
 			s.fail(diverged(s.replicas.Difference))

@@ -2,16 +2,21 @@ package cluster
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/sim"
 )
 
 // Comparison is the result of comparing the replicas at one moment.
 type Comparison struct {
 	// Waiting says why they cannot be compared yet.
 	Waiting string
+	// Damaged is a node that holds damage which it has not noticed yet.
+	Damaged *sim.Machine
 	// Difference says how they differ.
 	Difference string
 	// Groups counts the raft groups compared.
@@ -37,7 +42,11 @@ func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison 
 		for n, m := range c.nodes {
 			records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
 			if err != nil {
-				return Comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
+				result := Comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
+				if errors.Is(err, broker.ErrDamaged) {
+					result.Damaged = m
+				}
+				return result
 			}
 			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
 			if n == 0 {
@@ -48,6 +57,21 @@ func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison 
 		}
 	}
 	return Comparison{Groups: len(v[0].Partitions) + 1}
+}
+
+// ScrubRound is how long a node takes to read each of its replicas once.
+func (c *Cluster) ScrubRound() time.Duration {
+	var replicas int
+	for _, status := range c.view() {
+		replicas = max(replicas, len(status.Partitions))
+	}
+	return time.Duration(replicas) * c.config.CleanupInterval
+}
+
+// ReplaceDisk starts a node again on an empty disk.
+func (c *Cluster) ReplaceDisk(m *sim.Machine) {
+	c.Exited(m)
+	m.Disk().Wipe()
 }
 
 func label(p broker.PartitionStatus) string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }

@@ -43,7 +43,7 @@ func cluster() []Setting {
 		number("catch-up-entries", 1, 1<<20, among(2, 8, 32, 1024), "entries kept for a lagging follower, beyond which it gets a snapshot"),
 		number("snapshot-chunk-bytes", 64, 1<<20, among(512, 2048, 512<<10), "the size of a snapshot's pieces"),
 		number("internal-partitions", 1, 50, among(1, 2, 2, 3), "partitions of each internal topic"),
-		number("internal-segment-bytes", 64, 1<<30, among(512, 2048, 8192, 1<<20), "segment.bytes of the internal topics"),
+		number("internal-segment-bytes", 100, 1<<30, among(512, 2048, 8192, 1<<20), "segment.bytes of the internal topics"),
 		number("internal-delete-retention-ms", 1, weekMillis, among(500, 3000, dayMillis), "how long the internal topics keep tombstones and markers"),
 		number("cleanup-interval-ms", 50, dayMillis, among(300, 700, 2000, 2000, 5000, 5000), "the period of compaction, retention and expiry"),
 		number("compaction-keys", 1, 1<<18, among(2, 4, 1<<18, 1<<18, 1<<18), "the keys that one pass of compaction holds"),

@@ -7,6 +7,7 @@ package settings
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,10 +54,13 @@ func (s Setting) Allowed() string {
 	return fmt.Sprintf("%d..%d", s.Min, s.Max)
 }
 
+var aroundComma = regexp.MustCompile(`\s*,\s*`)
+
 // canonical checks a value and spells it in the one way that is pinned.
 func (s Setting) canonical(value string) (string, error) {
 	value = strings.ToLower(strings.TrimSpace(value))
 	if s.check != nil {
+		value = aroundComma.ReplaceAllString(value, ",")
 		return value, s.check(value)
 	}
 	if i := slices.IndexFunc(s.Choices, func(choice string) bool { return strings.EqualFold(choice, value) }); i >= 0 {

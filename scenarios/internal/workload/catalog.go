@@ -101,7 +101,7 @@ func commonSettings() []Setting {
 		{Name: "first-sequence", Help: "where producers' sequences start; Apache Kafka needs 0",
 			Min: 0, Max: math.MaxInt32, Default: "0", Shrinks: true, draw: drawFirstSequence},
 		{Name: "segment-bytes", Help: "segment.bytes of the workload's topics; Apache Kafka needs 1048576 or more",
-			Min: 64, Max: 1 << 30, Default: "1048576", draw: among(128, 256, 512, 1024, 4096, 1<<20)},
+			Min: 100, Max: 1 << 30, Default: "1048576", draw: among(128, 256, 512, 1024, 4096, 1<<20)},
 		{Name: "request-timeout-ms", Help: "how long a client waits for a reply before it abandons the connection",
 			Min: 50, Max: 600_000, Default: "5000", draw: among(300, 500, 1000, 2000)},
 		{Name: "delivery-timeout-ms", Help: "how long a producer retries a batch",
