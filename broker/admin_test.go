@@ -49,6 +49,15 @@ func (s *wireSession) setConfig(kind kmsg.ConfigResourceType, resource, name str
 	}}}).Resources[0].ErrorCode
 }
 
+func TestMetadataDescribesARepeatedTopicOnce(t *testing.T) {
+	s := connect(t, startWireCluster(t, Config{}), 1, "")
+	s.create(plainTopic("wide"))
+	asked := slices.Repeat([]kmsg.MetadataRequestTopic{{Topic: new("wide")}}, 1000)
+	if got := exchange[*kmsg.MetadataResponse](s, &kmsg.MetadataRequest{Topics: asked}).Topics; len(got) != 1 || len(got[0].Partitions) != 1 {
+		t.Errorf("got %d topics, the first %+v", len(got), got[:min(1, len(got))])
+	}
+}
+
 func TestCreateTopics(t *testing.T) {
 	c := startWireCluster(t, Config{})
 	s := connect(t, c, 2, "")

@@ -24,10 +24,14 @@ func (c *connection) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 			}
 		}
 	}
+	// Or a request that repeats a wide topic would claim memory without bound.
+	described := map[*metadata.Topic]bool{}
 	for _, asked := range request.Topics {
 		topic, err := c.findTopic(asked, request.Version < 4 || request.AllowAutoTopicCreation)
 		if err == nil {
-			response.Topics = append(response.Topics, c.describeTopic(request, topic))
+			if !described[topic] {
+				described[topic], response.Topics = true, append(response.Topics, c.describeTopic(request, topic))
+			}
 			continue
 		}
 		refused := kmsg.NewMetadataResponseTopic()
