@@ -12,7 +12,7 @@ import (
 )
 
 // mostFaults stops the faults of many generations from piling up.
-const mostFaults = 40
+const mostFaults = 80
 
 // Branch returns a script that repeats the entry's run up to its moment, and
 // then has new faults and new randomness. The given settings are the campaign's.
@@ -30,9 +30,8 @@ func (e *Entry) Branch(seed uint64, given []faults.Setting, r *rand.Rand) (*faul
 	old := script.Faults
 	script.Faults = nil
 	for i, f := range old {
-		fired := i < len(e.FiredAt) && e.FiredAt[i] != 0
 		// One that has fallen due may have taken events while it looked for a victim.
-		if fired && e.FiredAt[i] <= e.Event || e.due(f.Trigger) || fired && f.Kind != faults.Reseed && r.IntN(2) == 0 {
+		if i < len(e.FiredAt) && e.FiredAt[i] != 0 && e.FiredAt[i] <= e.Event || e.due(f.Trigger) {
 			script.Faults = append(script.Faults, f)
 		}
 	}
@@ -40,9 +39,10 @@ func (e *Entry) Branch(seed uint64, given []faults.Setting, r *rand.Rand) (*faul
 	script.Faults = append(script.Faults, faults.Fault{
 		Trigger: faults.Trigger{Kind: faults.AtEvent, Count: e.Event + 1}, Kind: faults.Reseed, Seed: seed,
 	})
-	r.Shuffle(len(fresh.Faults), func(i, j int) { fresh.Faults[i], fresh.Faults[j] = fresh.Faults[j], fresh.Faults[i] })
-	for _, f := range fresh.Faults[:min(1+r.IntN(4), len(fresh.Faults))] {
-		if f = e.aim(f, r); f.Validate() == nil && f.Kind != faults.Reseed && len(script.Faults) < mostFaults {
+	seconds, _ := script.Get("work-seconds")
+	span, _ := time.ParseDuration(seconds + "s")
+	for _, f := range e.moveAfter(fresh.Faults, span, r) {
+		if f.Validate() == nil && f.Kind != faults.Reseed && len(script.Faults) < mostFaults {
 			script.Faults = append(script.Faults, f)
 		}
 	}
@@ -60,19 +60,44 @@ func (m *Moment) due(t faults.Trigger) bool {
 	}
 }
 
-// aim moves a fault to the moment, or soon after it.
-func (m *Moment) aim(f faults.Fault, r *rand.Rand) faults.Fault {
+// moveAfter fits the faults of a whole run into what is left of one, so that a
+// branch tries as much as a seed does, and aims a few at the moment itself.
+// Faults that share a trigger work together, and move together.
+func (m *Moment) moveAfter(list []faults.Fault, span time.Duration, r *rand.Rand) []faults.Fault {
+	const aimed, leastPercent = 3, 25
+	percentLeft := max(100-100*m.Time/max(span, 1), leastPercent)
+	moved := map[faults.Trigger]faults.Trigger{}
+	for i, f := range list {
+		t, ok := moved[f.Trigger]
+		switch {
+		case ok:
+		case r.IntN(len(list)) < aimed:
+			t = m.aim(f, r)
+			if f.Target.Role != "" && f.Target.Role != faults.All && r.IntN(2) == 0 {
+				list[i].Target = faults.Target{Role: faults.This}
+			}
+		case f.Trigger.Kind == faults.AtTime:
+			t.Time = (m.Time + f.Trigger.Time*percentLeft/100).Truncate(time.Millisecond) + time.Millisecond
+		default:
+			t = f.Trigger
+			t.Count = uint64(m.Counts[t.Name]) + 1 + t.Count*uint64(percentLeft)/100
+		}
+		moved[f.Trigger], list[i].Trigger = t, t
+	}
+	return list
+}
+
+// aim returns a trigger for a fault at the moment, or soon after it.
+func (m *Moment) aim(f faults.Fault, r *rand.Rand) faults.Trigger {
+	t := f.Trigger
 	needsItsTrigger := f.Kind == faults.Hold || f.Kind == faults.Drop || f.Kind == faults.Stall
-	if needsItsTrigger || f.Trigger.Kind != faults.AtTime && r.IntN(3) == 0 {
-		f.Trigger.Count = uint64(m.Counts[f.Trigger.Name] + 1 + r.IntN(1<<r.IntN(4)))
-		return f
+	if needsItsTrigger || t.Kind != faults.AtTime && r.IntN(3) == 0 {
+		t.Count = uint64(m.Counts[t.Name] + 1 + r.IntN(1<<r.IntN(4)))
+		return t
 	}
-	f.Trigger = faults.Trigger{Kind: faults.OnProbe, Name: m.Probe, Count: uint64(m.Counts[m.Probe])}
+	t = faults.Trigger{Kind: faults.OnProbe, Name: m.Probe, Count: uint64(m.Counts[m.Probe])}
 	if r.IntN(3) > 0 {
-		f.Trigger.Time = time.Duration(1+r.IntN(1<<r.IntN(12))) * time.Millisecond
+		t.Time = time.Duration(1+r.IntN(1<<r.IntN(12))) * time.Millisecond
 	}
-	if f.Target.Role != "" && f.Target.Role != faults.All && r.IntN(2) == 0 {
-		f.Target = faults.Target{Role: faults.This}
-	}
-	return f
+	return t
 }

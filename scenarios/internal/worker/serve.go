@@ -116,7 +116,7 @@ func (s *server) run(request Request) *Outcome {
 		if request.Observe && watching == nil {
 			span, _ := script.Get(settings.Span)
 			until, _ := time.ParseDuration(span + "s")
-			watching = s.observer.Watch(world, request.ObserveFrom, until)
+			watching = s.observer.Watch(world, request.ObserveFrom, until*3/4) // a later moment leaves a branch no time
 		}
 		s.events.Store(world.Events())
 		if kept != nil {
