@@ -3,6 +3,7 @@ package scenarios
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/oncesim/oncesim/broker"
@@ -129,4 +130,23 @@ func (p plan) eventBudget(now time.Duration) uint64 {
 	nodes, ticks := uint64(v.Int("nodes")), uint64(now/v.Millis("tick-ms"))
 	width := uint64(1 + v.Int("partitions")/4)
 	return base + width*uint64(v.Int("transactions"))*perTransaction + width*nodes*nodes*ticks*perLinkTick
+}
+
+// promptWrite is ample time for one replicated write.
+func (p plan) promptWrite() time.Duration {
+	return 20*p.values.Micros("net-latency-us") + 10*p.values.Micros("disk-latency-us")
+}
+
+// sitsExam is false of a cluster that is set to be slower or more hurried than
+// any seed makes it, for which the exam's limits would be unfair.
+func (p plan) sitsExam() bool {
+	within := func(name string, least, most int) bool {
+		_, has := p.values[name]
+		return !has || p.values.Int(name) >= least && p.values.Int(name) <= most
+	}
+	return p.values.On("exam") && p.values.On("fsync") && p.promptWrite() <= 200*time.Millisecond &&
+		within("cleanup-interval-ms", 0, 5000) && within("compaction-keys", 2, math.MaxInt32) && within("tick-ms", 0, 200) &&
+		within("session-timeout-ms", 1000, 10_000) && within("request-timeout-ms", 300, math.MaxInt32) &&
+		within("delivery-timeout-ms", 1500, math.MaxInt32) && within("txn-timeout-ms", 2000, math.MaxInt32) &&
+		within("heal-seconds", 120, math.MaxInt32) && within("garble-percent", 0, 10) && within("net-spikes-per-mille", 0, 20)
 }

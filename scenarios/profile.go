@@ -49,7 +49,7 @@ func (s shape) probe(name string) faults.Moment {
 		return faults.Moment{Role: role, Last: last, Weight: weight}
 	}
 	switch name {
-	case LeaderKilledMidTxn:
+	case LeaderKilledMidTxn, "driver.exam-passed":
 		return faults.Moment{}
 	case "txn.produced", "txn.checked", "txn.marker-written":
 		return moment(faults.Leader, s.bursts*3/2, 20*s.txns)

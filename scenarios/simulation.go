@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/internal/cluster"
@@ -24,6 +25,7 @@ const (
 	phaseFaults   phase = "faults"
 	phaseFinish   phase = "work"
 	phaseRead     phase = "final read"
+	phaseExam     phase = "exam"
 	phaseReplicas phase = "replica comparison"
 )
 
@@ -90,6 +92,7 @@ func (s *simulation) newWorkload() work {
 		Clock:          s.world.Now,
 		Processes:      s.cluster,
 		ProducerExpiry: s.values.Millis("producer-expiry-ms"),
+		Prompt:         s.promptWrite(),
 	})
 }
 
@@ -134,6 +137,7 @@ func (s *simulation) drive(from phase) {
 			{phaseFaults, s.workUnderFaults},
 			{phaseFinish, s.work.Finish},
 			{phaseRead, s.work.FinalRead},
+			{phaseExam, s.examine},
 			{phaseReplicas, s.compareReplicas},
 		}
 		for _, step := range steps[slices.IndexFunc(steps, func(st step) bool { return st.phase == from }):] {
@@ -205,6 +209,17 @@ func (s *simulation) awaited() string {
 	return s.work.Pending()
 }
 
+// examine has a deadline of its own, since it waits for passes of compaction.
+func (s *simulation) examine(h host.Host) error {
+	run, ok := s.work.(*workload.Run)
+	if !ok || !s.sitsExam() {
+		return nil
+	}
+	s.deadline.Stop()
+	s.setDeadline()
+	return run.Examine(h)
+}
+
 func (s *simulation) compareReplicas(h host.Host) error {
 	const firstWait, longestWait = 7 * time.Millisecond, 1777 * time.Millisecond
 	s.cluster.EndClients()
@@ -212,11 +227,17 @@ func (s *simulation) compareReplicas(h host.Host) error {
 	compacted := func(name string) bool {
 		return slices.ContainsFunc(topics, func(t model.Topic) bool { return t.Name == name && t.Compact })
 	}
+	lastRead := map[broker.TopicPartition]int64{}
+	for _, op := range s.work.History().Ops {
+		if op.Kind == model.Read && op.Final && len(op.Records) > 0 && !compacted(op.Topic) {
+			lastRead[broker.TopicPartition{Topic: op.Topic, Partition: op.Partition}] = op.Records[len(op.Records)-1].Offset
+		}
+	}
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		// A node that finds damage as it reads exits, which must not unwind this task.
 		s.replicas = cluster.Comparison{Waiting: "a node exited while its records were read"}
 		s.world.After(0, func() {
-			s.replicas = s.cluster.CompareReplicas(compacted)
+			s.replicas = s.cluster.CompareReplicas(compacted, lastRead)
 			if m := s.replicas.Damaged; m != nil && s.replacesDisks && s.injector.HurtDisk(m) {
 				s.cluster.ReplaceDisk(m)
 			}

@@ -47,6 +47,7 @@ func (p *folder) Create(name string) (host.File, error) {
 	d.inodes++
 	f := &inode{id: uint64(p.machine.index+1)<<40 | d.inodes, cut: nowhere, lowest: nowhere}
 	d.setName(f, name)
+	p.openFiles++
 	return &file{process: (*Process)(p), disk: d, inode: f, name: name}, nil
 }
 
@@ -59,6 +60,7 @@ func (p *folder) Open(name string) (host.File, error) {
 	if f == nil {
 		return nil, pathError("open", name, fs.ErrNotExist)
 	}
+	p.openFiles++
 	return &file{process: (*Process)(p), disk: d, inode: f, name: name}, nil
 }
 
@@ -206,4 +208,12 @@ func (f *file) Sync() error {
 	return nil
 }
 
-func (f *file) Close() { f.closed = true }
+func (f *file) Close() {
+	if !f.closed {
+		f.closed = true
+		f.process.openFiles--
+	}
+}
+
+// OpenFiles counts the files that the process has opened and not closed.
+func (p *Process) OpenFiles() int { return p.openFiles }

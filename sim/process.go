@@ -23,6 +23,7 @@ type Process struct {
 	tasks     []*task
 	sockets   []*socket
 	listeners []*listener
+	openFiles int
 
 	dead    bool
 	exited  bool

@@ -48,17 +48,21 @@ func (c *Client) ListOffset(p Partition, bound Bound) (offset int64, err error) 
 
 // TryListOffset makes one attempt at ListOffset.
 func (c *Client) TryListOffset(p Partition, bound Bound) (offset int64, err error) {
-	const latest, earliest = -1, -2
+	const latest, earliest, committedOnly = -1, -2, 1
+	switch bound {
+	case LogStart:
+		return c.tryListOffset(p, earliest, 0)
+	case LastStable:
+		return c.tryListOffset(p, latest, committedOnly)
+	default:
+		return c.tryListOffset(p, latest, 0)
+	}
+}
+
+func (c *Client) tryListOffset(p Partition, timestamp int64, isolation int8) (offset int64, err error) {
 	err = c.atLeader(p, func(l leader) error {
-		part := kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: l.epoch, Timestamp: latest}
-		req := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
-		switch bound {
-		case LogStart:
-			part.Timestamp = earliest
-		case LastStable:
-			req.IsolationLevel = 1
-		case HighWatermark:
-		}
+		part := kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: l.epoch, Timestamp: timestamp}
+		req := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, IsolationLevel: isolation}
 		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{part}}}
 		resp, err := ask[*kmsg.ListOffsetsResponse](c, l.address, req, 0)
 		if err != nil {

@@ -26,12 +26,19 @@ type Comparison struct {
 // CompareReplicas checks that all nodes have applied the same entries and hold
 // the same committed records. Replicas compact at different times, so those of
 // a compacted topic need only agree on each offset they share and on each key's
-// latest value.
-func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison {
+// latest value. They must hold the offsets in read, unless those were trimmed.
+func (c *Cluster) CompareReplicas(compacted func(topic string) bool, read map[broker.TopicPartition]int64) Comparison {
 	v := c.view()
 	c.auditVotes(v, nil)
 	if result := v.compareLogs(); result != (Comparison{}) {
 		return result
+	}
+	for i, m := range c.nodes {
+		// A partition keeps one file open, and one more if its recovery was given up.
+		const spare = 4
+		if open := m.Process().OpenFiles(); open > 2*len(v[i].Partitions)+spare {
+			return Comparison{Waiting: fmt.Sprintf("node %d has %d files open for %d partitions", i+1, open, len(v[i].Partitions))}
+		}
 	}
 	for i, p := range v[0].Partitions {
 		var start int64
@@ -49,6 +56,9 @@ func (c *Cluster) CompareReplicas(compacted func(topic string) bool) Comparison 
 				return result
 			}
 			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
+			if offset, ok := read[nameOf(p)]; ok && offset >= start && !slices.ContainsFunc(records, func(r broker.Record) bool { return r.Offset == offset }) {
+				return Comparison{Difference: fmt.Sprintf("node %d lacks offset %d of %s, which the final read had", n+1, offset, label(p))}
+			}
 			if n == 0 {
 				first = records
 			} else if offset, differ := firstDifference(first, records, isInternal(p.Topic) || compacted(p.Topic)); differ {

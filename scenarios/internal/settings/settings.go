@@ -20,7 +20,7 @@ import (
 
 // Revision is the revision of the settings list, which written scripts pin.
 // Raise it when you add a setting, and enter that setting in [additions].
-const Revision = 3
+const Revision = 4
 
 // addition is a setting that joined the list after revision 1.
 type addition struct {
@@ -30,7 +30,7 @@ type addition struct {
 	before string
 }
 
-var additions = []addition{{"hasty-aborts", 2, "off"}, {"skew", 2, "off"}, {"compaction-keys", 3, "262144"}, {"garble-percent", 3, "0"}}
+var additions = []addition{{"hasty-aborts", 2, "off"}, {"skew", 2, "off"}, {"compaction-keys", 3, "262144"}, {"garble-percent", 3, "0"}, {"exam", 4, "off"}}
 
 // Setting is one knob.
 type Setting struct {

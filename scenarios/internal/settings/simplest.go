@@ -19,7 +19,7 @@ func simplest() map[string]string {
 	day, week, mebibyte := strconv.Itoa(dayMillis), strconv.Itoa(weekMillis), strconv.Itoa(1<<20)
 	return map[string]string{
 		"nodes": "3", "internal-partitions": "1", "first-epoch": "0",
-		"admin-traffic": "off", "codec": "none", "source": "idempotent", "sasl": "PLAIN", "hasty-aborts": "off", "skew": "off",
+		"admin-traffic": "off", "codec": "none", "source": "idempotent", "sasl": "PLAIN", "hasty-aborts": "off", "skew": "off", "exam": "off",
 		"assignor": "eager", "static-members": "off", "txn-ids": "per-worker", "window": "tumbling",
 		"net-spikes-per-mille": "0", "net-splits-per-mille": "0", "late-requests": "off",
 		"checkpoint-bytes": strconv.Itoa(16 << 20), "catch-up-entries": "1024", "snapshot-chunk-bytes": strconv.Itoa(512 << 10),

@@ -110,6 +110,8 @@ func commonSettings() []Setting {
 			Min: 0, Max: 50, Default: "4", Shrinks: true, draw: among(0, 3, 5, 8)},
 		{Name: "garble-percent", Help: "the chance that a batch is damaged on its way, and so refused while those behind it are not",
 			Min: 0, Max: 50, Default: "0", Shrinks: true, draw: among(0, 0, 5)},
+		{Name: "exam", Help: "whether a simulated cluster, once healed, must give exact answers promptly and finish its compaction",
+			Choices: onOff(), Default: "off", draw: among("on", "off", "off", "off")},
 		{Name: "admin-traffic", Help: "whether an operator describes, grows, alters and deletes things meanwhile",
 			Choices: onOff(), Default: "on", draw: among("on", "off", "off")},
 	}

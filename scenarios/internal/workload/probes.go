@@ -18,6 +18,7 @@ const (
 	probeResumed      = "worker.resumed"
 	probePurged       = "worker.purged"
 	probeTopicDeleted = "operator.topic-deleted"
+	probeExamined     = "driver.exam-passed"
 	probeDenied       = "user.denied"
 )
 
@@ -36,6 +37,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeResumed, Help: "a worker brought a cleanly closed store up to date"},
 		{Name: probePurged, Help: "a worker deleted the records it had committed from a repartition topic"},
 		{Name: probeTopicDeleted, Help: "the operator deleted a topic under an open transaction"},
+		{Name: probeExamined, Help: "a healed cluster passed its exam"},
 		{Name: probeDenied, Help: "a user's request was denied"},
 	}...)
 }

@@ -11,6 +11,7 @@
 //	Start      starts the client processes; faults begin
 //	Finish     after healing, waits until the work is done
 //	FinalRead  reads every partition and the stable offsets
+//	Examine    tests what only a healed cluster must get right; for simulations
 //	Cleanup    deletes the topics; only a shared cluster needs it
 package workload
 
@@ -37,6 +38,8 @@ type Env struct {
 	// ProducerExpiry is how long the cluster remembers an idle producer, for
 	// the history's header. Zero means Kafka's default.
 	ProducerExpiry time.Duration
+	// Prompt is ample time for one replicated write, for [Run.Examine].
+	Prompt time.Duration
 }
 
 // Login is a SASL identity. Mechanism is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
