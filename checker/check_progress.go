@@ -61,8 +61,10 @@ func (c *check) checkSubstance() {
 		return slices.ContainsFunc(p.slots, func(s *slot) bool { return s.fate() == committed })
 	}
 	allows := func(op *model.Op) bool { return op.Kind == model.Access && op.Outcome == model.OK && !op.Denied }
+	// An application may use no transactions, while its source aborts some.
+	delivers := func(a *app) bool { return slices.ContainsFunc(a.outputs, func(o *output) bool { return o.certain }) }
 	switch {
-	case len(c.txns) > 0 && !slices.ContainsFunc(c.txns, works):
+	case len(c.txns) > 0 && !slices.ContainsFunc(c.txns, works) && !slices.ContainsFunc(c.apps, delivers):
 		c.undecided("no transaction committed, so the run shows nothing")
 	case !slices.ContainsFunc(c.partitions, stores) && !slices.ContainsFunc(c.ops, allows):
 		c.undecided("nothing was committed, so the run shows nothing")

@@ -75,7 +75,7 @@ func (a *Application) Spec(custom Reference) (Spec, error) {
 		if custom == nil {
 			return Spec{}, errors.New(`its reference is "custom", so only the Go program that has that function can check it`)
 		}
-		spec = Spec{New: custom, Stateful: true}
+		spec = Spec{New: custom, Stateful: p.text("state") != "none"}
 	default:
 		return Spec{}, fmt.Errorf("expected the reference copy, upper, split, count, word-count, sum, tumbling, hopping, session, join or custom, found %q", a.Reference)
 	}

@@ -45,7 +45,8 @@ type App struct {
 	// input. It is called once for each input partition, and the function that
 	// it returns is given that partition's records in order.
 	ExpectWithState func() func(in Record) []Record
-	// AtLeastOnce allows results to be repeated, though never lost.
+	// AtLeastOnce allows results to be repeated, though never lost. With
+	// ExpectWithState a repeat changes later results, so only their number is checked.
 	AtLeastOnce bool
 
 	// Seeds is a range such as "1..50", the default. Each seed chooses a cluster
@@ -122,6 +123,9 @@ func (app App) application() (*guest.Application, error) {
 		Main: func(ctx context.Context, life *guest.Instance) error {
 			return app.Main(ctx, &Instance{Name: life.Name, Brokers: life.Brokers, life: life})
 		},
+	}
+	if app.Expect != nil {
+		a.Params = map[string]string{"state": "none"}
 	}
 	if app.AtLeastOnce {
 		a.Guarantee = model.AtLeastOnce

@@ -28,7 +28,11 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 	if err != nil {
 		fmt.Fprintf(&text, "shrinking stopped early: %v\n", err)
 	}
-	dir, err := filepath.Abs(filepath.Join(outputRoot(), folderName(s.t.Name())+"-"+strconv.FormatUint(original.Seed, 10)))
+	suffix := strconv.FormatUint(original.Seed, 10)
+	if os.Getenv("ONCESIM_SCRIPT") != "" {
+		suffix = "replay" // which leaves the given script as it is
+	}
+	dir, err := filepath.Abs(filepath.Join(outputRoot(), folderName(s.t.Name())+"-"+suffix))
 	if err != nil {
 		return original.Explain() + "not saved: " + err.Error()
 	}

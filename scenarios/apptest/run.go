@@ -32,8 +32,12 @@ func Run(t *testing.T, app App) {
 	s := newSuite(t, app)
 	s.run(func(t *testing.T, r *scenarios.Result) bool {
 		t.Helper()
-		if !r.AsExpected() {
-			t.Errorf("%s\n%s", r.Unmet()[0], s.investigate(t, r))
+		switch {
+		case r.AsExpected():
+		case r.Script.Expect.Verdict != "":
+			t.Errorf("%s\n%s", r.Unmet()[0], r.Explain())
+		default:
+			t.Error(s.investigate(t, r))
 		}
 		return false
 	})

@@ -23,7 +23,7 @@ import (
 func copier(transform func(*kgo.Record) []byte) App {
 	app := App{
 		Group: "copier", Outputs: []string{"out"}, Seeds: "1",
-		Settings: []string{"fault-kinds=none", "nodes=3", "workers=1", "work-seconds=5"},
+		Settings: []string{"fault-kinds=none", "nodes=3", "workers=1", "work-seconds=5", "abort-percent=25"},
 		Expect:   func(in Record) []Record { return []Record{{Key: in.Key, Value: in.Value}} },
 		Main: func(ctx context.Context, in *Instance) error {
 			client, err := kgo.NewClient(kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -66,6 +66,17 @@ func TestACrashRepeatsOutputWhichAtLeastOnceAllows(t *testing.T) {
 	Catch(t, app, "duplicate")
 	app.AtLeastOnce = true
 	Run(t, app)
+}
+
+func TestAtLeastOnceStillChecksEachResult(t *testing.T) {
+	app := copier(func(r *kgo.Record) []byte {
+		if string(r.Value) == "7" {
+			return []byte("2") // It has the same key, so the counts agree.
+		}
+		return r.Value
+	})
+	app.AtLeastOnce = true
+	Catch(t, app, "lost")
 }
 
 func TestStateIsExpectedForEachPartition(t *testing.T) {
