@@ -1,0 +1,79 @@
+package clients
+
+import (
+	"bytes"
+	"context"
+	"testing"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/oncesim/oncesim/scenarios/apptest"
+)
+
+// kafka-go's Writer has no transactions, so the most it can promise is at least
+// once. With more than one instance it can move offsets back, as a test below shows.
+func TestKafkaGo(t *testing.T) {
+	app := shout(shoutWithKafkaGo)
+	app.AtLeastOnce, app.Settings = true, []string{"workers=1", "replace-after-ms=0"}
+	apptest.Run(t, app)
+}
+
+// Its Reader hands over aborted records, even at ReadCommitted.
+func TestKafkaGoReadsAbortedRecords(t *testing.T) {
+	app := shout(shoutWithKafkaGo)
+	app.Script = "version 1\nset workers 1\nset abort-percent 0"
+	apptest.Run(t, app)
+	app.Script = "version 1\nset workers 1\nset abort-percent 25"
+	apptest.Catch(t, app, "duplicate")
+}
+
+// It commits a record in the current generation, even if the partition has moved.
+// Here worker-1 dwells on a record while worker-2 takes over and finishes that partition.
+func TestKafkaGoMovesOffsetsBack(t *testing.T) {
+	app := shout(func(ctx context.Context, in *apptest.Instance) error {
+		return transformWithKafkaGo(ctx, in, func(word kafka.Message) []byte {
+			if in.Name == "worker-1" && word.Partition == 1 {
+				time.Sleep(30 * time.Second)
+			}
+			return upper(word)
+		})
+	})
+	app.AtLeastOnce, app.Script = true, `version 1
+set workers 2
+set partitions 2
+set heal-seconds 60
+at 0s: kill client worker-2 for 10s`
+	apptest.Catch(t, app, "stuck")
+}
+
+func upper(word kafka.Message) []byte { return bytes.ToUpper(word.Value) }
+
+func shoutWithKafkaGo(ctx context.Context, in *apptest.Instance) error {
+	return transformWithKafkaGo(ctx, in, upper)
+}
+
+func transformWithKafkaGo(ctx context.Context, in *apptest.Instance, transform func(kafka.Message) []byte) error {
+	reader := kafka.NewReader(kafka.ReaderConfig{
+		Brokers: in.Brokers, Dialer: &kafka.Dialer{DialFunc: in.Dial, ClientID: in.Name},
+		GroupID: group, Topic: "words", IsolationLevel: kafka.ReadCommitted,
+		SessionTimeout: 6 * time.Second, RebalanceTimeout: 6 * time.Second, MaxWait: 3 * time.Second,
+	})
+	defer reader.Close()
+	transport := &kafka.Transport{Dial: in.Dial, ClientID: in.Name}
+	defer transport.CloseIdleConnections()
+	writer := &kafka.Writer{Addr: kafka.TCP(in.Brokers...), Transport: transport, Topic: "shouts", RequiredAcks: kafka.RequireAll, BatchSize: 1}
+	defer writer.Close()
+	for {
+		word, err := reader.FetchMessage(ctx)
+		if err != nil {
+			return err
+		}
+		if err := writer.WriteMessages(ctx, kafka.Message{Key: word.Key, Value: transform(word)}); err != nil {
+			return err
+		}
+		if err := reader.CommitMessages(ctx, word); err != nil {
+			return err
+		}
+	}
+}
