@@ -3,8 +3,11 @@
 package examples_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"testing"
@@ -17,8 +20,9 @@ import (
 )
 
 // billing describes one version of the application, with a fake card processor.
+// In about half of the runs the processor refuses one call, which forces an abort.
 func billing(run func(examples.Billing, context.Context) error) apptest.App {
-	keys := map[string]bool{}
+	keys, untilOutage := map[string]bool{}, 0
 	app := apptest.App{
 		Group: examples.Group, Outputs: []string{"receipts"}, Effects: []string{"charges"},
 		Expect: func(order apptest.Record) []apptest.Record {
@@ -27,17 +31,23 @@ func billing(run func(examples.Billing, context.Context) error) apptest.App {
 				{Topic: "charges", Value: order.Value},
 			}
 		},
-		Reset: func() { clear(keys) },
+		Reset: func() { keys, untilOutage = map[string]bool{}, 1+rand.IntN(200) },
 		Main: func(ctx context.Context, in *apptest.Instance) error {
 			charge := func(order []byte, key string) error {
 				time.Sleep(50 * time.Millisecond)
-				return in.Outside(func() []apptest.Record {
+				var refusal error
+				err := in.Outside(func() []apptest.Record {
+					if untilOutage--; untilOutage == 0 {
+						refusal = errors.New("the card processor is unavailable")
+						return nil
+					}
 					if key != "" && keys[key] {
 						return nil
 					}
 					keys[key] = true
 					return []apptest.Record{{Topic: "charges", Value: order}}
 				})
+				return cmp.Or(err, refusal)
 			}
 			return run(examples.Billing{ID: in.Name, Charge: charge, Kafka: []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}}, ctx)
 		},
@@ -54,8 +64,9 @@ func TestOffsetsOutsideTheTransaction(t *testing.T) {
 	apptest.Catch(t, billing(examples.Billing.RunCommittingOutside), "duplicate")
 }
 
+// The aborted orders are lost if a later commit passes them, and stuck if none does.
 func TestNoRewindAfterAnAbort(t *testing.T) {
-	apptest.Catch(t, billing(examples.Billing.RunWithoutRewinding), "lost")
+	apptest.Catch(t, billing(examples.Billing.RunWithoutRewinding), "lost", "stuck")
 }
 
 func TestStateKeptAcrossAnAbort(t *testing.T) {
