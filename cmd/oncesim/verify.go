@@ -72,7 +72,7 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
 	flags.StringVar(&v.keyFile, "tls-key", "", "the PEM `FILE` of its key")
 	flags.StringVar(&v.profile, "profile", "kafka", "the promises to check, kafka or strict")
 	flags.DurationVar(&o.Reach, "reach", 10*time.Second, "how long to wait for the cluster's first answer")
-	flags.DurationVar(&o.Settle, "settle", 2*time.Minute, "how long the cluster has to finish the work once faults have healed")
+	flags.DurationVar(&o.Settle, "settle", 2*time.Minute, "how long unfinished work may go without a commit once faults have healed")
 	flags.BoolVar(&o.KeepTopics, "keep-topics", false, "leave the run's topics in the cluster")
 	flags.StringVar(&v.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
 	flags.BoolVar(&v.report, "report", false, "save a run that passes too, with its report")

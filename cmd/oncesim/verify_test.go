@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,7 +26,19 @@ func unusedAddress(t *testing.T) string {
 
 func TestAcknowledgedCommitsSurviveKills(t *testing.T) {
 	const roundSeconds = 3
-	t.Chdir(t.TempDir())
+	// Not the test's own folder, which would go with the evidence of a run that cannot be had again.
+	dir, err := os.MkdirTemp("", "oncesim-kills-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the history and the nodes' logs are kept in %s", dir)
+		} else {
+			_ = os.RemoveAll(dir)
+		}
+	})
+	t.Chdir(dir)
 	script := fmt.Sprintf("version 1\nset work-seconds %d\nset stall-percent 0\nset crash-percent 0\n", *killRounds*roundSeconds)
 	for round := range *killRounds {
 		target := []string{"coordinator", "all", "leader", "controller"}[round%4]
@@ -69,6 +82,15 @@ func TestAcknowledgedCommitsSurviveKills(t *testing.T) {
 		t.Errorf("only %d of %d rounds had a commit", len(busyRounds), *killRounds)
 	}
 	t.Logf("%d commits with %d records; %d spans of %d s had a commit", len(acknowledged), records, len(busyRounds), roundSeconds)
+}
+
+func TestVerifyPausesAndRestartsItsNodes(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "faults.sim", "version 1\nset stall-percent 0\nset crash-percent 0\nat 0s: pause node 1 for 300ms\nat 1s: restart node 2\n")
+	stdout, _ := oncesim(t, 0, "verify faults.sim --for 2s --json")
+	if fired := fmt.Sprint(jsonLines(t, stdout)[0]["faults"]); fired != "map[pause:1 restart:1]" {
+		t.Errorf("the faults that fired are %s", fired)
+	}
 }
 
 func TestVerifyRefusesBadFlags(t *testing.T) {

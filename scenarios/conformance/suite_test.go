@@ -11,6 +11,8 @@ import (
 // cases are tests by name. Those of one suite run together on one cluster.
 type cases map[string]func(c *client)
 
+const notAddedCase = "transaction/version 1 refuses a write that was not added"
+
 // kafkaCases hold of Apache Kafka too.
 func kafkaCases() cases {
 	all := cases{}
@@ -81,5 +83,12 @@ func TestSuiteAgreesWithKafka(t *testing.T) {
 			suite = version1ClusterCases
 		}
 	})
+	// Kafka words this refusal for whichever producer shares its check: see refusalWording.
+	if body, ok := suite[notAddedCase]; ok {
+		alone := kafka
+		alone.prefix += "alone-"
+		cases{notAddedCase: body}.run(t, alone, "")
+		delete(suite, notAddedCase)
+	}
 	suite.run(t, kafka, "")
 }

@@ -170,7 +170,7 @@ var transactionCases = cases{
 		equal(c, got, map[string]*kerr.Error{p.topic: kerr.OperationNotAttempted, c.name("absent"): kerr.UnknownTopicOrPartition})
 		equal(c, w.settled().State, "Empty")
 	},
-	"transaction/version 1 refuses a write that was not added": func(c *client) {
+	notAddedCase: func(c *client) {
 		p, w, m := c.newPartition(), c.transactional(tv1, "id"), c.consumer()
 		w.put(p, "a")
 		c.ok(w.commit())

@@ -41,7 +41,8 @@ func BenchmarkTransactions(b *testing.B) {
 		c := newCluster(b, clusterOptions{})
 		c.startKafka()
 		load := newLoad(c, 100)
-		load.runFor(manyProducers, scaled(3*time.Minute)) // The JVMs compile meanwhile.
+		load.warmUp()
+		c.awaitQuiet()
 		load.report("acks=all, no sync before a write is acknowledged")
 		c.makeKafkaSync()
 		load.report("acks=all, log.flush.interval.messages=1: every replica syncs every append")
@@ -52,11 +53,24 @@ func BenchmarkTransactions(b *testing.B) {
 		c := newCluster(b, clusterOptions{})
 		c.startOncesim()
 		load := newLoad(c, 100)
-		load.runFor(manyProducers, scaled(10*time.Second))
+		load.warmUp()
+		c.awaitQuiet()
 		load.report("a majority has synced each write before it is acknowledged")
 		b.ReportMetric(0, "ns/op")
 		load.expectStored()
 	})
+}
+
+// warmUp works until compilers take under a twentieth of the nodes' CPU time.
+func (l *load) warmUp() {
+	for deadline := time.Now().Add(scaled(15 * time.Minute)); time.Now().Before(deadline); {
+		before := l.c.cpuTimes()
+		l.runFor(manyProducers, scaled(10*time.Second))
+		if used := l.c.cpuTimes().since(before); used.compiling < used.nodes/20 {
+			break
+		}
+	}
+	l.c.tb.Logf("warmed up with %d transactions", l.committed.Load())
 }
 
 // makeKafkaSync changes the running cluster, whose JVMs are warm by now.
@@ -81,9 +95,10 @@ func (l *load) report(syncSetting string) {
 		before := l.c.cpuTimes()
 		m := l.runFor(producers, scaled(15*time.Second))
 		used := l.c.cpuTimes().since(before)
-		l.c.tb.Logf("%2d producers: %5.0f txn/s; commit call %s; whole transaction %s; nodes' CPU %.2f ms/txn; peak %.0f MiB; other processes took %.2f cores",
+		perTransaction := func(seconds float64) float64 { return 1000 * seconds / float64(len(m.wholes)) }
+		l.c.tb.Logf("%2d producers: %5.0f txn/s; commit call %s; whole transaction %s; nodes' CPU %.2f ms/txn, and %.2f compiling; peak %.0f MiB; other processes took %.2f cores",
 			producers, m.rate(), quantiles(m.commits), quantiles(m.wholes),
-			1000*used.nodes/float64(len(m.wholes)), l.c.peakMiB(), used.others/m.elapsed.Seconds())
+			perTransaction(used.nodes-used.compiling), perTransaction(used.compiling), l.c.peakMiB(), used.others/m.elapsed.Seconds())
 	}
 }
 

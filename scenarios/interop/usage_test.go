@@ -3,11 +3,15 @@
 package interop
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
+	"time"
 )
 
 // ticksPerSecond is the unit of CPU time in /proc.
@@ -15,10 +19,14 @@ const ticksPerSecond = 100
 
 // cpuTimes are in seconds. The others, neither a node nor the load, show
 // whether the machine was quiet enough for wall-clock figures.
-type cpuTimes struct{ nodes, others float64 }
+type cpuTimes struct {
+	nodes, others float64
+	// compiling is the part of nodes that went to a JVM's compilers.
+	compiling float64
+}
 
 func (t cpuTimes) since(before cpuTimes) cpuTimes {
-	return cpuTimes{t.nodes - before.nodes, max(0, t.others-before.others)}
+	return cpuTimes{t.nodes - before.nodes, max(0, t.others-before.others), t.compiling - before.compiling}
 }
 
 func (c *cluster) cpuTimes() (t cpuTimes) {
@@ -28,16 +36,34 @@ func (c *cluster) cpuTimes() (t cpuTimes) {
 		}
 		return sum
 	}
-	ofProcess := func(pid int) float64 {
-		stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))(c.tb))
-		return seconds(strings.Fields(stat[strings.LastIndex(stat, ")")+1:])[11:13]) // utime, stime
+	used := func(stat []byte) float64 {
+		return seconds(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[11:13]) // utime, stime
 	}
+	ofProcess := func(pid int) float64 { return used(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))(c.tb)) }
 	for node := 1; node <= nodeCount; node++ {
 		t.nodes += ofProcess(c.PID(node))
+		for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", c.PID(node))))(c.tb) {
+			// A thread may have ended since it was listed.
+			if stat, err := os.ReadFile(thread); err == nil && bytes.Contains(stat, []byte(" CompilerThre")) {
+				t.compiling += used(stat)
+			}
+		}
 	}
 	machine := seconds(strings.Fields(string(must(os.ReadFile("/proc/stat"))(c.tb)))[1:4]) // user, nice, system
 	t.others = machine - t.nodes - ofProcess(os.Getpid())
 	return t
+}
+
+// awaitQuiet gives other processes some time to finish before a wall-clock measurement.
+func (c *cluster) awaitQuiet() {
+	const sample, quietCores = 2 * time.Second, 0.2
+	for deadline := time.Now().Add(10 * time.Minute); !testing.Short() && time.Now().Before(deadline); {
+		before := c.cpuTimes()
+		time.Sleep(sample)
+		if c.cpuTimes().since(before).others < quietCores*sample.Seconds() {
+			return
+		}
+	}
 }
 
 var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

@@ -46,7 +46,8 @@ type Options struct {
 	// Reach bounds the wait for the cluster's first answer (10 s).
 	Reach time.Duration
 	// Settle bounds each of creating the topics, finishing the work once the
-	// faults have healed, and the final read (2 min).
+	// faults have healed, and the final read (2 min). It counts from the last
+	// commit, up to ten times its length in all.
 	Settle time.Duration
 	// KeepTopics leaves the run's topics in the cluster.
 	KeepTopics bool

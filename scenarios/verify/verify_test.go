@@ -47,8 +47,13 @@ func quick(t *testing.T, lines ...string) *faults.Script {
 
 func startNode(t *testing.T, config broker.Config) (bootstrap []string, stop func()) {
 	t.Helper()
+	return startNodeWith(t, serve.Options{Broker: config})
+}
+
+func startNodeWith(t *testing.T, options serve.Options) (bootstrap []string, stop func()) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	options := serve.Options{Dir: t.TempDir(), Nodes: 1, Listen: loopback.Address(loopback.Reserve(t)), Broker: config}
+	options.Dir, options.Nodes, options.Listen = t.TempDir(), 1, loopback.Address(loopback.Reserve(t))
 	ready, ended := make(chan []string, 1), make(chan struct{})
 	go func() {
 		defer close(ended)

@@ -34,6 +34,7 @@ type Config struct {
 
 	// Reach bounds the wait for the cluster's first answer, and Settle each of
 	// creating the topics, finishing the work after healing, and the final read.
+	// Settle counts from the last commit, up to mostTimeouts times.
 	Reach, Settle time.Duration
 	KeepTopics    bool
 	// Progress hears of phases and faults, from any goroutine.

@@ -30,6 +30,8 @@ const (
 	cleanupTimeout = 30 * time.Second
 	// lastLookTimeout bounds the final read of a run that has already failed.
 	lastLookTimeout = 15 * time.Second
+	// mostTimeouts is how many of its timeouts a phase may take while it makes progress.
+	mostTimeouts = 10
 )
 
 // Outcome is what a run leaves for the checker.
@@ -229,23 +231,42 @@ func (r *run) phase(ctx context.Context, timeout time.Duration, phase func(host.
 	defer h.Stop()
 	done := make(chan error, 1)
 	h.Go("phase", func() { done <- phase(h) })
-	select {
-	case err := <-done:
-		if err != nil {
-			return refusal{err}
+	began := r.injector.clock()
+	for left := timeout; ; {
+		select {
+		case err := <-done:
+			if err != nil {
+				return refusal{err}
+			}
+			return nil
+		case <-h.Done():
+			return h.Wait()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(left):
 		}
-		return nil
-	case <-h.Done():
-		return h.Wait()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(timeout):
 		var pending string
-		if err := r.driver.Do(func() { pending = r.workload.Pending() }); err != nil {
+		var due time.Duration
+		if err := r.driver.Do(func() { pending, due = r.workload.Pending(), deadline(began, timeout, r.workload.History()) }); err != nil {
 			return err
 		}
-		return overdue{fmt.Errorf("not done after %v: %s", timeout, pending)}
+		if left = due - r.injector.clock(); left <= 0 {
+			return overdue{fmt.Errorf("not done after %v: %s", (due - began).Round(100*time.Millisecond), pending)}
+		}
 	}
+}
+
+// deadline counts a phase's timeout from the last write that took effect, since a
+// slow cluster that is working off a backlog is not stuck. The cap ends a livelock.
+func deadline(began, timeout time.Duration, history *model.History) time.Duration {
+	progressed := began
+	for _, op := range history.Ops {
+		immediate := op.Txn == 0 && (op.Kind == model.Send || op.Kind == model.CommitOffsets)
+		if op.Outcome == model.OK && (op.Kind == model.Commit || immediate) {
+			progressed = max(progressed, op.Return)
+		}
+	}
+	return min(progressed+timeout, began+mostTimeouts*timeout)
 }
 
 // blame tells the cluster's fault, a violation, from the environment's, an error.
