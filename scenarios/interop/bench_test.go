@@ -127,12 +127,12 @@ func BenchmarkReady(b *testing.B) {
 
 // BenchmarkLongLog measures our memory and start as the log grows tenfold.
 func BenchmarkLongLog(b *testing.B) {
-	const recordBytes = 1000
+	const recordBytes = 2000
 	c := newCluster(b, clusterOptions{})
 	nodes := c.startOncesim()
 	load := newLoad(c, recordBytes)
 	load.abortEvery = 10
-	for _, transactions := range []int64{scaled[int64](10_000), scaled[int64](100_000)} {
+	for _, transactions := range []int64{scaled[int64](5_000), scaled[int64](50_000)} {
 		load.run(manyProducers, func() bool { return load.begun.Load() >= transactions })
 		b.Logf("after %d transactions, %d MB: peak %.0f MiB", transactions, transactions*recordsPerTransaction*recordBytes/1e6, c.peakMiB())
 	}
