@@ -22,10 +22,11 @@ func unlessSetAside(file, find, gp string) edit {
 	return edit{file, find, 1, "if !oncesimSetAside(" + gp + ") {\n" + find + "\n}"}
 }
 
-// edits hooks runtime/oncesim.go.txt into the runtime.
+// edits hooks the files in the folder runtime into the standard library.
 func edits() []edit {
 	const (
 		alg      = "runtime/alg.go"
+		context  = "context/context.go"
 		coro     = "runtime/coro.go"
 		maps     = "internal/runtime/maps/map.go"
 		proc     = "runtime/proc.go"
@@ -69,5 +70,11 @@ func edits() []edit {
 		{maps, "m.seed = uintptr(rand())", 4, "m.seed = 1"},
 		replace(alg, "hashkey[i] = uintptr(bootstrapRand())", "hashkey[i] = uintptr(oncesimMix(uint64(i + 1)))"),
 		replace(alg, "key[i] = bootstrapRand()", "key[i] = oncesimMix(uint64(i + 1))"),
+
+		// A context cancels its children from the oldest on.
+		{context, "map[canceler]struct{}", 2, "map[canceler]uint64"},
+		after(context, "type cancelCtx struct {", "oncesimAdopted uint64"),
+		replace(context, "p.children[child] = struct{}{}", "p.children[child] = p.oncesimAdopt()"),
+		replace(context, "for child := range c.children {", "for _, child := range oncesimByAge(c.children) {"),
 	}
 }

@@ -17,13 +17,13 @@ import (
 	"strings"
 )
 
-const (
-	addedFile = "runtime/oncesim.go"
-	indexFile = "overlay.json"
-)
+const indexFile = "overlay.json"
 
 //go:embed runtime/oncesim.go.txt
-var addedSource string
+var addedToRuntime string
+
+//go:embed runtime/context.go.txt
+var addedToContext string
 
 // toolchain is what "go env" says.
 type toolchain struct {
@@ -37,7 +37,7 @@ func (tc toolchain) sources() (map[string]string, error) {
 		return nil, fmt.Errorf("cannot seed the runtime of %s: this oncesim knows only %s. Use that release, or run the tests without exact replay: go test -tags synctests",
 			tc.GOVERSION, strings.Join(knownReleases, " and "))
 	}
-	files := map[string]string{addedFile: addedSource}
+	files := map[string]string{"runtime/oncesim.go": addedToRuntime, "context/oncesim.go": addedToContext}
 	for _, e := range edits() {
 		path := filepath.Join(tc.GOROOT, "src", e.file)
 		if _, ok := files[e.file]; !ok {

@@ -3,6 +3,7 @@
 package seeded_test
 
 import (
+	"context"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -60,6 +61,14 @@ var races = map[string]func(log io.Writer, id int, mu *sync.Mutex){
 		for key := range m {
 			fmt.Fprint(log, key)
 		}
+	},
+	"contexts": func(log io.Writer, _ int, _ *sync.Mutex) {
+		parent, cancel := context.WithCancel(context.Background())
+		for i := range 30 {
+			context.AfterFunc(parent, func() { fmt.Fprint(log, i) })
+		}
+		cancel()
+		time.Sleep(time.Millisecond)
 	},
 	"rand": func(log io.Writer, _ int, _ *sync.Mutex) { fmt.Fprint(log, rand.Uint64()) },
 	"mutex": func(log io.Writer, id int, mu *sync.Mutex) {
