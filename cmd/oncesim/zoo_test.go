@@ -8,7 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/faults/zoo"
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 func TestTheRotationReachesEveryBug(t *testing.T) {
@@ -65,5 +68,22 @@ func TestAUsersDiffIsHunted(t *testing.T) {
 	}
 	if r := hunt(0, "--- /dev/null\n+++ b/cmd/oncesim/idle.go\n@@ -0,0 +1 @@\n+package main\n", "1s"); r.Found || r.Runs == 0 {
 		t.Errorf("a harmless diff gave %+v", r)
+	}
+}
+
+// With its bug patched in, each of these fails.
+func TestTheScriptsOfKnownBugsPassWithoutThem(t *testing.T) {
+	scripts, err := filepath.Glob("../../faults/zoo/scripts/*.sim")
+	if err != nil || len(scripts) == 0 {
+		t.Fatalf("found %d scripts, %v", len(scripts), err)
+	}
+	for _, name := range scripts {
+		script, err := faults.ParseFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if result, err := scenarios.Run(script, scenarios.Options{}); err != nil || result.Verdict == checker.Violated {
+			t.Errorf("%s: %v, %v", name, result, err)
+		}
 	}
 }
