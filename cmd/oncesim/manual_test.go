@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,7 +40,7 @@ func TestManualCommands(t *testing.T) {
 				t.Fatal(err)
 			}
 			reader := &manualReader{t: t, root: root}
-			shell, err := interp.New(interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return reader.run }))
+			shell, err := interp.New(interp.OpenHandler(openInFolder), interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return reader.run }))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -57,6 +58,14 @@ func TestManualCommands(t *testing.T) {
 			}
 		})
 	}
+}
+
+// openInFolder keeps a page's redirections inside the test's folder.
+func openInFolder(_ context.Context, name string, flag int, mode os.FileMode) (io.ReadWriteCloser, error) {
+	if !filepath.IsLocal(name) {
+		name = os.DevNull
+	}
+	return os.OpenFile(name, flag, mode)
 }
 
 func inForeground(node syntax.Node) bool {

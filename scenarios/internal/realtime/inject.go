@@ -105,9 +105,10 @@ func (in *injector) claim(targets []int32) bool {
 
 func (in *injector) strikeNode(ctx context.Context, f faults.Fault, node int32) {
 	harm, cure := kill, restart
-	if f.Kind == faults.Pause {
+	switch f.Kind {
+	case faults.Pause:
 		harm, cure = pause, resume
-	} else if f.Kind == faults.Restart {
+	case faults.Restart:
 		harm = stop
 	}
 	start := in.clock()

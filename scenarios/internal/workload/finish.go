@@ -73,7 +73,7 @@ func (r *Run) consumed(s *session) bool {
 	}
 	ends := map[client.Partition]int64{}
 	for _, committed := range offsets {
-		r.awaiting = "the end of " + committed.Partition.String()
+		r.awaiting = "the end of " + committed.String()
 		end, err := s.endOffset(committed.Partition)
 		if err != nil {
 			s.complain(err)
