@@ -8,6 +8,7 @@ when stdin closes.
 
 import itertools
 import json
+import os
 import sys
 import threading
 import time
@@ -21,6 +22,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 GROUP = "pipeline"
 ABORT_EVERY = 4
 BATCH_RECORDS = 500
+STALL_SECONDS = 15
 
 
 class History:
@@ -72,6 +74,22 @@ def positions(offsets: list[TopicPartition]) -> list[dict[str, object]]:
     ]
 
 
+@contextmanager
+def restart_on_stall(history: History) -> Iterator[None]:
+    """Start the program again if librdkafka never returns (docs/interop.md)."""
+
+    def restart() -> None:
+        print("note restarting after a stall inside the library", flush=True)
+        os.execv(sys.executable, [sys.executable, *sys.argv, f"name={history.client}"])
+
+    watchdog = threading.Timer(STALL_SECONDS, restart)
+    watchdog.start()
+    try:
+        yield
+    finally:
+        watchdog.cancel()
+
+
 class Worker:
     """One life of the worker. After any error the next life starts afresh, and fences it."""
 
@@ -104,7 +122,8 @@ class Worker:
         self._consumer.subscribe(["in"], on_assign=self._assigned, on_revoke=self._revoked)
 
     def close(self) -> None:
-        self._consumer.close()
+        with restart_on_stall(self._history):
+            self._consumer.close()
 
     def _assigned(self, consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         # Taken now, because the library forgets the membership as soon as its session ends,
@@ -125,9 +144,10 @@ class Worker:
                 self._send(partition, record)
         self._producer.flush()
         offsets = [TopicPartition("in", p, read[-1].offset + 1) for p, read in self._batch.items()]
-        with self._history.around(
+        recorded = self._history.around(
             "commit-offsets", txn=self._txn, group=GROUP, offsets=positions(offsets)
-        ):
+        )
+        with recorded, restart_on_stall(self._history):
             self._producer.send_offsets_to_transaction(offsets, self._membership)
         if self._txn % ABORT_EVERY != 0:
             with self._history.around("commit", txn=self._txn):
