@@ -142,7 +142,9 @@ func (c *testCluster) requireIntact() {
 			if _, err := n.CommittedRecords(testTopic, 0); errors.Is(err, ErrDamaged) {
 				return false // until the scrub gets there
 			}
-			if replica := replicaStatus(n.node.Replica(testTopic, 0).Group); i == 0 {
+			replica := replicaStatus(n.node.Replica(testTopic, 0).Group)
+			replica.FirstTerm, replica.VotedIn = 0, 0 // each process has its own
+			if i == 0 {
 				first = replica
 			} else if replica != first {
 				return false
