@@ -3,7 +3,6 @@
 package scenarios_test
 
 import (
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -31,10 +30,8 @@ func mustHold(b *testing.B, seed uint64, settings ...string) *scenarios.Result {
 // BenchmarkSeeds generates, simulates and checks pipeline seeds from 1, in one
 // job. CPU time and peak memory are the whole process's, so run it alone:
 //
-//	go test ./scenarios -run '^$' -bench Seeds -benchtime 200x
+//	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Seeds -benchtime 200x
 func BenchmarkSeeds(b *testing.B) {
-	// The command line has the same ballast.
-	defer runtime.KeepAlive(make([]byte, 56<<20))
 	start, _ := usage(b)
 	var seed uint64
 	var simulated, committed float64
@@ -54,7 +51,6 @@ func BenchmarkSeeds(b *testing.B) {
 
 // BenchmarkScale runs the same seeds ten times as long, and ten times as wide.
 func BenchmarkScale(b *testing.B) {
-	defer runtime.KeepAlive(make([]byte, 56<<20))
 	for _, size := range []struct {
 		name     string
 		settings []string
