@@ -12,10 +12,10 @@ import (
 )
 
 // kafka-go's Writer has no transactions, so the most it can promise is at least
-// once. With more than one instance it can move offsets back, as a test below shows.
+// once. The tests below show why it needs one instance, and input without transactions.
 func TestKafkaGo(t *testing.T) {
 	app := shout(shoutWithKafkaGo)
-	app.AtLeastOnce, app.Settings = true, []string{"workers=1", "replace-after-ms=0"}
+	app.AtLeastOnce, app.Settings = true, []string{"workers=1", "replace-after-ms=0", "abort-percent=0"}
 	apptest.Run(t, app)
 }
 
@@ -26,6 +26,13 @@ func TestKafkaGoReadsAbortedRecords(t *testing.T) {
 	apptest.Run(t, app)
 	app.Script = "version 1\nset workers 1\nset abort-percent 25"
 	apptest.Catch(t, app, "duplicate")
+}
+
+// It hands over the markers that end transactions too, as if they were records.
+func TestKafkaGoReadsMarkers(t *testing.T) {
+	app := shout(shoutWithKafkaGo)
+	app.AtLeastOnce, app.Script = true, "version 1\nset workers 1\nset abort-percent 25"
+	apptest.Catch(t, app, "wrong-output")
 }
 
 // It commits a record in the current generation, even if the partition has moved.
