@@ -75,7 +75,11 @@ func (c *check) checkSubstance() {
 		}
 	}
 	for _, a := range c.apps {
-		if len(a.outputs) == 0 {
+		switch {
+		case len(a.outputs) > 0:
+		case a.excusedAll || len(a.excused) > 0:
+			c.undecided("application %q lost state to an expired changelog, and no other result is left to compare", a.Name)
+		default:
 			c.undecided("application %q put out nothing, so the run shows nothing", a.Name)
 		}
 	}

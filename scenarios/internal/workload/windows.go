@@ -26,7 +26,10 @@ func planWindows(r *Run) {
 	r.addSource(func(b *burst) {
 		for range b.size {
 			delay := b.Int64N(pick(b.Rand, []int64{100, 1000, 2500, 8000}))
-			visitor := fmt.Appendf(nil, "v%d.%d", b.partition, b.IntN(2))
+			// Beside a regular, guests come and go. The checker gives up a visitor
+			// whose state expired in an outage, and must have others left to compare.
+			const stay = 12
+			visitor := fmt.Appendf(nil, "v%d.%d", b.partition, b.IntN(2)*(1+b.number/stay))
 			b.add(input, visitor, decimal(max(b.due.Milliseconds()-delay, 0)))
 		}
 	})
