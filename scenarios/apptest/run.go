@@ -15,6 +15,7 @@ import (
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
+	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
 )
 
 const (
@@ -116,7 +117,7 @@ func (s *suite) run(judge judge) {
 		})
 		return
 	}
-	seeds, err := s.seeds()
+	seeds, err := testseeds.Choose("Seeds", cmp.Or(s.app.Seeds, "1..50"))
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -196,20 +197,6 @@ func (s *suite) simulate(t *testing.T, watching guest.Watching, script *faults.S
 		return nil, err
 	}
 	return r.(*scenarios.Result), nil
-}
-
-func (s *suite) seeds() (scenarios.Seeds, error) {
-	source, text := "Seeds", cmp.Or(s.app.Seeds, "1..50")
-	for _, name := range []string{"ONCESIM_SEEDS", "ONCESIM_SEED"} {
-		if value := os.Getenv(name); value != "" {
-			source, text = name, value
-		}
-	}
-	seeds, err := scenarios.ParseSeeds(text)
-	if err != nil {
-		return seeds, fmt.Errorf("%s: %w", source, err)
-	}
-	return seeds, nil
 }
 
 func (s *suite) writtenScript() (script *faults.Script, err error) {

@@ -25,6 +25,7 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
 )
 
 // Seeds runs a scenario for a range of seeds such as "1..20", with generated
@@ -32,7 +33,7 @@ import (
 // KEY=VALUE.
 func Seeds(t *testing.T, scenario, seeds string, settings ...string) {
 	t.Helper()
-	chosen, err := chooseSeeds(seeds)
+	chosen, err := testseeds.Choose("seeds", seeds)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -130,20 +131,6 @@ func save(t testing.TB, result *scenarios.Result) string {
 		return fmt.Sprintf("  not saved: %v\n", err)
 	}
 	return fmt.Sprintf("  saved: %s%s\n", result.Dir, note)
-}
-
-func chooseSeeds(usual string) (scenarios.Seeds, error) {
-	source, text := "seeds", usual
-	for _, name := range []string{"ONCESIM_SEEDS", "ONCESIM_SEED"} {
-		if value := os.Getenv(name); value != "" {
-			source, text = name, value
-		}
-	}
-	seeds, err := scenarios.ParseSeeds(text)
-	if err != nil {
-		return seeds, fmt.Errorf("%s: %w", source, err)
-	}
-	return seeds, nil
 }
 
 // runPattern is the -run argument that selects a test, ready for single quotes.
