@@ -32,7 +32,7 @@ type Conn struct {
 	ID uint64
 	// Client dialled Address, and Server accepted.
 	Client, Server *Process
-	Address        string
+	address        string
 	// State is for the hooks' own use.
 	State any
 
@@ -50,7 +50,7 @@ func (c *Conn) Receiver(dir Direction) *Process { return c.ends[dir].peer.proces
 // they had not read, except as Config.LateRequests allows.
 func (c *Conn) Reset() {
 	client, server := &c.ends[Request], &c.ends[Reply]
-	c.Client.machine.trace("reset", "conn", c.ID, "to", c.Address)
+	c.Client.machine.trace("reset", "conn", c.ID, "to", c.address)
 	client.abort()
 	if c.Client.world.config.LateRequests {
 		client.out.end(segmentReset)
@@ -61,7 +61,7 @@ func (c *Conn) Reset() {
 
 func (w *World) connect(client, server *Process, address string) *Conn {
 	w.net.conns++
-	c := &Conn{ID: w.net.conns, Client: client, Server: server, Address: address}
+	c := &Conn{ID: w.net.conns, Client: client, Server: server, address: address}
 	processes := [2]*Process{client, server}
 	for dir, p := range processes {
 		s, out := &c.ends[dir], &c.pipes[dir]
@@ -150,7 +150,7 @@ func (s *socket) Queued() int {
 	if s.closed || s.reset {
 		return 0
 	}
-	return max(s.out.outstanding-s.process.world.config.SocketBuffer, 0)
+	return max(s.out.outstanding-socketBuffer, 0)
 }
 
 func (s *socket) Flush(timeout time.Duration) error {
@@ -183,7 +183,7 @@ func (s *socket) WasReset() bool { return s.reset && s.in.unread() == 0 }
 
 func (s *socket) RemoteAddress() string {
 	if s.dir == Request {
-		return s.conn.Address
+		return s.conn.address
 	}
 	const firstEphemeralPort, ephemeralPorts = 32768, 28000
 	return s.conn.Client.machine.name + ":" + strconv.FormatUint(firstEphemeralPort+s.conn.ID%ephemeralPorts, 10)

@@ -48,8 +48,6 @@ type Action struct {
 // TraceEvent is one line of a trace.
 type TraceEvent struct {
 	Time time.Duration
-	// Number is World.Events at that moment.
-	Number uint64
 	// Machine is empty for an event of the world itself.
 	Machine string
 	Event   string
@@ -74,6 +72,6 @@ func (w *World) Tracing() bool { return w.Hooks.Trace != nil }
 // Trace adds an event to the trace.
 func (w *World) Trace(machine, event string, attrs ...any) {
 	if w.Hooks.Trace != nil {
-		w.Hooks.Trace(TraceEvent{Time: w.now, Number: w.events, Machine: machine, Event: event, Attrs: attrs})
+		w.Hooks.Trace(TraceEvent{Time: w.now, Machine: machine, Event: event, Attrs: attrs})
 	}
 }

@@ -73,19 +73,6 @@ func (m *Machine) resetConns(peer *Machine) {
 	}
 }
 
-// HealNetwork removes every block and clog. Held and dropped writes stay so.
-func (w *World) HealNetwork() {
-	w.Trace("", "heal-network")
-	for _, m := range w.machines {
-		for _, l := range m.links {
-			if l != nil {
-				l.blocks, l.cloggedUntil = 0, 0
-				l.drain()
-			}
-		}
-	}
-}
-
 func (l *Link) drain() {
 	if !l.Open() {
 		return
@@ -101,7 +88,7 @@ func (l *Link) latency() time.Duration {
 	config := &l.from.world.config
 	d := config.Latency.draw(l.random)
 	if chance(l.random, config.SpikeChance) {
-		d += config.Spike.draw(l.random)
+		d += config.spike.draw(l.random)
 	}
 	return d
 }

@@ -53,7 +53,7 @@ func (p *pipe) send(data []byte) {
 	}
 	p.buf = append(p.buf, data...)
 	if chance(random, w.config.StallChance) {
-		p.link.Clog(w.config.Stall.draw(random))
+		p.link.Clog(w.config.stall.draw(random))
 	}
 	at, size := w.now+p.link.latency(), len(data)
 	for size > 1 && chance(random, w.config.SplitChance) {
@@ -77,7 +77,7 @@ func (p *pipe) end(kind segmentKind) {
 	p.ending = kind
 	s := segment{kind: kind, at: p.world.now + p.link.latency()}
 	if p.to.dir == Reply {
-		s.gap = p.world.config.Linger.draw(p.link.random)
+		s.gap = p.world.config.linger.draw(p.link.random)
 	}
 	p.push(s)
 }

@@ -5,6 +5,9 @@
 // A host runs one task or timer callback at a time, so code on it needs no
 // locks. Control passes to another task only inside a call documented as one
 // that waits.
+//
+// These interfaces will not gain methods, so others may implement or wrap them.
+// A new ability comes as a separate interface, found by a type assertion.
 package host
 
 import (
