@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/zoo"
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/faults/zoo"
 	"github.com/oncesim/oncesim/scenarios"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oncesim/oncesim/scenarios/overlay"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/overlay"
 )
 
 func init() { commands = append(commands, newTestCommand) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oncesim/oncesim/faults/zoo"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/zoo"
 )
 
 func init() { commands = append(commands, newZooCommand) }

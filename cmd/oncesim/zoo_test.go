@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/zoo"
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/faults/zoo"
 	"github.com/oncesim/oncesim/scenarios"
 )
 

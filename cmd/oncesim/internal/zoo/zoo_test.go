@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oncesim/oncesim/faults/internal/mutate"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/mutate"
 )
 
 func checkout(t *testing.T) *Checkout {
@@ -34,7 +34,7 @@ func TestEveryPatchStillApplies(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	page, err := os.ReadFile("../../docs/zoo.md")
+	page, err := os.ReadFile("../../../../docs/zoo.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oncesim/oncesim/faults/internal/mutate"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/mutate"
 )
 
 const verdictsFile = "faults/zoo/verdicts.txt"

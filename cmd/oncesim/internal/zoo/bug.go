@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oncesim/oncesim/faults/internal/patch"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/patch"
 )
 
 const bugsDir = "faults/zoo/bugs"

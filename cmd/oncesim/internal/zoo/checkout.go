@@ -1,7 +1,7 @@
 // Package zoo measures how well the simulator finds bugs. It builds a known bug,
 // a user's diff or a mechanical mutant into oncesim with go build -overlay, and
 // runs that build's ordinary campaign until the first finding. The sources on
-// disk are never changed. Of our packages it imports only those under faults.
+// disk are never changed. The known bugs are in faults/zoo.
 package zoo
 
 import (
