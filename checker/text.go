@@ -2,6 +2,7 @@ package checker
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -45,4 +46,29 @@ func printable(s string) string {
 		}
 		return unicode.ReplacementChar
 	}, s)
+}
+
+// Explain says on one screen which promise broke and on what evidence, or why
+// the history is undecided. It is empty for one that is ok.
+func (r *Result) Explain() string {
+	var b strings.Builder
+	if len(r.Violations) == 0 {
+		for _, c := range r.Checks {
+			if c.Verdict == Undecided {
+				fmt.Fprintf(&b, "undecided (%s): %s\n", c.Name, c.Reason)
+			}
+		}
+		return b.String()
+	}
+	b.WriteString(r.Violations[0].String())
+	var others []string
+	for _, v := range r.Violations {
+		if name := fmt.Sprintf("%s (%s)", v.Kind, v.Check); !slices.Contains(others, name) {
+			others = append(others, name)
+		}
+	}
+	if len(others) > 1 {
+		fmt.Fprintf(&b, "  also: %s\n", strings.Join(others[1:], ", "))
+	}
+	return b.String()
 }

@@ -28,8 +28,8 @@ type Moment struct {
 	// Kind is OnProbe, or OnRequest for both a request and its reply.
 	Kind TriggerKind
 	Name string
-	// The occurrence that a fault waits for is drawn from First to Last.
-	First, Last int
+	// The occurrence that a fault waits for is drawn from 1 to Last.
+	Last int
 	// Weight is how likely the moment is to be picked, relative to the others.
 	Weight int
 	// Stalls is true of a probe at which the task can wait.
@@ -209,8 +209,7 @@ func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
 	if total == 0 {
 		return "", false
 	}
-	first := max(chosen.First, 1)
-	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(first + g.rand.IntN(max(chosen.Last-first+1, 1)))}
+	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(1 + g.rand.IntN(max(chosen.Last, 1)))}
 	if chosen.Kind == OnRequest && g.percent(40) {
 		f.Trigger.Kind = OnReply
 	}

@@ -14,27 +14,28 @@ import (
 // retryInterval is how often a fault whose target is missing looks again.
 const retryInterval = 50 * time.Millisecond
 
-// Cluster is the system under test, as an [Injector] needs it. No method waits.
-type Cluster interface {
+// Cluster is the system under test, as an [Injector] needs it. Every field
+// must be set, and none of the functions waits.
+type Cluster struct {
 	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
-	Nodes() []*sim.Machine
-	Clients() []*sim.Machine
+	Nodes   func() []*sim.Machine
+	Clients func() []*sim.Machine
 	// Standing says for each node how well it fits Leader, Coordinator,
 	// Controller or Follower. Higher is better, and zero is not at all.
-	Standing(Target) []int
+	Standing func(Target) []int
 	// KeepDown keeps a machine's process from being restarted until release.
-	KeepDown(*sim.Machine) (release func())
+	KeepDown func(*sim.Machine) (release func())
 	// Crashing announces that these machines are about to lose their processes.
-	Crashing([]*sim.Machine)
+	Crashing func([]*sim.Machine)
 	// Stop ends the process cleanly, and calls done once it has gone.
-	Stop(m *sim.Machine, done func())
+	Stop func(m *sim.Machine, done func())
 	// Freeze pauses the live process until thaw.
-	Freeze(*sim.Machine) (thaw func())
+	Freeze func(*sim.Machine) (thaw func())
 	// MoveLeadership hands over all that a node leads. It returns the way back,
 	// or nil if there was nothing to hand over.
-	MoveLeadership(from, to *sim.Machine) (back func())
+	MoveLeadership func(from, to *sim.Machine) (back func())
 	// RotOptions says what bit rot may touch on a node.
-	RotOptions(*sim.Machine) sim.RotOptions
+	RotOptions func(*sim.Machine) sim.RotOptions
 }
 
 // Outcome is what became of one fault of a script.

@@ -36,7 +36,11 @@ func newToy(t *testing.T, nodes int, lines ...string) *toy {
 	}
 	c.client = c.world.Machine("worker")
 	c.client.Start()
-	c.injector = NewInjector(c.world, c, mustParse(t, "version 1\n"+strings.Join(lines, "\n")).Faults)
+	cluster := Cluster{
+		Nodes: c.Nodes, Clients: c.Clients, Standing: c.Standing, KeepDown: c.KeepDown, Crashing: c.Crashing,
+		Stop: c.Stop, Freeze: c.Freeze, MoveLeadership: c.MoveLeadership, RotOptions: c.RotOptions,
+	}
+	c.injector = NewInjector(c.world, cluster, mustParse(t, "version 1\n"+strings.Join(lines, "\n")).Faults)
 	c.world.Hooks = sim.Hooks{Probe: c.injector.Probe, Write: c.injector.Write}
 	return c
 }

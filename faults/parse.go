@@ -50,7 +50,7 @@ func Parse(name string, r io.Reader) (*Script, error) {
 	if len(text) > maxScriptBytes {
 		return nil, fmt.Errorf("%s: a script may have at most %d bytes", name, maxScriptBytes)
 	}
-	p := parser{script: &Script{File: name, Scenario: DefaultScenario, Seed: 1}, seen: map[string]int{}}
+	p := parser{script: &Script{file: name, Scenario: DefaultScenario, Seed: 1}, seen: map[string]int{}}
 	for line := range strings.SplitSeq(lineEnds.Replace(string(text)), "\n") {
 		p.line++
 		if err := p.parseLine(line); err != nil {

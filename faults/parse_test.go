@@ -34,7 +34,7 @@ func mustParse(t testing.TB, text string) *Script {
 
 func TestParse(t *testing.T) {
 	want := &Script{
-		File: "test.sim", Scenario: "pipeline", ScenarioLine: 3, Seed: 7,
+		file: "test.sim", Scenario: "pipeline", ScenarioLine: 3, Seed: 7,
 		Comment:  []string{"Kill the coordinator between the commit decision and its markers."},
 		Settings: []Setting{{"nodes", "3", 5}},
 		Faults: []Fault{

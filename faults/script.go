@@ -14,8 +14,8 @@ const Version = 1
 
 // Script decides one run: the scenario, its settings and its faults.
 type Script struct {
-	// File names the script in error messages.
-	File string
+	// file names the script in error messages.
+	file string
 	// Comment is the text of the comment lines that open the script.
 	Comment []string
 
@@ -163,8 +163,8 @@ func (s *Script) Errorf(line int, format string, args ...any) error {
 	switch {
 	case line == 0:
 		return err
-	case s.File == "":
+	case s.file == "":
 		return fmt.Errorf("line %d: %w", line, err)
 	}
-	return fmt.Errorf("%s: line %d: %w", s.File, line, err)
+	return fmt.Errorf("%s: line %d: %w", s.file, line, err)
 }

@@ -14,20 +14,20 @@ type ACLs []ACL
 // requires it, keeps them from multiplying the search.
 type RuleState struct {
 	InForce                 bool
-	LateGrants, LateRevokes int
+	lateGrants, lateRevokes int
 }
 
 func (r RuleState) canBe(inForce bool) bool {
-	return r.InForce == inForce || inForce && r.LateGrants > 0 || !inForce && r.LateRevokes > 0
+	return r.InForce == inForce || inForce && r.lateGrants > 0 || !inForce && r.lateRevokes > 0
 }
 
 func (r RuleState) become(inForce bool) RuleState {
 	switch {
 	case r.InForce == inForce:
 	case inForce:
-		r.LateGrants--
+		r.lateGrants--
 	default:
-		r.LateRevokes--
+		r.lateRevokes--
 	}
 	r.InForce = inForce
 	return r
@@ -41,9 +41,9 @@ func (ACLs) Change(state []RuleState, rule int, grant, certain bool) []RuleState
 	case certain:
 		next[rule].InForce = grant
 	case grant:
-		next[rule].LateGrants++
+		next[rule].lateGrants++
 	default:
-		next[rule].LateRevokes++
+		next[rule].lateRevokes++
 	}
 	return next
 }

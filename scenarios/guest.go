@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"fmt"
 	"io"
 	"maps"
 
@@ -72,11 +71,7 @@ func simulateGuest(a *guest.Application, p plan, watching guest.Watching) (*Resu
 	s.run(0)
 	r, end := s.result(), s.world.Now()
 	r.report = func(w io.Writer) error {
-		return checker.WriteReport(w, r.History, &r.Result, checker.Run{
-			Title: fmt.Sprintf("%s, seed %d", a.Name, r.Seed), Replay: watching.Replay, Script: r.Script.String(),
-			Facts:  []string{"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds)},
-			Events: timeline.Events(end, r.Outcomes),
-		})
+		return checker.WriteReport(w, r.History, &r.Result, r.forReport(a.Name, watching.Replay, timeline.Events(end, r.Outcomes)))
 	}
 	return r, run.Close()
 }

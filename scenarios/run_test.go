@@ -2,9 +2,7 @@ package scenarios_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -27,37 +25,6 @@ func small(t testing.TB, lines ...string) *faults.Script {
 		t.Fatal(err)
 	}
 	return script
-}
-
-func TestResultsDoNotDependOnJobs(t *testing.T) {
-	t.Parallel()
-	catalog := scenarios.List().Scenarios
-	sweep := func(jobs int) (lines, digests []string) {
-		for result, err := range scenarios.Sweep(scenarios.Seeds{First: 1, Last: uint64(len(catalog))}, jobs, func(seed uint64) (*scenarios.Result, error) {
-			script, err := scenarios.Generate(catalog[seed-1].Name, seed)
-			if err != nil {
-				return nil, err
-			}
-			return scenarios.Run(script, scenarios.Options{})
-		}) {
-			if err != nil {
-				t.Fatal(err)
-			}
-			line, _ := json.Marshal(result)
-			lines, digests = append(lines, string(line)), append(digests, result.Digest)
-		}
-		return lines, digests
-	}
-	alone, digests := sweep(1)
-	together, _ := sweep(8)
-	for i := range alone {
-		if alone[i] != together[i] {
-			t.Errorf("with one job and with eight:\n%s\n%s", alone[i], together[i])
-		}
-	}
-	if slices.Sort(digests); len(slices.Compact(digests)) != len(catalog) {
-		t.Errorf("two seeds share a digest: %v", digests)
-	}
 }
 
 func TestTracingShowsTheRunAndDoesNotChangeIt(t *testing.T) {
@@ -223,25 +190,6 @@ func TestBadScriptsNameTheirLine(t *testing.T) {
 		if err == nil || !strings.HasPrefix(err.Error(), "small.sim: line 5: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want line 5 and %s", line, err, want)
 		}
-	}
-}
-
-func TestSweepKeepsOrderAndStopsEarly(t *testing.T) {
-	echo := func(seed uint64) (*scenarios.Result, error) { return &scenarios.Result{Seed: seed}, nil }
-	var got []uint64
-	for result, err := range scenarios.Sweep(scenarios.Seeds{First: math.MaxUint64 - 2, Last: math.MaxUint64}, 8, echo) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		got = append(got, math.MaxUint64-result.Seed)
-	}
-	for result, err := range scenarios.Sweep(scenarios.Seeds{First: 7, Last: math.MaxUint64}, 8, echo) {
-		if got = append(got, result.Seed); result.Seed == 9 || err != nil {
-			break
-		}
-	}
-	if want := []uint64{2, 1, 0, 7, 8, 9}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

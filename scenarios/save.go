@@ -58,17 +58,18 @@ func (r *Result) writeReport(w io.Writer, replay string) error {
 	defer s.world.Close()
 	trace.Attach(s.world, timeline)
 	s.run(0)
-	facts := []string{"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds)}
+	run := r.forReport(r.Scenario, replay, timeline.Events(s.world.Now(), r.Outcomes))
 	if again := fmt.Sprintf("%016x", s.world.Digest()); again != r.Digest {
-		facts = append(facts, "not deterministic: the timeline is of a replay with digest "+again)
+		run.Facts = append(run.Facts, "not deterministic: the timeline is of a replay with digest "+again)
 	}
-	return checker.WriteReport(w, r.History, &r.Result, checker.Run{
-		Title:  fmt.Sprintf("%s, seed %d", r.Scenario, r.Seed),
-		Replay: replay,
-		Script: r.Script.String(),
-		Facts:  facts,
-		Events: timeline.Events(s.world.Now(), r.Outcomes),
-	})
+	return checker.WriteReport(w, r.History, &r.Result, run)
+}
+
+func (r *Result) forReport(name, replay string, events []checker.Event) checker.Run {
+	return checker.Run{
+		Title: fmt.Sprintf("%s, seed %d", name, r.Seed), Replay: replay, Script: r.Script.String(), Events: events,
+		Facts: []string{"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds)},
+	}
 }
 
 // ReplayCommand is the shell command that runs a script file.

@@ -73,7 +73,7 @@ type simulation struct {
 func newSimulation(p plan) *simulation {
 	s := &simulation{plan: p, phase: phaseSetup, world: sim.New(p.script.Seed, p.worldConfig())}
 	s.cluster = cluster.New(s.world, p.values.Int("nodes"), p.brokerConfig(), p.values.Millis("restart-delay-ms"))
-	s.injector = faults.NewInjector(s.world, s.cluster, p.script.Faults)
+	s.injector = faults.NewInjector(s.world, s.cluster.ForFaults(), p.script.Faults)
 	s.step, s.beforeHealing = s.world.Step, func(heal func()) { heal() }
 	s.work = p.newWork(s)
 	s.drive(phaseSetup)

@@ -92,7 +92,7 @@ func checkFolder(dir string, want label) (labelled bool, err error) {
 
 func checkLabel(dir string, want label) error {
 	path := filepath.Join(dir, labelName)
-	content, err := ReadText(path)
+	content, err := readText(path)
 	if err != nil {
 		return err
 	}

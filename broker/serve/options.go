@@ -140,7 +140,7 @@ func (o Options) checkSecurity(exposed string) error {
 	case exposed != "" && !hasUsers && !o.AllowUnauthenticated:
 		return fmt.Errorf("refusing to listen on %s, beyond loopback, without authentication: add --users, or --allow-unauthenticated", exposed)
 	case o.Node != 0 && b.ClusterSecret == "" && (hasUsers || exposed != ""):
-		return fmt.Errorf("without a cluster secret anyone could pose as a node: add --cluster-secret-file, or set %s", SecretVariable)
+		return errors.New("without a cluster secret anyone could pose as a node: add --cluster-secret-file, or set ONCESIM_CLUSTER_SECRET")
 	case b.ClusterSecret != "" && len(b.ClusterSecret) < minSecretBytes:
 		return fmt.Errorf("the cluster secret is too short, expected at least %d characters", minSecretBytes)
 	case b.EnforceACLs && len(b.SuperUsers) == 0:

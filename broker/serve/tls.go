@@ -18,11 +18,11 @@ func (o Options) loadTLS(configs []broker.Config) (server, client *tls.Config, e
 	if o.CertFile == "" || o.KeyFile == "" {
 		return nil, nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	chain, err := ReadText(o.CertFile)
+	chain, err := readText(o.CertFile)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--tls-cert: %w", err)
 	}
-	key, err := ReadText(o.KeyFile)
+	key, err := readText(o.KeyFile)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--tls-key: %w", err)
 	}
@@ -57,7 +57,7 @@ func (o Options) roots(chain []byte) (*x509.CertPool, error) {
 		roots.AppendCertsFromPEM(chain)
 		return roots, nil
 	}
-	authorities, err := ReadText(o.CAFile)
+	authorities, err := readText(o.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}

@@ -117,6 +117,6 @@ func (c *checkCommand) print(cmd *cobra.Command, path string, history *model.His
 		}{history.Header.Scenario, history.Header.Seed, result})
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s  operations=%d committed=%d aborted=%d unknown=%d\n%s",
-		path, result.Verdict, len(history.Ops), result.Txns.Committed, result.Txns.Aborted, result.Txns.Unknown, scenarios.Explain(result))
+		path, result.Verdict, len(history.Ops), result.Txns.Committed, result.Txns.Aborted, result.Txns.Unknown, result.Explain())
 	return err
 }

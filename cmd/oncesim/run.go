@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/sweep"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 )
@@ -88,7 +89,7 @@ func (r *runCommand) run(args []string) error {
 	if r.cmd.Flags().Changed("stop-at") {
 		return r.inspect(seeds)
 	}
-	var summary scenarios.Summary
+	var summary sweep.Summary
 	for result, err := range r.results(seeds) {
 		if result != nil {
 			summary.Add(result)
@@ -193,7 +194,7 @@ func (r *runCommand) inspect(seeds scenarios.Seeds) error {
 
 func (r *runCommand) results(seeds scenarios.Seeds) iter.Seq2[*scenarios.Result, error] {
 	if !r.trace {
-		return scenarios.Sweep(seeds, r.jobs, r.runSeed)
+		return sweep.Run(seeds, r.jobs, r.runSeed)
 	}
 	// One at a time, so that traces do not mix.
 	return func(yield func(*scenarios.Result, error) bool) {

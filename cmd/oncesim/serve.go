@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/broker/serve"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/secrets"
 )
 
 func init() { commands = append(commands, newServeCommand) }
@@ -49,10 +50,10 @@ and stops cleanly on SIGTERM or Ctrl-C.`,
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1:9092", "node 1's `host:port`; the others take the next ports")
 	flags.StringSliceVar(&f.Advertise, "advertise", nil, "where clients and peers reach each node, as `host:port,...`")
 
-	flags.StringVar(&f.usersFile, "users", "", "require SASL, with this `file` of NAME=PASSWORD lines (or $"+serve.UsersVariable+")")
+	flags.StringVar(&f.usersFile, "users", "", "require SASL, with this `file` of NAME=PASSWORD lines (or $"+secrets.UsersVariable+")")
 	flags.BoolVar(&f.Broker.EnforceACLs, "acls", false, "deny whatever no ACL allows")
 	flags.StringArrayVar(&f.Broker.SuperUsers, "super-user", nil, "a `user` that bypasses ACLs (repeatable)")
-	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "the `file` with the secret that nodes share (or $"+serve.SecretVariable+")")
+	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "the `file` with the secret that nodes share (or $"+secrets.SecretVariable+")")
 	flags.BoolVar(&f.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback even without users")
 	flags.StringVar(&f.CertFile, "tls-cert", "", "require TLS, with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.KeyFile, "tls-key", "", "the PEM `file` with the certificate's key")
@@ -94,10 +95,10 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 	if f.Logger, err = newServeLogger(cmd.ErrOrStderr(), f.logFormat, f.logLevel); err != nil {
 		return err
 	}
-	if f.Broker.Users, err = serve.LoadUsers(f.usersFile); err != nil {
+	if f.Broker.Users, err = secrets.LoadUsers(f.usersFile); err != nil {
 		return err
 	}
-	if f.Broker.ClusterSecret, err = serve.LoadSecret(f.secretFile, serve.SecretVariable); err != nil {
+	if f.Broker.ClusterSecret, err = secrets.LoadSecret(f.secretFile, secrets.SecretVariable); err != nil {
 		return err
 	}
 	f.Broker.TopicDefaults = map[string]string{}

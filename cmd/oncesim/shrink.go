@@ -69,8 +69,7 @@ func (c *shrinkCommand) run(cmd *cobra.Command, path string) (err error) {
 	if c.expect {
 		shrunk.Script.Expect = faults.Expectation{Verdict: string(checker.Violated), Kinds: []string{shrunk.Kind}}
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%sshrunk from %s to %s, in %d runs and %.1f CPU-seconds\n",
-		shrunk.Explanation, shrunk.Before, shrunk.After, shrunk.Effort.Runs, shrunk.Effort.CPUSeconds)
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s%s\n", shrunk.Explanation, shrunk)
 	_, err = fmt.Fprint(cmd.OutOrStdout(), shrunk.Script)
 	return err
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oncesim/oncesim/broker/serve"
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/secrets"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
@@ -155,7 +155,7 @@ func (v *verifyCommand) completeOptions() (err error) {
 		}
 	}
 	if v.useTLS || v.caFile+v.certFile+v.keyFile != "" {
-		if o.TLS, err = verify.LoadTLS(v.caFile, v.certFile, v.keyFile); err != nil {
+		if o.TLS, err = secrets.LoadTLS(v.caFile, v.certFile, v.keyFile); err != nil {
 			return err
 		}
 	}
@@ -165,7 +165,7 @@ func (v *verifyCommand) completeOptions() (err error) {
 		}
 		return nil
 	}
-	if o.Password, err = serve.LoadSecret(v.passwordFile, passwordVariable); err == nil && o.Password == "" {
+	if o.Password, err = secrets.LoadSecret(v.passwordFile, passwordVariable); err == nil && o.Password == "" {
 		err = fmt.Errorf("--user needs --password-file, or %s", passwordVariable)
 	}
 	return err
@@ -175,7 +175,7 @@ func (v *verifyCommand) print(result *verify.Result) error {
 	if v.asJSON {
 		return json.NewEncoder(v.cmd.OutOrStdout()).Encode(result)
 	}
-	text := result.String() + "\n" + scenarios.Explain(&result.Result)
+	text := result.String() + "\n" + result.Explain()
 	if result.Dir != "" {
 		text += fmt.Sprintf("  history: %s\n  report: %s\n", filepath.Join(result.Dir, scenarios.HistoryFile), filepath.Join(result.Dir, scenarios.ReportFile))
 	}

@@ -19,7 +19,7 @@ const (
 )
 
 // rechecks picks the sample by seed, so it is the same however the seeds are sharded.
-func (c *campaign) rechecks(run Seed) bool {
+func (c *campaign) rechecks(run runID) bool {
 	return c.RecheckEvery > 0 && xxhash.Sum64String(run.String())%uint64(c.RecheckEvery) == 0
 }
 
@@ -39,7 +39,7 @@ func markMismatch(first, again *worker.Outcome) {
 
 // findDivergence runs a script in a used worker and in fresh ones until two runs
 // differ, and leaves their trails in dir. It returns nil if none do.
-func findDivergence(ctx context.Context, used *meter, script, dir string) (*Divergence, error) {
+func findDivergence(ctx context.Context, used *meter, script, dir string) (*divergence, error) {
 	const attempts = 8
 	a, b := filepath.Join(dir, "a.trace"), filepath.Join(dir, "b.trace")
 	first, err := used.run(ctx, worker.Request{Script: script, TrailTo: a})
@@ -52,7 +52,7 @@ func findDivergence(ctx context.Context, used *meter, script, dir string) (*Dive
 			return nil, err
 		}
 		if d, err := worker.CompareTrails(a, b); err != nil || d != nil {
-			return (*Divergence)(d), err
+			return (*divergence)(d), err
 		}
 	}
 	os.Remove(a)
@@ -61,7 +61,7 @@ func findDivergence(ctx context.Context, used *meter, script, dir string) (*Dive
 }
 
 // String shows the lines around the divergence, as a diff would.
-func (d *Divergence) String() string {
+func (d *divergence) String() string {
 	const longest = 300
 	var b strings.Builder
 	line := func(mark, text string) {

@@ -17,7 +17,7 @@ import (
 const version1 = "testdata/version1"
 
 func TestFolderOfVersion1Merges(t *testing.T) {
-	var saved Report
+	var saved summary
 	decoder := json.NewDecoder(strings.NewReader(read(t, filepath.Join(version1, jsonFile))))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&saved); err != nil {
@@ -27,7 +27,7 @@ func TestFolderOfVersion1Merges(t *testing.T) {
 	if merged.Runs != 3 || len(merged.Findings) != 1 || len(merged.Problems) > 0 || merged.Probes["txn.prepared"] != 3 {
 		t.Fatal(merged)
 	}
-	if merged.Totals != saved.Totals || !reflect.DeepEqual(merged.Findings, saved.Findings) {
+	if merged.figures != saved.figures || !reflect.DeepEqual(merged.Findings, saved.Findings) {
 		t.Errorf("got:\n%s\nsaved:\n%s", merged, &saved)
 	}
 	// Its run is free to change with the simulator, but the script must still run.

@@ -55,7 +55,7 @@ func (f *folder) saveCorpus(s *state, corpus *search.Corpus) error {
 }
 
 // request returns the script for a run. In a guided search half are branches.
-func (c *campaign) request(n uint64, run *Seed) (worker.Request, error) {
+func (c *campaign) request(n uint64, run *runID) (worker.Request, error) {
 	if c.corpus != nil {
 		if request, ok := c.branch(n, *run); ok {
 			run.Branch = true
@@ -69,7 +69,7 @@ func (c *campaign) request(n uint64, run *Seed) (worker.Request, error) {
 	return worker.Request{Script: script.String(), Observe: c.corpus != nil}, nil
 }
 
-func (c *campaign) branch(n uint64, run Seed) (worker.Request, bool) {
+func (c *campaign) branch(n uint64, run runID) (worker.Request, bool) {
 	random := rand.New(rand.NewPCG(xxhash.Sum64String(run.String()), 0))
 	if n < warmUpRuns || random.IntN(2) == 0 {
 		return worker.Request{}, false

@@ -14,7 +14,7 @@ import (
 var indexTemplate string
 
 type findingView struct {
-	Finding
+	reportedFinding
 	Occurrence, Replay, FaultLines string
 }
 
@@ -31,7 +31,7 @@ type coverageRow struct {
 }
 
 // coverage lists the rarest first, since those are what a reader should worry about.
-func (r *Report) coverage(title string, runs map[string]int, help map[string]string) coverageView {
+func (r *summary) coverage(title string, runs map[string]int, help map[string]string) coverageView {
 	view := coverageView{Title: title}
 	for name, n := range runs {
 		view.Rows = append(view.Rows, coverageRow{name, help[name], n, 100 * float64(n) / float64(max(r.Runs, 1))})
@@ -41,7 +41,7 @@ func (r *Report) coverage(title string, runs map[string]int, help map[string]str
 	return view
 }
 
-func (r *Report) writeIndex(w io.Writer) error {
+func (r *summary) writeIndex(w io.Writer) error {
 	page, err := template.New(indexFile).Parse(indexTemplate)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ type junitDetail struct {
 
 // writeJUnit makes a test of each scenario, each finding, and the campaign's
 // being complete. What could not be judged is an error, not a failure.
-func (r *Report) writeJUnit(w io.Writer) error {
+func (r *summary) writeJUnit(w io.Writer) error {
 	suite := junitSuite{Name: "oncesim", Time: r.CPUSeconds}
 	for _, f := range r.Findings {
 		suite.Cases = append(suite.Cases, junitCase{Class: "oncesim.findings", Name: f.Signature, Failure: &junitDetail{

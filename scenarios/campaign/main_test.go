@@ -136,13 +136,13 @@ func failing(dir string) Options {
 	return o
 }
 
-func mustRun(t *testing.T, options Options) *Report {
+func mustRun(t *testing.T, options Options) *summary {
 	t.Helper()
 	report, err := Run(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return report
+	return &report.summary
 }
 
 func read(t *testing.T, path string) string {
@@ -164,12 +164,12 @@ func mentions(t *testing.T, text string, parts ...string) {
 }
 
 // sameResults compares all but what depends on the machine, the folder and the sharding.
-func sameResults(t *testing.T, got, want *Report) {
+func sameResults(t *testing.T, got, want *summary) {
 	t.Helper()
 	var texts [2]strings.Builder
-	for i, r := range []Report{*got, *want} {
+	for i, r := range []summary{*got, *want} {
 		r.Dir, r.Shards, r.ShardCount, r.FirstFinding, r.CPUSeconds, r.Scenarios = "", nil, 0, nil, 0, slices.Clone(r.Scenarios)
-		r.Memory = Memory{}
+		r.Memory = memoryUse{}
 		for j := range r.Scenarios {
 			r.Scenarios[j].CPUSeconds = 0
 		}

@@ -9,20 +9,20 @@ import (
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
-// mostMemorySteps bounds a [Memory], however long the campaign.
+// mostMemorySteps bounds a memoryUse, however long the campaign.
 const mostMemorySteps = 16
 
-// Memory is the resident size of a campaign and its workers, added up, over time.
-type Memory struct {
+// memoryUse is the resident size of a campaign and its workers, added up, over time.
+type memoryUse struct {
 	// PeakMiB has the most that was seen in each step of StepSeconds.
 	StepSeconds int   `json:"step_seconds"`
 	PeakMiB     []int `json:"peak_mib"`
 }
 
-func (m *Memory) step() time.Duration { return time.Duration(m.StepSeconds) * time.Second }
+func (m *memoryUse) step() time.Duration { return time.Duration(m.StepSeconds) * time.Second }
 
 // note doubles the step whenever the list is full.
-func (m *Memory) note(at time.Duration, mib int) {
+func (m *memoryUse) note(at time.Duration, mib int) {
 	m.StepSeconds = max(m.StepSeconds, 1)
 	for at/m.step() >= mostMemorySteps {
 		var joined []int
@@ -38,7 +38,7 @@ func (m *Memory) note(at time.Duration, mib int) {
 	m.PeakMiB[i] = max(m.PeakMiB[i], mib)
 }
 
-func (m *Memory) sentence() string {
+func (m *memoryUse) sentence() string {
 	return fmt.Sprintf("Memory of all processes in MiB, the most in each %v: %s.", m.step(), strings.Trim(fmt.Sprint(m.PeakMiB), "[]"))
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 func TestMemoryKeepsItsPeaksInBoundedSpace(t *testing.T) {
-	var m Memory
+	var m memoryUse
 	for at := time.Duration(0); at < 30*time.Minute; at += time.Second {
 		mib := 50
 		if at == 5*time.Minute {

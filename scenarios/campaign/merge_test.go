@@ -22,13 +22,13 @@ func runShards(t *testing.T, options Options, count int) (dirs []string) {
 	return dirs
 }
 
-func mustMerge(t *testing.T, dirs ...string) *Report {
+func mustMerge(t *testing.T, dirs ...string) *summary {
 	t.Helper()
 	report, err := Merge(t.TempDir(), dirs...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return report
+	return &report.summary
 }
 
 func TestMergedShardsEqualOneCampaign(t *testing.T) {
@@ -94,7 +94,7 @@ func TestCorpusIsPooledAndOutlivesItsBuild(t *testing.T) {
 	options := small("", 0)
 	options.Seeds, options.Guided, options.Jobs, options.CPU = nil, true, 1, 100*time.Millisecond
 	// CPU time buys a number of runs that differs between machines.
-	untilBranches := func(o Options) (report *Report) {
+	untilBranches := func(o Options) (report *summary) {
 		for report = mustRun(t, o); report.Branches < 3; report = mustRun(t, o) {
 			if report.Runs > 10*warmUpRuns {
 				t.Fatalf("no branches:\n%s", report)
@@ -102,7 +102,7 @@ func TestCorpusIsPooledAndOutlivesItsBuild(t *testing.T) {
 		}
 		return report
 	}
-	var shards []*Report
+	var shards []*summary
 	for options.Shard = range 2 {
 		options.Dir, options.Shards = t.TempDir(), 2
 		shards = append(shards, untilBranches(options))

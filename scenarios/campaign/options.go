@@ -133,14 +133,14 @@ func (p plan) String() string {
 }
 
 // run returns the nth run of a shard, if there are so many.
-func (p plan) run(shard int, n uint64) (Seed, bool) {
+func (p plan) run(shard int, n uint64) (runID, bool) {
 	width := uint64(len(p.Scenarios))
 	step := n
 	if !p.Open {
 		step = n / width
 	}
 	offset := step*uint64(p.Shards) + uint64(shard)
-	return Seed{Scenario: p.Scenarios[n%width], Seed: p.FirstSeed + offset}, offset <= p.LastSeed-p.FirstSeed
+	return runID{Scenario: p.Scenarios[n%width], Seed: p.FirstSeed + offset}, offset <= p.LastSeed-p.FirstSeed
 }
 
 // runs is about the number of runs in a shard.
@@ -149,7 +149,7 @@ func (p plan) runs() float64 {
 }
 
 // compare orders runs as one unsharded campaign meets them.
-func (p plan) compare(a, b Seed) int {
+func (p plan) compare(a, b runID) int {
 	return cmp.Or(cmp.Compare(a.Seed, b.Seed), cmp.Compare(slices.Index(p.Scenarios, a.Scenario), slices.Index(p.Scenarios, b.Scenario)))
 }
 

@@ -81,7 +81,7 @@ func (c *campaign) takeUp(old *state, p plan) error {
 	if old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard {
 		c.state, c.redo = old, slices.Clone(old.Pending)
 		if old.Finished {
-			old.Finished, old.Stint.Wall, old.Stint.CPU, old.Stint.Memory = false, 0, 0, Memory{}
+			old.Finished, old.Stint.Wall, old.Stint.CPU, old.Stint.Memory = false, 0, 0, memoryUse{}
 		}
 		c.news("resuming %s after %d runs", c.Dir, old.sum().runs())
 		return c.save()
@@ -206,7 +206,7 @@ func (c *campaign) job(ctx context.Context) error {
 	}
 }
 
-func (c *campaign) nextRun() (n uint64, run Seed, ok bool) {
+func (c *campaign) nextRun() (n uint64, run runID, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.state
@@ -233,7 +233,7 @@ func (c *campaign) nextFinding() *finding {
 	for _, f := range c.state.Findings {
 		earlier := func(n uint64) bool {
 			run, _ := c.state.Plan.run(c.Shard, n)
-			return c.state.Plan.compare(run, f.Seed) < 0
+			return c.state.Plan.compare(run, f.runID) < 0
 		}
 		if !f.Studied && !f.claimed && !slices.ContainsFunc(c.state.Pending, earlier) {
 			f.claimed = true
@@ -244,7 +244,7 @@ func (c *campaign) nextFinding() *finding {
 }
 
 // makeRun makes one run, and counts it.
-func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run Seed) error {
+func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run runID) error {
 	request, err := c.request(n, &run)
 	if err != nil {
 		return err
@@ -255,7 +255,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 	}
 	if outcome.Refused != "" && run.Branch {
 		// The script of an older build may name what this one lacks.
-		return c.makeRun(ctx, w, n, Seed{Scenario: run.Scenario, Seed: run.Seed})
+		return c.makeRun(ctx, w, n, runID{Scenario: run.Scenario, Seed: run.Seed})
 	} else if outcome.Refused != "" {
 		return fmt.Errorf("%s: %s", run, outcome.Refused)
 	}
@@ -290,7 +290,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 	}
 	if s.FirstFinding == nil {
 		c.chargeTime()
-		s.FirstFinding = &Effort{Runs: s.sum().runs(), CPUSeconds: seconds(s.CPU)}
+		s.FirstFinding = &effort{Runs: s.sum().runs(), CPUSeconds: seconds(s.CPU)}
 	}
 	// Whatever has been announced is on disk.
 	if err := c.save(); err != nil {

@@ -37,7 +37,7 @@ func TestDisastersAreFindingsAndTheSearchGoesOn(t *testing.T) {
 		f := report.Findings[i]
 		mentions(t, f.Signature+f.Explanation, want...)
 		mentions(t, read(t, filepath.Join(dir, f.Dir, scenarios.ScriptFile)), "\nseed "+strconv.Itoa(i+2)+"\n")
-		if !f.Confirmed || f.Seed.Seed != uint64(i+2) {
+		if !f.Confirmed || f.runID.Seed != uint64(i+2) {
 			t.Errorf("%s: confirmed %v", f, f.Confirmed)
 		}
 	}
@@ -102,10 +102,10 @@ func TestResumesAfterKillAndInterrupt(t *testing.T) {
 	options := failing(dir)
 	options.OnNews = func(string) { interrupt() }
 	partial, err := Run(ctx, options)
-	if err != nil || partial.Finished || len(partial.Findings) != 1 {
+	if err != nil || partial.Finished || len(partial.summary.Findings) != 1 {
 		t.Fatal(partial, err)
 	}
-	mentions(t, read(t, filepath.Join(dir, partial.Findings[0].Dir, scenarios.ScriptFile)), "read_uncommitted")
+	mentions(t, read(t, filepath.Join(dir, partial.summary.Findings[0].Dir, scenarios.ScriptFile)), "read_uncommitted")
 
 	sameResults(t, mustRun(t, failing(dir)), mustRun(t, failing(t.TempDir())))
 }

@@ -38,26 +38,32 @@ type Shrunk struct {
 	Script *faults.Script
 	// Kind and Explanation describe the violation in the shrunk run.
 	Kind, Explanation string
-	Before, After     Size
-	Effort            Effort
+
+	before, after scriptSize
+	effort        effort
 }
 
-// Size is how large a script and its run are.
-type Size struct {
+// String says how much smaller the script became, and at what cost.
+func (s *Shrunk) String() string {
+	return fmt.Sprintf("shrunk from %s to %s, in %d runs and %.1f CPU-seconds", s.before, s.after, s.effort.Runs, s.effort.CPUSeconds)
+}
+
+// scriptSize is how large a script and its run are.
+type scriptSize struct {
 	Faults int `json:"faults"`
 	// Transactions counts all that the run's clients began, or its bursts of input
 	// if those are more, as they are where no client is transactional.
 	Transactions int `json:"transactions"`
 }
 
-func (s Size) String() string {
+func (s scriptSize) String() string {
 	return plural(s.Faults, "fault") + " and " + plural(s.Transactions, "transaction")
 }
 
-func sizeOf(script *faults.Script, o *worker.Outcome) *Size {
+func sizeOf(script *faults.Script, o *worker.Outcome) *scriptSize {
 	text, _ := script.Get(settings.Size)
 	bursts, _ := strconv.Atoi(text) // a pinned script has it
-	return &Size{Faults: len(script.Faults), Transactions: max(o.Txns.Committed+o.Txns.Aborted+o.Txns.Unknown, bursts)}
+	return &scriptSize{Faults: len(script.Faults), Transactions: max(o.Txns.Committed+o.Txns.Aborted+o.Txns.Unknown, bursts)}
 }
 
 // Shrink finds a small script whose first violation has the same signature. The
@@ -92,8 +98,8 @@ func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (
 	record(small, outcome)
 	return &Shrunk{
 		Script: small, Kind: outcome.Kind, Explanation: outcome.Explanation,
-		Before: *sizeOf(script, original), After: *sizeOf(small, outcome),
-		Effort: Effort{Runs: m.runs, CPUSeconds: seconds(m.cpu + worker.CPUTime() - ownCPU)},
+		before: *sizeOf(script, original), after: *sizeOf(small, outcome),
+		effort: effort{Runs: m.runs, CPUSeconds: seconds(m.cpu + worker.CPUTime() - ownCPU)},
 	}, err
 }
 
@@ -196,7 +202,7 @@ const keptSettings = "Settings above their simplest: "
 func describe(original, small *faults.Script, outcome *worker.Outcome, knobs []faults.Knob) []string {
 	const opening = "Shrunk from "
 	comment := original.Comment
-	origin := fmt.Sprintf("%s%s, with %s.", opening, Seed{Scenario: original.Scenario, Seed: original.Seed}, plural(len(original.Faults), "fault"))
+	origin := fmt.Sprintf("%s%s, with %s.", opening, runID{Scenario: original.Scenario, Seed: original.Seed}, plural(len(original.Faults), "fault"))
 	if i := slices.IndexFunc(comment, func(line string) bool { return strings.HasPrefix(line, opening) }); i >= 0 {
 		comment, origin = comment[:i], comment[i]
 	}

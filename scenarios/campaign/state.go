@@ -40,7 +40,7 @@ type state struct {
 	Stint struct {
 		Wall   time.Duration `json:"wall"`
 		CPU    time.Duration `json:"cpu"`
-		Memory Memory        `json:"memory"`
+		Memory memoryUse     `json:"memory"`
 	} `json:"stint"`
 	Finished bool `json:"finished"`
 
@@ -51,9 +51,9 @@ type state struct {
 	Totals       map[string]*totals `json:"totals"`
 	Probes       map[string]int     `json:"probes"`
 	Faults       map[string]int     `json:"faults"`
-	Undecided    []Seed             `json:"undecided"`
+	Undecided    []runID            `json:"undecided"`
 	Findings     []*finding         `json:"findings"`
-	FirstFinding *Effort            `json:"first_finding"`
+	FirstFinding *effort            `json:"first_finding"`
 }
 
 // totals add up the runs of one scenario.
@@ -69,7 +69,7 @@ type totals struct {
 
 // finding holds the script of its first run, so it outlives any crash.
 type finding struct {
-	Finding
+	reportedFinding
 	Script string `json:"script"`
 	Digest string `json:"digest"`
 	Died   bool   `json:"died"`
@@ -123,7 +123,7 @@ func (s *state) sum() *totals {
 }
 
 // count adds a run, in any order, and returns its finding if that is new.
-func (s *state) count(run Seed, script string, o *worker.Outcome) *finding {
+func (s *state) count(run runID, script string, o *worker.Outcome) *finding {
 	t := s.totalsOf(run.Scenario)
 	t.Verdicts[o.Verdict]++
 	t.Commits[o.Txns.Committed]++
@@ -142,11 +142,11 @@ func (s *state) count(run Seed, script string, o *worker.Outcome) *finding {
 	}
 	switch o.Verdict {
 	case checker.Undecided:
-		s.Undecided = s.firstFew(s.Undecided, []Seed{run})
+		s.Undecided = s.firstFew(s.Undecided, []runID{run})
 	case checker.Violated:
-		f := &finding{Script: script, Digest: o.Digest, Died: o.Died, Finding: Finding{
+		f := &finding{Script: script, Digest: o.Digest, Died: o.Died, reportedFinding: reportedFinding{
 			Signature: o.Signature, Check: o.Check, Kind: o.Kind, Summary: o.Summary, Explanation: o.Explanation,
-			Seed: run, Runs: 1, Examples: []Seed{run}, Dir: findingDir(o.Signature),
+			runID: run, Runs: 1, Examples: []runID{run}, Dir: findingDir(o.Signature),
 		}}
 		if s.addFinding(f) {
 			return f
@@ -164,14 +164,14 @@ func (s *state) addFinding(f *finding) (isNew bool) {
 		return true
 	}
 	old := s.Findings[i]
-	if s.Plan.compare(f.Seed, old.Seed) < 0 && !old.claimed {
+	if s.Plan.compare(f.runID, old.runID) < 0 && !old.claimed {
 		s.Findings[i] = f
 	}
 	s.Findings[i].Runs, s.Findings[i].Examples = old.Runs+f.Runs, s.firstFew(old.Examples, f.Examples)
 	return false
 }
 
-func (s *state) firstFew(a, b []Seed) []Seed {
+func (s *state) firstFew(a, b []runID) []runID {
 	all := slices.SortedFunc(slices.Values(slices.Concat(a, b)), s.Plan.compare)
 	return all[:min(len(all), mostExamples)]
 }

@@ -28,7 +28,7 @@ func joined[T fmt.Stringer](list []T) string {
 	return strings.Join(texts, ", ")
 }
 
-func (r *Report) headline() string {
+func (r *summary) headline() string {
 	text := fmt.Sprintf("%s in %s", plural(len(r.Findings), "finding"), plural(r.Runs, "run"))
 	if len(r.Findings) == 0 {
 		text = "No finding in " + plural(r.Runs, "run")
@@ -46,7 +46,7 @@ func (r *Report) headline() string {
 }
 
 // facts are the sentences that every form of the report gives.
-func (r *Report) facts() []string {
+func (r *summary) facts() []string {
 	scope := "Seeds " + r.Seeds
 	if first, open := strings.CutSuffix(r.Seeds, ".."); open {
 		scope = "Seeds from " + first
@@ -79,7 +79,7 @@ func (r *Report) facts() []string {
 	return facts
 }
 
-func (r *Report) gaps() []string {
+func (r *summary) gaps() []string {
 	line := func(title string, missing []string, of int) string {
 		if len(missing) == 0 {
 			return fmt.Sprintf("%s: none of %d.", title, of)
@@ -90,9 +90,9 @@ func (r *Report) gaps() []string {
 }
 
 // table has a header, a row for each scenario, and one for all.
-func (r *Report) table() [][]string {
+func (r *summary) table() [][]string {
 	rows := [][]string{{"scenario", "runs", "ok", "violation", "undecided", "median commits", "leader killed mid-txn", "CPU seconds"}}
-	add := func(name string, t Totals) {
+	add := func(name string, t figures) {
 		row := []string{name}
 		for _, n := range []int{t.Runs, t.Runs - t.FailedRuns - t.UndecidedRuns, t.FailedRuns, t.UndecidedRuns, t.MedianCommits} {
 			row = append(row, strconv.Itoa(n))
@@ -100,15 +100,15 @@ func (r *Report) table() [][]string {
 		rows = append(rows, append(row, fmt.Sprintf("%d%%", 100*t.LeaderKilledRuns/max(t.Runs, 1)), fmt.Sprintf("%.1f", t.CPUSeconds)))
 	}
 	for _, s := range r.Scenarios {
-		add(s.Name, s.Totals)
+		add(s.Name, s.figures)
 	}
 	if len(r.Scenarios) > 1 {
-		add("all", r.Totals)
+		add("all", r.figures)
 	}
 	return rows
 }
 
-func (f Finding) status() string {
+func (f reportedFinding) status() string {
 	text := "not shrunk"
 	if f.Shrunk != nil {
 		text = "shrunk to " + f.Shrunk.String()
@@ -119,7 +119,7 @@ func (f Finding) status() string {
 	return text + ", not confirmed in a fresh process"
 }
 
-func (f Finding) occurrence() string {
+func (f reportedFinding) occurrence() string {
 	more := ""
 	if f.Runs > len(f.Examples) {
 		more = ", ..."
@@ -128,12 +128,12 @@ func (f Finding) occurrence() string {
 }
 
 // replay is the command to give in the campaign's folder.
-func (f Finding) replay() string {
+func (f reportedFinding) replay() string {
 	return scenarios.ReplayCommand(path.Join(f.Dir, scenarios.ScriptFile))
 }
 
 // faultLines is the script without the long list of its settings.
-func (f Finding) faultLines() string {
+func (f reportedFinding) faultLines() string {
 	var b strings.Builder
 	for line := range strings.Lines(f.ScriptText) {
 		if strings.HasPrefix(line, "on ") || strings.HasPrefix(line, "at ") || strings.HasPrefix(line, "# "+keptSettings) {
@@ -144,7 +144,7 @@ func (f Finding) faultLines() string {
 }
 
 // String gives the report as a terminal shows it.
-func (r *Report) String() string {
+func (r *summary) String() string {
 	var b strings.Builder
 	for _, f := range r.Findings {
 		dir := filepath.Join(r.Dir, filepath.FromSlash(f.Dir))
@@ -191,7 +191,7 @@ func fenced(text string) string {
 	return fence + "\n" + strings.TrimRight(text, "\n") + "\n" + fence + "\n"
 }
 
-func (r *Report) writeMarkdown(w io.Writer) error {
+func (r *summary) writeMarkdown(w io.Writer) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "# oncesim: %s\n\n", r.headline())
 	for _, problem := range r.Problems {

@@ -16,15 +16,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncesim/oncesim/scenarios/apptest"
-	"github.com/oncesim/oncesim/scenarios/examples"
+	"github.com/oncesim/oncesim/scenarios/examples/internal/billing"
 )
 
-// billing describes one version of the application, with a fake card processor.
+// describe gives one version of the application, with a fake card processor.
 // In about half of the runs the processor refuses one call, which forces an abort.
-func billing(run func(examples.Billing, context.Context) error) apptest.App {
+func describe(run func(billing.Worker, context.Context) error) apptest.App {
 	keys, untilOutage := map[string]bool{}, 0
 	app := apptest.App{
-		Group: examples.Group, Outputs: []string{"receipts"}, Effects: []string{"charges"},
+		Group: billing.Group, Outputs: []string{"receipts"}, Effects: []string{"charges"},
 		Expect: func(order apptest.Record) []apptest.Record {
 			return []apptest.Record{
 				{Topic: "receipts", Key: order.Key, Value: append([]byte("paid "), order.Value...)},
@@ -49,7 +49,7 @@ func billing(run func(examples.Billing, context.Context) error) apptest.App {
 				})
 				return cmp.Or(err, refusal)
 			}
-			return run(examples.Billing{ID: in.Name, Charge: charge, Kafka: []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}}, ctx)
+			return run(billing.Worker{ID: in.Name, Charge: charge, Kafka: []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}}, ctx)
 		},
 	}
 	for i := range 80 {
@@ -58,27 +58,27 @@ func billing(run func(examples.Billing, context.Context) error) apptest.App {
 	return app
 }
 
-func TestCorrect(t *testing.T) { apptest.Run(t, billing(examples.Billing.Run)) }
+func TestCorrect(t *testing.T) { apptest.Run(t, describe(billing.Worker.Run)) }
 
 func TestOffsetsOutsideTheTransaction(t *testing.T) {
-	apptest.Catch(t, billing(examples.Billing.RunCommittingOutside), "duplicate")
+	apptest.Catch(t, describe(billing.Worker.RunCommittingOutside), "duplicate")
 }
 
 // The aborted orders are lost if a later commit passes them, and stuck if none does.
 func TestNoRewindAfterAnAbort(t *testing.T) {
-	apptest.Catch(t, billing(examples.Billing.RunWithoutRewinding), "lost", "stuck")
+	apptest.Catch(t, describe(billing.Worker.RunWithoutRewinding), "lost", "stuck")
 }
 
 func TestStateKeptAcrossAnAbort(t *testing.T) {
-	apptest.Catch(t, billing(examples.Billing.RunRememberingOrders), "lost")
+	apptest.Catch(t, describe(billing.Worker.RunRememberingOrders), "lost")
 }
 
 func TestChargeWithoutAKey(t *testing.T) {
-	apptest.Catch(t, billing(examples.Billing.RunChargingWithoutKey), "duplicate")
+	apptest.Catch(t, describe(billing.Worker.RunChargingWithoutKey), "duplicate")
 }
 
 func TestFaultsByCall(t *testing.T) {
-	app := billing(examples.Billing.Run)
+	app := describe(billing.Worker.Run)
 	app.Seeds, app.Settings = "1..5", []string{"fault-kinds=none"}
 	app.Steer = func(c *apptest.Cluster) {
 		_, partition := c.AwaitProduce("receipts")
@@ -91,7 +91,7 @@ func TestFaultsByCall(t *testing.T) {
 }
 
 func TestFaultsByScript(t *testing.T) {
-	app := billing(examples.Billing.Run)
+	app := describe(billing.Worker.Run)
 	app.Script = `version 1
 on txn.prepared 3: kill coordinator for 2s
 on worker.offsets-sent 5: kill client for 1s

@@ -11,7 +11,6 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/apachekafka"
 	"github.com/oncesim/oncesim/scenarios/verify"
 )
@@ -72,6 +71,6 @@ func verifyScript(t *testing.T, options verify.Options, want checker.Verdict, li
 		if err == nil {
 			err = result.Save(dir)
 		}
-		t.Errorf("want %s\n%ssaved in %s (%v)", want, scenarios.Explain(&result.Result), dir, err)
+		t.Errorf("want %s\n%ssaved in %s (%v)", want, result.Explain(), dir, err)
 	}
 }

@@ -3,6 +3,7 @@ package verify_test
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -36,9 +37,9 @@ func TestTLS(t *testing.T) {
 	certificate := selfSigned(t)
 	bootstrap, _ := startNodeWith(t, serve.Options{CertFile: certificate, KeyFile: certificate})
 	run := func(authority string, reach time.Duration) (*verify.Result, error) {
-		config, err := verify.LoadTLS(authority, "", "")
-		if err != nil {
-			t.Fatal(err)
+		config := &tls.Config{RootCAs: x509.NewCertPool()}
+		if text, err := os.ReadFile(authority); err != nil || !config.RootCAs.AppendCertsFromPEM(text) {
+			t.Fatalf("%s holds no certificate: %v", authority, err)
 		}
 		return verify.Run(t.Context(), quick(t), verify.Options{Bootstrap: bootstrap, TLS: config, Reach: reach})
 	}

@@ -19,7 +19,7 @@ const (
 	stopGrace = 10 * time.Second
 )
 
-// Cluster supervises processes. It implements faults.Cluster and workload.Processes.
+// Cluster supervises processes. It implements workload.Processes.
 type Cluster struct {
 	// OnMachine is told of each client's machine as it is created.
 	OnMachine func(*sim.Machine)

@@ -20,7 +20,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/oncesim/oncesim/broker/serve"
 	"github.com/oncesim/oncesim/scenarios/internal/workload"
 )
 
@@ -74,14 +73,14 @@ func newNodes(c Config, needs workload.Needs, dir string, fail func(error)) (*no
 	// Often enough that a run of half a minute meets them all.
 	n.args = append(n.args, "--cleanup-interval", "2s", "--checkpoint-bytes", strconv.Itoa(256<<10))
 
-	n.env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, serve.UsersVariable+"=") })
-	n.env = append(n.env, serve.SecretVariable+"="+cryptorand.Text())
+	n.env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "ONCESIM_USERS=") })
+	n.env = append(n.env, "ONCESIM_CLUSTER_SECRET="+cryptorand.Text())
 	var users strings.Builder
 	for name, password := range needs.Users {
 		fmt.Fprintf(&users, "%s=%s\n", name, password)
 	}
 	if users.Len() > 0 {
-		n.env = append(n.env, serve.UsersVariable+"="+users.String())
+		n.env = append(n.env, "ONCESIM_USERS="+users.String())
 	}
 	return n, nil
 }

@@ -1,4 +1,4 @@
-package scenarios
+package sweep
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 // Summary adds up results, in memory that does not grow with their number. The
@@ -30,7 +31,7 @@ type finding struct {
 }
 
 // Add counts a result.
-func (s *Summary) Add(r *Result) {
+func (s *Summary) Add(r *scenarios.Result) {
 	const seedsShown = 5
 	if s.runs == 0 {
 		s.verdicts, s.commits, s.seen = map[checker.Verdict]int{}, map[int]int{}, map[string]int{}
@@ -41,7 +42,7 @@ func (s *Summary) Add(r *Result) {
 	s.commits[r.Txns.Committed]++
 	maps.Copy(s.seen, r.Faults)
 	maps.Copy(s.seen, r.Probes)
-	if r.Probes[LeaderKilledMidTxn] > 0 {
+	if r.Probes[scenarios.LeaderKilledMidTxn] > 0 {
 		s.leaderKilled++
 	}
 	if r.Signature == "" {
@@ -85,7 +86,7 @@ func (s *Summary) String() string {
 		s.runs, s.verdicts[checker.OK], s.verdicts[checker.Violated], s.verdicts[checker.Undecided], s.simSeconds)
 	fmt.Fprintf(&b, "the median run committed %d transactions; %d%% of runs killed a leader mid-transaction\n",
 		s.medianCommits(), 100*s.leaderKilled/max(s.runs, 1))
-	catalog := List()
+	catalog := scenarios.List()
 	var kinds, probes []string
 	for _, f := range catalog.Faults {
 		kinds = append(kinds, f.Name)

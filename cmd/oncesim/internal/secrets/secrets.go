@@ -1,4 +1,6 @@
-package serve
+// Package secrets reads passwords, keys and certificates, from files as people
+// save them or from the environment.
+package secrets
 
 import (
 	"fmt"
@@ -94,15 +96,15 @@ func load(path, variable string) (text, source string, err error) {
 		}
 		return "", "", nil
 	}
-	content, err := ReadText(path)
+	content, err := readText(path)
 	if err != nil {
 		return "", "", err
 	}
 	return string(content), path, nil
 }
 
-// ReadText returns a text file of at most 1 MiB as UTF-8, without any byte order mark.
-func ReadText(path string) ([]byte, error) {
+// readText returns a text file of at most 1 MiB as UTF-8, without any byte order mark.
+func readText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

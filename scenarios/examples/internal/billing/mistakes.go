@@ -1,4 +1,4 @@
-package examples
+package billing
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 
 // RunCommittingOutside writes its receipts in a transaction, and commits the
 // offsets afterwards. Whoever takes over in between writes the receipts again.
-func (b Billing) RunCommittingOutside(ctx context.Context) error {
-	client, err := kgo.NewClient(append(b.options(), kgo.DisableAutoCommit())...)
+func (w Worker) RunCommittingOutside(ctx context.Context) error {
+	client, err := kgo.NewClient(append(w.options(), kgo.DisableAutoCommit())...)
 	if err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (b Billing) RunCommittingOutside(ctx context.Context) error {
 		if err := client.BeginTransaction(); err != nil {
 			return err
 		}
-		if err := produce(ctx, client, orders, b.bill); err != nil {
+		if err := produce(ctx, client, orders, w.bill); err != nil {
 			return err
 		}
 		if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
@@ -36,8 +36,8 @@ func (b Billing) RunCommittingOutside(ctx context.Context) error {
 
 // RunWithoutRewinding aborts through the client, which unlike the session leaves
 // the consumer where it is. The next commit then moves past the aborted orders.
-func (b Billing) RunWithoutRewinding(ctx context.Context) error {
-	session, err := kgo.NewGroupTransactSession(b.options()...)
+func (w Worker) RunWithoutRewinding(ctx context.Context) error {
+	session, err := kgo.NewGroupTransactSession(w.options()...)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (b Billing) RunWithoutRewinding(ctx context.Context) error {
 		if err := session.Begin(); err != nil {
 			return err
 		}
-		if produce(ctx, session.Client(), orders, b.bill) != nil {
+		if produce(ctx, session.Client(), orders, w.bill) != nil {
 			err = session.Client().EndTransaction(ctx, kgo.TryAbort) // The mistake.
 		} else {
 			_, err = session.End(ctx, kgo.TryCommit)
@@ -63,21 +63,21 @@ func (b Billing) RunWithoutRewinding(ctx context.Context) error {
 
 // RunRememberingOrders skips the orders that it has seen before. An abort takes
 // back their receipts but not that memory, so they are skipped when they return.
-func (b Billing) RunRememberingOrders(ctx context.Context) error {
+func (w Worker) RunRememberingOrders(ctx context.Context) error {
 	seen := map[string]bool{} // The mistake.
-	return b.transact(ctx, func(order *kgo.Record) (*kgo.Record, error) {
+	return w.transact(ctx, func(order *kgo.Record) (*kgo.Record, error) {
 		if seen[string(order.Value)] {
 			return nil, nil
 		}
-		result, err := b.bill(order)
+		result, err := w.bill(order)
 		seen[string(order.Value)] = err == nil
 		return result, err
 	})
 }
 
 // RunChargingWithoutKey trusts the transaction to cover the card processor.
-func (b Billing) RunChargingWithoutKey(ctx context.Context) error {
-	return b.transact(ctx, func(order *kgo.Record) (*kgo.Record, error) {
-		return receipt(order), b.Charge(order.Value, "") // The mistake.
+func (w Worker) RunChargingWithoutKey(ctx context.Context) error {
+	return w.transact(ctx, func(order *kgo.Record) (*kgo.Record, error) {
+		return receipt(order), w.Charge(order.Value, "") // The mistake.
 	})
 }

@@ -1,9 +1,6 @@
-// Package examples holds a small billing application on franz-go, and four
-// versions of it with a mistake that people make. None of them knows of oncesim.
-// The tests put each through package apptest:
-//
-//	oncesim test ./scenarios/examples
-package examples
+// Package billing is a small application on franz-go, and four versions of it
+// with a mistake that people make. None of them knows of oncesim.
+package billing
 
 import (
 	"context"
@@ -16,8 +13,8 @@ import (
 // Group is the application's consumer group.
 const Group = "billing"
 
-// Billing reads orders, charges a card for each, and writes a receipt.
-type Billing struct {
+// Worker reads orders, charges a card for each, and writes a receipt.
+type Worker struct {
 	// ID is this instance's transactional id.
 	ID string
 	// Kafka says how to reach the cluster.
@@ -26,30 +23,30 @@ type Billing struct {
 	Charge func(order []byte, idempotencyKey string) error
 }
 
-func (b Billing) options() []kgo.Opt {
+func (w Worker) options() []kgo.Opt {
 	return slices.Concat([]kgo.Opt{
 		kgo.ConsumerGroup(Group),
 		kgo.ConsumeTopics("orders"),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.TransactionalID(b.ID),
+		kgo.TransactionalID(w.ID),
 		kgo.TransactionTimeout(5 * time.Second),
 		kgo.SessionTimeout(6 * time.Second),
 		kgo.HeartbeatInterval(time.Second),
-	}, b.Kafka)
+	}, w.Kafka)
 }
 
 // Run is the correct application. It returns when ctx ends, or on an error that
 // calls for a restart.
-func (b Billing) Run(ctx context.Context) error { return b.transact(ctx, b.bill) }
+func (w Worker) Run(ctx context.Context) error { return w.transact(ctx, w.bill) }
 
 // bill may see an order again after an abort, so the order is its own idempotency key.
-func (b Billing) bill(order *kgo.Record) (*kgo.Record, error) {
-	return receipt(order), b.Charge(order.Value, string(order.Value))
+func (w Worker) bill(order *kgo.Record) (*kgo.Record, error) {
+	return receipt(order), w.Charge(order.Value, string(order.Value))
 }
 
 // transact makes one transaction of each poll: its results, and its offsets.
-func (b Billing) transact(ctx context.Context, process func(order *kgo.Record) (*kgo.Record, error)) error {
-	session, err := kgo.NewGroupTransactSession(b.options()...)
+func (w Worker) transact(ctx context.Context, process func(order *kgo.Record) (*kgo.Record, error)) error {
+	session, err := kgo.NewGroupTransactSession(w.options()...)
 	if err != nil {
 		return err
 	}

@@ -1,21 +1,19 @@
-package verify
+package secrets
 
 import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-
-	"github.com/oncesim/oncesim/broker/serve"
 )
 
-// LoadTLS builds [Options.TLS] from PEM files. Without caFile the system's
+// LoadTLS builds a client's settings from PEM files. Without caFile the system's
 // authorities are trusted; certFile and keyFile are for brokers that demand a
 // client certificate.
 func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caFile != "" {
-		authorities, err := serve.ReadText(caFile)
+		authorities, err := readText(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -29,8 +27,8 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	if certFile == "" || keyFile == "" {
 		return nil, errors.New("a client certificate needs both --tls-cert and --tls-key")
 	}
-	chain, chainErr := serve.ReadText(certFile)
-	key, keyErr := serve.ReadText(keyFile)
+	chain, chainErr := readText(certFile)
+	key, keyErr := readText(keyFile)
 	if err := errors.Join(chainErr, keyErr); err != nil {
 		return nil, err
 	}
