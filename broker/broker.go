@@ -7,6 +7,7 @@ package broker
 import (
 	"fmt"
 
+	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/cluster"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/wire"
@@ -69,11 +70,10 @@ func (n *Node) CommittedRecords(topic string, partition int32) ([]Record, error)
 	if r == nil {
 		return nil, fmt.Errorf("node %d has no replica of %s-%d", n.node.Config.NodeID, topic, partition)
 	}
-	stored, err := r.Log.CommittedRecords()
-	records := make([]Record, len(stored))
-	for i, record := range stored {
-		records[i] = Record{Offset: record.Offset, Key: record.Key, Value: record.Value}
-	}
+	var records []Record
+	err := r.Log.EachCommitted(func(record batch.Record) {
+		records = append(records, Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
+	})
 	return records, err
 }
 

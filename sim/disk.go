@@ -175,6 +175,20 @@ func (d *Disk) store(c nameChange) {
 	}
 }
 
+// settle is store for the oldest change. A file that loses its name to that
+// has no later change that could give it another.
+func (d *Disk) settle(c nameChange) {
+	gone := c.file
+	if c.name != "" {
+		gone = d.durable[c.name]
+	}
+	d.store(c)
+	if gone != nil && (c.name == "" || gone != c.file) {
+		gone.deleted = true
+		gone.releaseIfUnreachable()
+	}
+}
+
 func (d *Disk) powerOff() {
 	// A file whose move was lost still holds its old name, and no file system
 	// lets another file take that name and so destroy it.

@@ -45,23 +45,26 @@ func (p *folder) Create(name string) (host.File, error) {
 		return nil, pathError("create", name, syscall.ENOSPC)
 	}
 	d.inodes++
-	f := &inode{id: uint64(p.machine.index+1)<<40 | d.inodes, cut: nowhere, lowest: nowhere}
+	f := &inode{id: uint64(p.machine.index+1)<<40 | d.inodes, cut: nowhere, lowest: nowhere, buffers: &p.world.fileBuffers}
 	d.setName(f, name)
+	return p.handle(f, name), nil
+}
+
+func (p *folder) handle(f *inode, name string) *file {
 	p.openFiles++
-	return &file{process: (*Process)(p), disk: d, inode: f, name: name}, nil
+	f.handles++
+	return &file{process: (*Process)(p), disk: p.machine.disk, inode: f, name: name}
 }
 
 func (p *folder) Open(name string) (host.File, error) {
 	if p.dead {
 		return nil, errProcessEnded
 	}
-	d := p.machine.Disk()
-	f := d.files[name]
+	f := p.machine.Disk().files[name]
 	if f == nil {
 		return nil, pathError("open", name, fs.ErrNotExist)
 	}
-	p.openFiles++
-	return &file{process: (*Process)(p), disk: d, inode: f, name: name}, nil
+	return p.handle(f, name), nil
 }
 
 func (p *folder) List() ([]string, error) {
@@ -104,7 +107,7 @@ func (p *folder) SyncDir() error {
 		return pathError("sync", ".", syscall.EIO)
 	}
 	for ; d.settled < target; d.settled++ {
-		d.store(d.changes[0])
+		d.settle(d.changes[0])
 		d.changes[0] = nameChange{}
 		d.changes = d.changes[1:]
 	}
@@ -212,6 +215,8 @@ func (f *file) Close() {
 	if !f.closed {
 		f.closed = true
 		f.process.openFiles--
+		f.inode.handles--
+		f.inode.releaseIfUnreachable()
 	}
 }
 

@@ -18,9 +18,12 @@ type inode struct {
 	durableName string
 	cache       []byte
 	platter     []byte
-	// shared says that platter may be a view of cache, as is enough for a file
-	// that only grows. stale says that a failed sync left them different for good.
-	shared, stale bool
+	// stale says that a failed sync left cache and platter different for good.
+	stale bool
+
+	buffers *fileBuffers
+	handles int
+	deleted bool // durably, so that no power cut brings it back
 
 	dirty    []span // sectors written since the last flush began
 	cut      int    // the least size truncated to since then
@@ -51,7 +54,9 @@ func (f *inode) write(p []byte, offset int) {
 	f.unshareFrom(offset)
 	end := offset + len(p)
 	if end > len(f.cache) {
-		f.cache, f.sizes = resize(f.cache, end), append(f.sizes, end)
+		f.reserve(end)
+		clear(f.cache[len(f.cache):max(offset, len(f.cache))])
+		f.cache, f.sizes = f.cache[:end], append(f.sizes, end)
 	}
 	copy(f.cache[offset:], p)
 	f.lowest = min(f.lowest, offset)
@@ -63,10 +68,37 @@ func (f *inode) write(p []byte, offset int) {
 	}
 }
 
+// shared reports whether platter is a view of cache, as is enough for a file
+// that only grows.
+func (f *inode) shared() bool {
+	return len(f.platter) > 0 && len(f.cache) > 0 && &f.platter[0] == &f.cache[0]
+}
+
+// reserve gives cache the capacity for size bytes.
+func (f *inode) reserve(size int) {
+	if size <= cap(f.cache) {
+		return
+	}
+	larger := append(f.buffers.take(size), f.cache...)
+	if f.shared() {
+		f.platter = slices.Clip(larger[:len(f.platter)])
+	}
+	f.buffers.give(f.cache)
+	f.cache = larger
+}
+
+// releaseIfUnreachable recycles the contents once nothing can read them again.
+func (f *inode) releaseIfUnreachable() {
+	if f.deleted && f.handles == 0 && len(f.flushing) == 0 {
+		f.buffers.give(f.cache)
+		f.cache, f.platter = nil, nil
+	}
+}
+
 // unshareFrom lets either copy be changed at and after offset.
 func (f *inode) unshareFrom(offset int) {
-	if f.shared && offset < len(f.platter) {
-		f.platter, f.shared = slices.Clone(f.platter), false
+	if offset < len(f.platter) && f.shared() {
+		f.platter = slices.Clone(f.platter)
 	}
 }
 
@@ -75,6 +107,7 @@ func (f *inode) truncate(size int) {
 	if size < len(f.cache) {
 		f.cut = min(f.cut, size)
 	}
+	f.reserve(size)
 	f.cache = resize(f.cache, size)
 }
 
@@ -106,7 +139,7 @@ func (f *inode) finishFlush(x *flush) {
 	n, lowest := slices.Index(f.flushing, x)+1, nowhere
 	storesAll := n == len(f.flushing) && len(f.dirty) == 0 && f.cut == nowhere && x.size == len(f.cache) && !f.stale
 	if storesAll {
-		f.platter, f.shared = slices.Clip(f.cache), true
+		f.platter = slices.Clip(f.cache)
 	}
 	for _, x := range f.flushing[:n] {
 		if !storesAll {
@@ -151,7 +184,7 @@ func (f *inode) powerOff(random *rand.Rand) {
 		f.tear(x, random)
 	}
 	f.flushing = nil
-	f.cache, f.shared, f.stale = f.platter, true, false
+	f.cache, f.stale = f.platter, false
 	f.platter = slices.Clip(f.platter)
 }
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"iter"
+	"runtime"
 	"time"
 )
 
@@ -42,6 +43,7 @@ func (w *World) takeCoroutine() *coroutine {
 	c := &coroutine{}
 	c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
 		c.yield = yield
+		growStack()
 		for more := true; more; more = yield(struct{}{}) {
 			c.task.run()
 			c.task = nil
@@ -49,6 +51,15 @@ func (w *World) takeCoroutine() *coroutine {
 		}
 	})
 	return c
+}
+
+// growStack makes the stack as large as most tasks need while it is empty.
+// Growing it in mid-call costs a walk over every frame.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (t *task) run() {

@@ -34,6 +34,8 @@ type World struct {
 	byName   map[string]*Machine
 	net      network
 
+	fileBuffers fileBuffers
+
 	stepping bool
 	process  *Process // whose task or timer is running
 	task     *task

@@ -67,7 +67,7 @@ func (n *Node) scrub() {
 // scrub stops after the first file during which it rested, since the files after
 // that one may be gone by then.
 func (r *Replica) scrub() error {
-	n, files := r.node, r.Log.Image().Files
+	n, files := r.node, r.Log.Files()
 	if r.scrubbed >= len(files) {
 		r.scrubbed = 0
 	}

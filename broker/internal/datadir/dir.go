@@ -22,6 +22,7 @@ type Dir struct {
 	lastID  FileID
 	synced  map[FileID]int64
 	retired []FileID
+	scratch [][]byte
 }
 
 // Open opens the files of an incarnation.
@@ -43,8 +44,8 @@ func (d *Dir) Name(kind string) string { return d.prefix + kind }
 // NumberedName is the full name of one file of a kind that has many.
 func (d *Dir) NumberedName(kind string, number uint64) string {
 	const zeros = "000000000000"
-	digits := strconv.FormatUint(number, 10)
-	return d.prefix + kind + "-" + zeros[min(len(digits), len(zeros)):] + digits
+	digits := strconv.AppendUint(make([]byte, 0, 20), number, 10)
+	return d.prefix + kind + "-" + zeros[min(len(digits), len(zeros)):] + string(digits)
 }
 
 // Numbered lists, in rising order, the numbers of the files of a kind.

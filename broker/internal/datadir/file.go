@@ -82,7 +82,8 @@ func (f *File) ReadAt(p []byte, offset int64) error {
 // Stream passes the file to visit in pieces of up to chunk bytes, and checks
 // its checksum before it passes the last. visit may wait, if the file is pinned.
 func (f *File) Stream(chunk int, visit func([]byte) error) error {
-	buf := make([]byte, min(int64(chunk), f.ref.Size))
+	buf := f.dir.Borrow(int(min(int64(chunk), f.ref.Size)))
+	defer f.dir.Return(buf)
 	var sum uint32
 	for offset := int64(0); offset < f.ref.Size; {
 		piece := buf[:min(int64(len(buf)), f.ref.Size-offset)]

@@ -72,7 +72,7 @@ func TestCompactionRules(t *testing.T) {
 			r.leaves(t, 5*retention, "1:a 2:b=1*")
 			r.leaves(t, retention-1, "1:a 2:b=1*")
 			r.leaves(t, 1, "2:b=1*")
-			expect(t, "the timestamp", must(r.CommittedRecords())[0].Timestamp, 1000)
+			expect(t, "the timestamp", r.committedRecords()[0].Timestamp, 1000)
 		},
 		"a held tombstone waits for the other replicas": func(t *testing.T, r *replica) {
 			r.HoldTombstonesFrom(1)
@@ -210,9 +210,9 @@ func TestAPassIsBoundedInKeysAndInWork(t *testing.T) {
 		r.compactAfter(1)
 	}
 	r.compactAfter(2 * retention)
-	expect(t, "the tombstone that has only now been reached", show(must(r.CommittedRecords())[100:]), "101:gone")
+	expect(t, "the tombstone that has only now been reached", show(r.committedRecords()[100:]), "101:gone")
 	r.compactAfter(2 * retention)
-	expect(t, "keys left", len(must(r.CommittedRecords())), 100)
+	expect(t, "keys left", len(r.committedRecords()), 100)
 
 	for range 1000 {
 		r.put("k0=2")
@@ -223,7 +223,7 @@ func TestAPassIsBoundedInKeysAndInWork(t *testing.T) {
 		r.send(1, "k0=undecided")
 		check(r.Compact(r.now))
 	}
-	left := must(r.CommittedRecords())
+	left := r.committedRecords()
 	if steps < 5 || len(left) != 100 || show(left[99:]) != "1101:k0=2" {
 		t.Errorf("%d steps left %s", steps, show(left))
 	}

@@ -193,7 +193,7 @@ func (m *machine) Check(t *rapid.T) {
 		if r.LogStart() != m.start || r.LastStableOffset() != stable || r.HighWatermark() != m.end {
 			t.Fatalf("offsets %d, %d, %d, want %d, %d, %d", r.LogStart(), r.LastStableOffset(), r.HighWatermark(), m.start, stable, m.end)
 		}
-		kept := must(r.CommittedRecords())
+		kept := r.committedRecords()
 		rest, seen := kept, map[string]bool{}
 		for _, w := range committed {
 			key := string(w.Key)
@@ -238,7 +238,7 @@ func (m *machine) settle(t *rapid.T) {
 			r.compactAfter(retention)
 		}
 		r.compactAfter(retention)
-		if got := must(r.CommittedRecords()); show(got) != show(live) {
+		if got := r.committedRecords(); show(got) != show(live) {
 			t.Fatalf("compaction left %s, want %s", show(got), show(live))
 		}
 	}

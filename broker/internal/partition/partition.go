@@ -70,7 +70,8 @@ type Partition struct {
 	// that a lower setting leaves older batches readable.
 	recordsLimit int
 
-	appended []byte // Backs Result.Appended.
+	appended  []byte // Backs Result.Appended.
+	imageSize int    // Of the last image, as a guess at the next.
 }
 
 // New returns an empty partition, which has no file yet.
@@ -107,15 +108,19 @@ func (p *Partition) Configure(cfg Config) {
 
 // Image is the partition as it is now, apart from its Config.
 func (p *Partition) Image() datadir.Image {
-	w := codec.Writer{Buf: make([]byte, 0, 256)}
+	w := codec.Writer{Buf: make([]byte, 0, p.imageSize+128)}
 	w.Byte(imageVersion)
 	w.Int(p.cleaner.CleanedTo)
 	w.Int(int64(p.recordsLimit))
 	p.epochs.encode(&w)
 	p.producers.Encode(&w)
 	files := p.log.Encode(&w)
+	p.imageSize = len(w.Buf)
 	return datadir.Image{State: w.Buf, Files: files}
 }
+
+// Files is what Image would list.
+func (p *Partition) Files() []datadir.FileRef { return p.log.Files() }
 
 // Restore replaces all state with an image's, whose files must be synced
 // already. It retires the files that the partition had and the image does not list.

@@ -57,7 +57,7 @@ func TestTrim(t *testing.T) {
 	expect(t, "backwards", r.apply(Trim{Before: 1}.Encode()).BaseOffset, 2)
 	expect(t, "the stable offset", r.LastStableOffset(), 2)
 	r.commit(1)
-	expect(t, "what is left", show(must(r.CommittedRecords())), "2:c=1")
+	expect(t, "what is left", show(r.committedRecords()), "2:c=1")
 	r.Retire()
 	r.checkpoint()
 	expect(t, "files after deletion", len(r.machine.Disk().Names()), 0)

@@ -74,28 +74,23 @@ func (p *Partition) Scan(visit func(batch.Batch) error) error {
 	})
 }
 
-// CommittedRecords is all that a read_committed consumer would get, in memory.
-func (p *Partition) CommittedRecords() ([]batch.Record, error) {
+// EachCommitted visits all that a read_committed consumer would get. visit may keep it.
+func (p *Partition) EachCommitted(visit func(batch.Record)) error {
 	from, to := p.log.Start(), p.LastStableOffset()
 	aborted, err := p.log.AbortedSet(from, to)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var records []batch.Record
-	err = p.log.Scan(from, to, func(b batch.Batch) (bool, error) {
+	return p.log.Scan(from, to, func(b batch.Batch) (bool, error) {
 		if _, isAborted := aborted.Find(b); isAborted || b.IsControl() {
 			return true, nil
 		}
 		return true, slices.Clone(b).Each(p.recordsLimit, func(r batch.Record) {
 			if r.Offset >= from {
-				records = append(records, r)
+				visit(r)
 			}
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
-	return records, nil
 }
 
 // OffsetForTime finds the first readable record at or after a timestamp, or

@@ -58,6 +58,11 @@ func (r *replica) boot(cfg Config) {
 	r.Partition = New(must(datadir.Open(r.machine.Start().Host().Disk(), 1)), func(name string) { r.probes[name]++ }, cfg)
 }
 
+func (r *replica) committedRecords() (records []batch.Record) {
+	check(r.EachCommitted(func(record batch.Record) { records = append(records, record) }))
+	return records
+}
+
 func (r *replica) host() host.Host { return r.machine.Process().Host() }
 
 func outcome(result Result) string {

@@ -12,9 +12,7 @@ func (l *Log) Encode(w *codec.Writer) []datadir.FileRef {
 	w.Int(l.start)
 	w.Int(l.end)
 	w.Count(len(l.segments))
-	files := make([]datadir.FileRef, len(l.segments))
-	for i, s := range l.segments {
-		files[i] = s.file.Ref()
+	for _, s := range l.segments {
 		for _, field := range s.fields() {
 			w.Int(swapNever(*field))
 		}
@@ -22,6 +20,15 @@ func (l *Log) Encode(w *codec.Writer) []datadir.FileRef {
 	w.Bool(l.active != nil)
 	if l.active != nil {
 		l.active.encode(w)
+	}
+	return l.Files()
+}
+
+// Files lists the segments' files in order.
+func (l *Log) Files() []datadir.FileRef {
+	files := make([]datadir.FileRef, len(l.segments))
+	for i, s := range l.segments {
+		files[i] = s.file.Ref()
 	}
 	return files
 }

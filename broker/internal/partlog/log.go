@@ -78,10 +78,9 @@ func (l *Log) Append(b batch.Batch, now int64) error {
 		l.segments, l.active = append(l.segments, s), &footer{}
 	}
 	s := l.Active()
-	buf := borrowBuffer()
-	defer returnBuffer(buf)
-	*buf = appendEntry(*buf, s.Bytes, b)
-	if err := s.file.Append(*buf); err != nil {
+	buf := l.dir.Borrow(sumSize + len(b))
+	defer l.dir.Return(buf)
+	if err := s.file.Append(appendEntry(buf[:0], s.Bytes, b)); err != nil {
 		return err
 	}
 	s.noteBatch(l.active, b)
@@ -100,7 +99,9 @@ func (l *Log) Roll() error {
 	if s == nil {
 		return nil
 	}
-	if err := s.file.Append(appendFooter(nil, s.Bytes, l.active)); err != nil {
+	buf := l.dir.Borrow(0)
+	defer l.dir.Return(buf)
+	if err := s.file.Append(appendFooter(buf, s.Bytes, l.active)); err != nil {
 		return err
 	}
 	s.file.Close()
@@ -145,7 +146,7 @@ func (l *Log) footerOf(s *Segment) (*footer, error) {
 			return e.footer, nil
 		}
 	}
-	f, err := s.readFooter()
+	f, err := s.readFooter(l.dir)
 	if err == nil {
 		l.remember(s, f)
 	}

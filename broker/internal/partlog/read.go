@@ -3,23 +3,12 @@ package partlog
 import (
 	"slices"
 	"sort"
-	"sync"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 )
 
 // windowBytes is how much a scan reads at a time, unless one batch is larger.
 const windowBytes = 256 << 10
-
-// buffers are shared by all logs, so that an idle partition holds none.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func borrowBuffer() *[]byte { return buffers.Get().(*[]byte) }
-
-func returnBuffer(buf *[]byte) {
-	*buf = (*buf)[:0]
-	buffers.Put(buf)
-}
 
 // Visitor sees a batch, whose bytes are good only during the call, and says
 // whether it wants the next. It must not change the log.
@@ -89,16 +78,14 @@ func (l *Log) visitChunks(s *Segment, remaining []chunk, n int, from, to int64, 
 	if n < len(remaining) {
 		end = remaining[n].position
 	}
-	size := int(end - remaining[0].position)
-	buf := borrowBuffer()
-	defer returnBuffer(buf)
-	*buf = slices.Grow(*buf, size)[:size]
-	err = s.file.ReadAt(*buf, remaining[0].position)
+	buf := l.dir.Borrow(int(end - remaining[0].position))
+	defer l.dir.Return(buf)
+	err = s.file.ReadAt(buf, remaining[0].position)
 	if s != l.Active() {
 		s.file.Close()
 	}
 	more = true
-	for rest := *buf; len(rest) > 0 && more && err == nil; {
+	for rest := buf; len(rest) > 0 && more && err == nil; {
 		var b batch.Batch
 		if b, rest, err = s.cutEntry(rest, end-int64(len(rest))); err != nil || b.BaseOffset() >= to {
 			return false, err

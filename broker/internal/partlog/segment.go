@@ -102,7 +102,7 @@ func (s *Segment) noteAborted(f *footer, a Aborted) {
 // checksum depends on the position, so that sound bytes in the wrong place fail too.
 func checksum(position int64, p []byte) uint32 { return datadir.Checksum(uint32(position), p) }
 
-// appendEntry appends the stored form of a batch or a footer: a checksum, then the bytes.
+// appendEntry appends the stored form of a batch: a checksum, then the bytes.
 func appendEntry(dst []byte, position int64, p []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, checksum(position, p)), p...)
 }
@@ -116,17 +116,21 @@ func (s *Segment) cutEntry(p []byte, position int64) (b batch.Batch, rest []byte
 	return b, rest, nil
 }
 
-// appendFooter appends the stored form of a footer that follows position bytes of batches.
+// appendFooter appends the stored form, a checksum and then the bytes, of a
+// footer that follows position bytes of batches.
 func appendFooter(dst []byte, position int64, f *footer) []byte {
-	w := codec.Writer{Buf: make([]byte, 0, 64)}
+	w := codec.Writer{Buf: append(dst, make([]byte, sumSize)...)}
 	w.Byte(footerVersion)
 	f.encode(&w)
-	return appendEntry(dst, position, w.Buf)
+	entry := w.Buf[len(dst):]
+	binary.BigEndian.PutUint32(entry, checksum(position, entry[sumSize:]))
+	return w.Buf
 }
 
-func (s *Segment) readFooter() (*footer, error) {
+func (s *Segment) readFooter(dir *datadir.Dir) (*footer, error) {
 	defer s.file.Close()
-	p := make([]byte, s.file.Size()-s.Bytes)
+	p := dir.Borrow(int(s.file.Size() - s.Bytes))
+	defer dir.Return(p)
 	if err := s.file.ReadAt(p, s.Bytes); err != nil {
 		return nil, err
 	}

@@ -11,9 +11,10 @@ const checkpointKind = "checkpoint"
 type checkpointer struct {
 	wanted          bool
 	begun, finished int
-	// lastSize keeps a large state from being rewritten for a little log.
-	lastSize int
-	changed  host.Signal
+	changed         host.Signal
+	// buf and files are those of the last checkpoint, and the next reuses them.
+	buf   []byte
+	files []datadir.FileRef
 }
 
 // RequestCheckpoint asks for a checkpoint soon, which also frees retired files.
@@ -51,9 +52,9 @@ func (e *Engine) runCheckpoints() {
 func (e *Engine) checkpoint() error {
 	firstLog := e.log.Roll()
 	retired := e.dir.TakeRetired()
-	w := codec.Writer{Buf: make([]byte, 0, e.checkpoints.lastSize)}
+	w := codec.Writer{Buf: e.checkpoints.buf[:0]}
 	w.Uint(firstLog)
-	var files []datadir.FileRef
+	files := e.checkpoints.files[:0]
 	for _, g := range e.groups {
 		s, snap := g.stored, g.snapshot()
 		writeSnapshotRecord(&w, g.id, snap)
@@ -63,7 +64,7 @@ func (e *Engine) checkpoint() error {
 		g.forgetThrough(g.lastCheckpoint)
 		g.lastCheckpoint = s.applied.index
 	}
-	e.checkpoints.lastSize = len(w.Buf)
+	e.checkpoints.buf, e.checkpoints.files = w.Buf, files
 	e.host.ProbeStall(probeCheckpointBegun)
 
 	disk, name := e.dir.Disk(), e.dir.Name(checkpointKind)

@@ -144,7 +144,8 @@ func (e *Engine) pump() {
 	}
 	e.willPump = false
 	e.mesh.Flush()
-	if e.log.Size() >= max(e.config.CheckpointBytes, e.checkpoints.lastSize) {
+	// A large state is not rewritten for a little log.
+	if e.log.Size() >= max(e.config.CheckpointBytes, len(e.checkpoints.buf)) {
 		e.RequestCheckpoint()
 	}
 }

@@ -56,7 +56,7 @@ func (s *storedGroup) forgetThrough(index uint64) {
 	}
 	n := index - s.base.index
 	s.base = position{index, s.entries[n-1].Term}
-	s.entries = append([]pb.Entry(nil), s.entries[n:]...)
+	s.entries = append(make([]pb.Entry, 0, len(s.entries)), s.entries[n:]...)
 }
 
 // reset makes the group that of a snapshot.

@@ -127,8 +127,15 @@ func compareApplied(group string, node int, first, other broker.ReplicaStatus) C
 	return Comparison{}
 }
 
+func sameRecord(a, b broker.Record) bool {
+	return a.Offset == b.Offset && bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value) && (a.Value == nil) == (b.Value == nil)
+}
+
 // firstDifference returns the lowest offset at which two replicas disagree.
 func firstDifference(a, b []broker.Record, compacted bool) (offset int64, differ bool) {
+	if slices.EqualFunc(a, b, sameRecord) {
+		return 0, false
+	}
 	sides := [2][]broker.Record{a, b}
 	// A record may be missing from one side if the other could compact it away.
 	expendable := func(side int) bool {
@@ -143,7 +150,7 @@ func firstDifference(a, b []broker.Record, compacted bool) (offset int64, differ
 		r, other := sides[side][0], sides[1-side]
 		switch {
 		case len(other) > 0 && other[0].Offset == r.Offset:
-			if !bytes.Equal(r.Key, other[0].Key) || !bytes.Equal(r.Value, other[0].Value) || (r.Value == nil) != (other[0].Value == nil) {
+			if !sameRecord(r, other[0]) {
 				return r.Offset, true
 			}
 			sides[1-side] = other[1:]
