@@ -7,6 +7,7 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/ballast"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 	"github.com/oncesim/oncesim/scenarios/internal/trace"
 )
@@ -40,6 +41,7 @@ func (guestRunner) Run(a *guest.Application, script *faults.Script, watching gue
 	if err != nil {
 		return nil, err
 	}
+	defer ballast.Hold()()
 	var result *Result
 	if err := a.Bubble(p.script.Seed, func() (err error) {
 		result, err = simulateGuest(a, p, watching)

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/internal/ballast"
 	"github.com/oncesim/oncesim/scenarios/internal/trace"
 	"github.com/oncesim/oncesim/sim"
 )
@@ -22,6 +23,7 @@ type Options struct {
 // the same result, and runs may go in parallel. An error means that the script
 // is bad or the trace could not be written, never that a promise broke.
 func Run(script *faults.Script, options Options) (*Result, error) {
+	defer ballast.Hold()()
 	s, err := simulate(script, options, 0)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package scenarios_test
 
 import (
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -11,12 +10,6 @@ import (
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/simtest"
 )
-
-// TestMain keeps the command's heap ballast, so that the benchmark measures what users get.
-func TestMain(m *testing.M) {
-	defer runtime.KeepAlive(make([]byte, 56<<20))
-	m.Run()
-}
 
 func TestScenarios(t *testing.T) {
 	for _, scenario := range scenarios.List().Scenarios {

@@ -29,8 +29,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 var commands []func() *cobra.Command
 
 func main() {
-	args := os.Args[1:]
-	os.Exit(withBallast(args, func() int { return execute(args, os.Stdout, os.Stderr) }))
+	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func execute(args []string, stdout, stderr io.Writer) int {

@@ -8,6 +8,8 @@ import (
 	"runtime/metrics"
 	"strings"
 	"time"
+
+	"github.com/oncesim/oncesim/scenarios/internal/ballast"
 )
 
 // guard ends the process, with an outcome that says why, when a run passes a
@@ -32,7 +34,8 @@ func (s *server) guard(limits Limits) {
 		}
 		inUse := func() uint64 {
 			metrics.Read(memory)
-			return memory[0].Value.Uint64() + memory[1].Value.Uint64() - ballastBytes
+			heap := memory[0].Value.Uint64() + memory[1].Value.Uint64()
+			return heap - min(heap, ballast.Bytes())
 		}
 		switch {
 		case inUse() > limits.Memory:

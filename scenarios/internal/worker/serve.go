@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ func ServeIfAsked(simulate Simulate) {
 	if in.Decode(&limits) != nil {
 		os.Exit(2)
 	}
-	ballast := tuneCollector()
+	debug.SetMaxStack(64 << 20)
 	requests := make(chan Request)
 	go s.guard(limits)
 	go func() {
@@ -55,21 +54,10 @@ func ServeIfAsked(simulate Simulate) {
 	for {
 		var request Request
 		if in.Decode(&request) != nil {
-			runtime.KeepAlive(ballast)
 			os.Exit(0)
 		}
 		requests <- request
 	}
-}
-
-// ballastBytes are never touched, so they take no real memory.
-const ballastBytes = 56 << 20
-
-// tuneCollector makes collections rare. A run's live heap is so small that the
-// default would collect many times in each.
-func tuneCollector() (ballast []byte) {
-	debug.SetMaxStack(64 << 20)
-	return make([]byte, ballastBytes)
 }
 
 type server struct {
