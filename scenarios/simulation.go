@@ -93,6 +93,7 @@ func (s *simulation) newWorkload() work {
 		Processes:      s.cluster,
 		ProducerExpiry: s.values.Millis("producer-expiry-ms"),
 		Prompt:         s.promptWrite(),
+		Relieve:        s.cluster.Relieve,
 	})
 }
 

@@ -25,6 +25,16 @@ func TryAtGroup[R kmsg.Response](c *Client, group string, req kmsg.Request, wait
 	return resp, err
 }
 
+// TryFindGroup looks the address of a group's coordinator up afresh.
+func (c *Client) TryFindGroup(group string) (address string, err error) {
+	delete(c.coordinators, groupCoordinator(group))
+	err = c.atCoordinator(groupCoordinator(group), func(found string) error {
+		address = found
+		return nil
+	})
+	return address, err
+}
+
 // TryOffsetForTime finds a partition's first record at or after a timestamp.
 func (c *Client) TryOffsetForTime(p Partition, timestamp int64) (offset int64, err error) {
 	return c.tryListOffset(p, timestamp, 0)

@@ -152,6 +152,13 @@ func (c *Cluster) MoveLeadership(from, to *sim.Machine) (back func()) {
 	}
 }
 
+// Relieve hands all that the node at an address leads to the next node.
+func (c *Cluster) Relieve(address string) {
+	if i := slices.Index(c.Addresses(), address); i >= 0 {
+		c.MoveLeadership(c.nodes[i], c.nodes[(i+1)%len(c.nodes)])
+	}
+}
+
 func (c *Cluster) handOver(groups []broker.TopicPartition, from, to *sim.Machine) {
 	node := c.node(from)
 	if node == nil || from == to {

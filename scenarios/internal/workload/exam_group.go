@@ -29,7 +29,7 @@ func (s *session) examineGroup(name string) error {
 	}
 	e := &groupExam{session: s, timeout: s.env.Values.millis("session-timeout-ms"), member: client.Membership{Group: name, InstanceID: &name}}
 	return steps(
-		e.join, e.outlastSession, e.dismissNewcomer, e.join,
+		e.join, e.changeCoordinator, e.outlastSession, e.dismissNewcomer, e.join,
 		func() error { e.member.MemberID = ""; return e.join() }, // as after a restart
 		func() error {
 			return s.client.CommitOffsets(e.member, []client.Offset{{Partition: s.allPartitions()[0]}}).Err
@@ -79,6 +79,23 @@ func (e *groupExam) join() error {
 	}, func(resp *kmsg.SyncGroupResponse) error {
 		return cmp.Or(kerr.ErrorForCode(resp.ErrorCode), expect("the assignment", string(resp.MemberAssignment), examAssignment))
 	})
+}
+
+// changeCoordinator lets the later steps show that the member outlives its coordinator.
+func (e *groupExam) changeCoordinator() error {
+	first, err := e.client.TryFindGroup(e.member.Group)
+	if err != nil {
+		return err
+	}
+	e.env.Relieve(first)
+	const looks = 4
+	for range looks {
+		e.h.Sleep(e.timeout / (2 * looks))
+		if now, err := e.client.TryFindGroup(e.member.Group); err == nil && now != first {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s was told to hand over, and %v later no other broker coordinates the group", first, e.timeout/2)
 }
 
 func (e *groupExam) outlastSession() (err error) {

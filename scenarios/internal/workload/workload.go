@@ -40,6 +40,9 @@ type Env struct {
 	ProducerExpiry time.Duration
 	// Prompt is ample time for one replicated write, for [Run.Examine].
 	Prompt time.Duration
+	// Relieve hands all that the broker at an address leads to another, for
+	// [Run.Examine]. It does not wait.
+	Relieve func(address string)
 }
 
 // Login is a SASL identity. Mechanism is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
