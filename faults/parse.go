@@ -118,7 +118,7 @@ func (p *parser) parseHeader(w *words) {
 	case "pinned":
 		s.Pinned, s.PinnedLine = int(w.number("a revision of the settings", 1, math.MaxInt32)), p.line
 	case "expect":
-		s.Expect.Verdict = w.oneOf("ok", "violation", "undecided")
+		s.Expect.Verdict, s.ExpectLine = w.oneOf("ok", "violation", "undecided"), p.line
 		for s.Expect.Verdict == "violation" && !w.done() {
 			s.Expect.Kinds = append(s.Expect.Kinds, w.keyword("a kind of violation"))
 		}

@@ -203,7 +203,7 @@ func TestScriptsParseAsTheyPrint(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got.ScenarioLine, got.PinnedLine, got.Settings[0].Line = 0, 0, 0
+		got.ScenarioLine, got.PinnedLine, got.ExpectLine, got.Settings[0].Line = 0, 0, 0, 0
 		for i := range got.Faults {
 			got.Faults[i].Line = 0
 		}

@@ -32,8 +32,8 @@ type Script struct {
 	// Recorded identifies the run that the script was saved from.
 	Recorded Recording
 
-	// ScenarioLine and PinnedLine are where those were read, or 0.
-	ScenarioLine, PinnedLine int
+	// ScenarioLine, PinnedLine and ExpectLine are where those were read, or 0.
+	ScenarioLine, PinnedLine, ExpectLine int
 }
 
 // Setting is one "set" line.

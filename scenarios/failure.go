@@ -25,6 +25,16 @@ const (
 	kindWrongAnswer checker.Kind = "wrong-answer"
 )
 
+// violationKinds are those that a script may expect.
+var violationKinds = []checker.Kind{
+	checker.Lost, checker.Duplicate, checker.AbortedRead, checker.PrecommittedRead, checker.TornTransaction,
+	checker.InconsistentOffsets, checker.Phantom, checker.Reordered, checker.Skipped, checker.StaleOffsets,
+	checker.Revived, checker.WrongState, checker.WrongOutput, checker.NotLinearizable, checker.Stuck,
+	checker.Assertion, kindDiverged, kindWrongAnswer,
+	// A campaign finds these, from outside the run's process.
+	"spin", "out-of-memory", "crash", "mismatch",
+}
+
 // failure is a violation that the runner found.
 type failure struct {
 	checker.Violation

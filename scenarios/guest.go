@@ -42,6 +42,7 @@ func (guestRunner) Run(a *guest.Application, script *faults.Script, watching gue
 		return nil, err
 	}
 	defer ballast.Hold()()
+	Build() // reads a file the first time, which has no place in the bubble
 	var result *Result
 	if err := a.Bubble(p.script.Seed, func() (err error) {
 		result, err = simulateGuest(a, p, watching)

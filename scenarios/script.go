@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
@@ -59,6 +60,11 @@ func prepareAs(script *faults.Script, scenario workload.Scenario) (plan, error) 
 	values, err := settings.Resolve(script, scenario)
 	if err != nil {
 		return plan{}, err
+	}
+	for _, kind := range script.Expect.Kinds {
+		if !slices.Contains(violationKinds, checker.Kind(kind)) {
+			return plan{}, script.Errorf(script.ExpectLine, "unknown kind of violation %q; expected one of %v", kind, violationKinds)
+		}
 	}
 	probes := allProbes()
 	for _, f := range script.Faults {

@@ -31,11 +31,11 @@ type label struct {
 	Node int `json:"node"`
 }
 
-func (l label) String() string {
+func (l label) holds() string {
 	if l.Node == 0 {
-		return fmt.Sprintf("--nodes %d without --node", l.Nodes)
+		return "every node (no --node)"
 	}
-	return fmt.Sprintf("--nodes %d --node %d", l.Nodes, l.Node)
+	return fmt.Sprint("--node ", l.Node)
 }
 
 func nodeFolder(dir string, node int32) string {
@@ -104,8 +104,10 @@ func checkLabel(dir string, want label) error {
 	case err != nil || got.Format < 1:
 		expected, _ := json.Marshal(want)
 		return fmt.Errorf("%s is damaged, expected a line such as %s", path, expected)
+	case got.Nodes != want.Nodes:
+		return fmt.Errorf("the data folder %s was made for --nodes %d, not --nodes %d", dir, got.Nodes, want.Nodes)
 	case got != want:
-		return fmt.Errorf("the data folder %s was made with %v, not %v", dir, got, want)
+		return fmt.Errorf("the data folder %s was made for %s, not %s", dir, got.holds(), want.holds())
 	}
 	return nil
 }

@@ -22,9 +22,9 @@ func TestFolderHasOneOwner(t *testing.T) {
 	wantError(t, "while it is locked", claim(ours), "in use")
 	wantError(t, "unlocking", lock.Close(), "")
 	wantError(t, "afterwards", claim(ours), "")
-	wantError(t, "another id", claim(label{folderFormat, 3, 1}), "made with --nodes 3 --node 2, not --nodes 3 --node 1")
+	wantError(t, "another id", claim(label{folderFormat, 3, 1}), "made for --node 2, not --node 1")
 	wantError(t, "another size", claim(label{folderFormat, 5, 2}), "not --nodes 5")
-	wantError(t, "every node", claim(label{folderFormat, 3, 0}), "without --node")
+	wantError(t, "every node", claim(label{folderFormat, 3, 0}), "not every node")
 
 	writeFile(t, filepath.Join(dir, labelName), `{"format":2,"nodes":"of a kind to come"}`)
 	wantError(t, "a newer format", claim(ours), "format version 2")

@@ -6,7 +6,9 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 
@@ -43,7 +45,13 @@ func Run(ctx context.Context, o Options, ready func(addresses []string)) (err er
 	if o.Broker.UnsafeNoSync {
 		log.Warn("writes are acknowledged before they are synced: a power cut may lose them")
 	}
-	lock, err := claimFolder(o.Dir, label{Format: folderFormat, Nodes: o.Nodes, Node: o.Node})
+	want := label{Format: folderFormat, Nodes: o.Nodes, Node: o.Node}
+	if labelled, err := checkFolder(o.Dir, want); err == nil && !labelled {
+		if err := checkPorts(configs); err != nil {
+			return err
+		}
+	}
+	lock, err := claimFolder(o.Dir, want)
 	if err != nil {
 		return err
 	}
@@ -70,6 +78,18 @@ func checkBroker(config broker.Config) error {
 	defer h.Stop()
 	_, err = cluster.New(h, cluster.Config(config))
 	return err
+}
+
+// checkPorts keeps a start that cannot listen from fixing the size of a new folder.
+func checkPorts(configs []broker.Config) error {
+	for _, config := range configs {
+		listener, err := net.Listen("tcp", config.Listen)
+		if err != nil {
+			return fmt.Errorf("node %d: listening on %s: %w", config.NodeID, config.Listen, err)
+		}
+		listener.Close()
+	}
+	return nil
 }
 
 // runAll stops all nodes when one of them fails, and returns the first failure.

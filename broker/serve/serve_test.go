@@ -271,4 +271,7 @@ func TestFailureToStartIsNamed(t *testing.T) {
 	}
 	defer taken.Close()
 	wantError(t, "a taken port", run(o), "node 2: listening on "+o.Advertise[1])
+	if entries, _ := os.ReadDir(o.Dir); len(entries) > 0 {
+		t.Errorf("a taken port left %v behind", entries)
+	}
 }

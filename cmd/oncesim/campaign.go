@@ -1,17 +1,13 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,7 +45,7 @@ in the folder is moved under earlier/.`,
   oncesim campaign --seeds 1..500 --scenario pipeline,fencing
   oncesim campaign --for 1m --set fsync=off --stop-at-first
   oncesim campaign --for 4h --shard 2/8 --out night/2`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments("--for 10m"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
@@ -69,10 +65,10 @@ in the folder is moved under earlier/.`,
 	flags.IntVar(&o.RecheckEvery, "recheck", 50, "run one seed in `N` twice, to check determinism; 0 for none")
 	flags.BoolVar(&c.asJSON, "json", false, "print one JSON object")
 	registerLimits(cmd, &o.Limits)
-	cmd.MarkFlagsMutuallyExclusive("seeds", "first-seed")
+	exclusive(cmd, "seeds", "first-seed")
 	must(cmd.RegisterFlagCompletionFunc("scenario", completeScenario))
 	must(cmd.RegisterFlagCompletionFunc("set", c.settings.completeSetting))
-	must(cmd.RegisterFlagCompletionFunc("search", cobra.FixedCompletions([]string{"guided", "random"}, cobra.ShellCompDirectiveNoFileComp)))
+	offer(cmd, "search", "guided", "random")
 	return cmd
 }
 
@@ -127,7 +123,7 @@ func (c *campaignCommand) readFlags(cmd *cobra.Command) (err error) {
 	}
 	o.FirstSeed = uint64(c.firstSeed)
 	o.Settings, err = c.settings.settings()
-	return errors.Join(err, checkLimits(o.Limits))
+	return errors.Join(err, checkLimits(o.Limits), checkOut(o.Dir))
 }
 
 func (c *campaignCommand) run(cmd *cobra.Command) error {
@@ -147,10 +143,6 @@ func (c *campaignCommand) run(cmd *cobra.Command) error {
 		fmt.Fprintln(cmd.ErrOrStderr(), "interrupted; the same command resumes the campaign")
 	}
 	return printReport(cmd, report, c.asJSON)
-}
-
-func untilInterrupted(cmd *cobra.Command) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 }
 
 func printReport(cmd *cobra.Command, report *campaign.Report, asJSON bool) (err error) {

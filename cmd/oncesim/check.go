@@ -30,12 +30,7 @@ func newCheckCommand() *cobra.Command {
 		Long:  "Check a history that a run saved or that your own clients recorded.\nFILE may be - for standard input.",
 		Example: `  oncesim check oncesim-out/pipeline-7/history.jsonl
   oncesim check history.jsonl --profile kafka --report report.html`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("expected one history file, found %d arguments", len(args))
-			}
-			return nil
-		},
+		Args:              oneFile("history", false),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"jsonl"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
 	}
@@ -43,7 +38,7 @@ func newCheckCommand() *cobra.Command {
 	cmd.Flags().StringVar(&c.profile, "profile", "", "the promises to check, kafka or strict, in place of the history's own")
 	cmd.Flags().StringVar(&c.report, "report", "", "write an HTML report to `FILE`")
 	cmd.Flags().IntVar(&c.budget, "budget", 0, "model steps for each search, past which it is undecided (default 2000000)")
-	must(cmd.RegisterFlagCompletionFunc("profile", cobra.FixedCompletions([]string{"kafka", "strict"}, cobra.ShellCompDirectiveNoFileComp)))
+	offer(cmd, "profile", "kafka", "strict")
 	return cmd
 }
 

@@ -51,6 +51,9 @@ func completeScenario(*cobra.Command, []string, string) ([]cobra.Completion, cob
 func (f *scenarioFlags) completeSetting(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	name, _, wantsValue := strings.Cut(typed, "=")
 	var list []cobra.Completion
+	if name == "fault-kinds" && wantsValue {
+		return completeFaultKinds(typed), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	}
 	for _, s := range scenarios.List().Settings {
 		switch {
 		case !slices.Contains(s.Scenarios, f.name()):
@@ -66,6 +69,18 @@ func (f *scenarioFlags) completeSetting(_ *cobra.Command, _ []string, typed stri
 		return list, cobra.ShellCompDirectiveNoFileComp
 	}
 	return list, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+}
+
+// completeFaultKinds offers the next item of the list.
+func completeFaultKinds(typed string) (list []cobra.Completion) {
+	before := typed[:strings.LastIndexAny(typed, "=,")+1]
+	if strings.HasSuffix(before, "=") {
+		list = append(list, before+"all", before+"none")
+	}
+	for _, kind := range faults.Kinds() {
+		list = append(list, cobra.CompletionWithDesc(before+kind.Name, kind.Help))
+	}
+	return list
 }
 
 // must is for errors that only a mistake in this program can cause.

@@ -38,7 +38,7 @@ func (f *huntFlags) register(cmd *cobra.Command, budget time.Duration) {
 	flags.StringVar(&o.Dir, "out", filepath.Join("oncesim-out", "zoo"), "the `DIR` for changed sources and findings")
 	flags.BoolVar(&f.list, "list", false, "list them, and hunt none")
 	flags.BoolVar(&f.asJSON, "json", false, "print a line of JSON for each")
-	must(cmd.RegisterFlagCompletionFunc("search", cobra.FixedCompletions([]string{"guided", "random"}, cobra.ShellCompDirectiveNoFileComp)))
+	offer(cmd, "search", "guided", "random")
 }
 
 // checkout checks the flags, and finds the sources.
@@ -56,7 +56,19 @@ func (f *huntFlags) checkout() (*zoo.Checkout, error) {
 	case f.jobs < 1 || f.jobs > maxJobs:
 		return nil, fmt.Errorf("--jobs: expected 1 to %d, found %d", maxJobs, f.jobs)
 	}
+	if err := checkOut(o.Dir); err != nil {
+		return nil, err
+	}
 	return zoo.FindCheckout(".")
+}
+
+// announce says what is about to happen, unless Go is missing.
+func (f *huntFlags) announce(cmd *cobra.Command, hunts int) error {
+	if _, err := zoo.FindGo(); err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "building and hunting %d, with %v of CPU for each search\n", hunts, f.options.Budget)
+	return nil
 }
 
 // failsInThisBuild is false too of a script that names what only a patch adds.

@@ -18,17 +18,25 @@ func init() { commands = append(commands, newListCommand) }
 
 func newListCommand() *cobra.Command {
 	var asJSON bool
+	known := []string{"scenarios", "settings", "faults", "targets", "probes"}
 	cmd := &cobra.Command{
-		Use:       "list [scenarios|settings|faults|targets|probes]...",
-		Short:     "List scenarios, settings, faults and probes",
-		Example:   "  oncesim list\n  oncesim list faults targets",
-		ValidArgs: []string{"scenarios", "settings", "faults", "targets", "probes"},
-		Args:      cobra.OnlyValidArgs,
+		Use:     "list [scenarios|settings|faults|targets|probes]...",
+		Short:   "List scenarios, settings, faults and probes",
+		Example: "  oncesim list\n  oncesim list faults targets",
+		Args: func(_ *cobra.Command, sections []string) error {
+			for _, section := range sections {
+				if !slices.Contains(known, section) {
+					return fmt.Errorf("expected some of %s, found %q", strings.Join(known, ", "), section)
+				}
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	cmd.RunE = func(cmd *cobra.Command, sections []string) error {
 		if len(sections) == 0 {
-			sections = cmd.ValidArgs
+			sections = known
 		}
 		catalog := scenarios.List()
 		if !asJSON {

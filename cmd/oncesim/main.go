@@ -28,6 +28,8 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 // commands has a constructor for each command, added by its file's init.
 var commands []func() *cobra.Command
 
+func init() { cobra.AddTemplateFunc("build", scenarios.Build) }
+
 func main() {
 	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
 }
@@ -37,6 +39,7 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addBuiltIns(root)
 	err := root.Execute()
 	if err == nil {
 		return 0
@@ -55,21 +58,25 @@ func newRootCommand() *cobra.Command {
 		Long: `oncesim runs a real Kafka-protocol broker under a seeded network, clock and disk,
 injects faults, and checks what the clients saw. A seed always gives the same run.
 
-Exit codes: 0 all held; 1 a violation; 2 bad input or a broken environment; 3 undecided.`,
+Exit codes: 0 all held; 1 a violation; 2 bad input or a broken environment; 3 undecided.
+Those of test, zoo and mutate are in their own help.`,
 		Example: `  oncesim run                           check 50 seeds of the pipeline scenario
   oncesim run --set isolation=read_uncommitted --seed 1
                                         see what a violation looks like
   oncesim script --seed 7 > seven.sim   write out what a seed stands for
   oncesim run seven.sim --trace         replay it, event by event`,
-		Version:       scenarios.Build(),
+		Version:       "set, so that there is a --version",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
-	})
+	// The build is a hash of the program, worth making only on demand.
+	root.SetVersionTemplate("oncesim version {{build}}\n")
+	root.SetFlagErrorFunc(explainFlagError)
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}
+	root.AddCommand(&cobra.Command{Use: "version", Hidden: true, RunE: func(*cobra.Command, []string) error {
+		return errors.New(`unknown command "version"; expected --version`)
+	}})
 	return root
 }

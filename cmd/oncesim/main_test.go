@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 const (
@@ -137,6 +139,7 @@ func TestBadInputExitsWithTwo(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "bad.sim", "version 1\n\nat 4: kill node 1\n")
 	write(t, "good.sim", "version 1\n")
+	write(t, "typo.sim", "version 1\nexpect violation aborted-raed\n")
 	for line, want := range map[string]string{
 		"run bad.sim":                            "bad.sim: line 3: expected a time",
 		"run missing.sim":                        "missing.sim",
@@ -145,7 +148,7 @@ func TestBadInputExitsWithTwo(t *testing.T) {
 		"run --seeds 9..1":                       "lower seed first",
 		"run --seeds 1-9":                        "such as 1..50",
 		"run --seed -1":                          "whole number",
-		"run --seed 1 --seeds 1..2":              "[seed seeds]",
+		"run --seed 1 --seeds 1..2":              "expected --seed or --seeds, not both",
 		"run --jobs 0":                           "--jobs",
 		"run --scenario nope":                    "expected one of pipeline",
 		"run --set nodes":                        "KEY=VALUE",
@@ -156,7 +159,22 @@ func TestBadInputExitsWithTwo(t *testing.T) {
 		"script --set nope=1":                          `no setting "nope"`,
 		"check":                                        "one history file",
 		"check x --profile lax":                        "kafka or strict",
-		"list nope":                                    "nope",
+		"list nope":                                    "expected some of scenarios, settings",
+		"run typo.sim":                                 `typo.sim: line 2: unknown kind of violation "aborted-raed"`,
+		"run --out good.sim/runs":                      "good.sim is a file",
+		"run --out=":                                   "--out: expected a folder",
+		"merge a --out=":                               "--out: expected a folder",
+		"run 7":                                        "or --seeds 7",
+		"run append":                                   "or --scenario append",
+		"run a b":                                      "expected one script file",
+		"run --json --stop-at 1":                       "not both",
+		"script 7":                                     "such as --seed 7",
+		"campaign --for 10":                            "--for: expected a time with its unit",
+		"serve --checkpoint-bytes 16MiB":               "expected a whole number",
+		"completion bsh":                               "bash, zsh",
+		"help nope":                                    "unknown command",
+		"version":                                      "--version",
+		"test":                                         "in no Go module",
 		"nope":                                         "unknown command",
 	} {
 		_, stderr := oncesim(t, 2, line)
@@ -166,15 +184,39 @@ func TestBadInputExitsWithTwo(t *testing.T) {
 
 func TestListHelpAndCompletion(t *testing.T) {
 	for line, want := range map[string][]string{
-		"list":                           {"wordcount", "late-requests", "power-off TARGET", "txn.prepared", "leader-killed-mid-txn"},
-		"list --json faults":             {`{"faults":[{"name":"kill"`},
-		"--version":                      {"oncesim version "},
-		"run --help":                     {"Examples:"},
-		"completion bash":                {"__start_oncesim"},
-		"__complete run --scenario word": {"wordcount"},
-		"__complete run --set fsync=":    {"fsync=off"},
+		"list":                                   {"wordcount", "late-requests", "power-off TARGET", "txn.prepared", "leader-killed-mid-txn"},
+		"list --json faults":                     {`{"faults":[{"name":"kill"`},
+		"--version":                              {"oncesim version " + scenarios.Build(), "devel/"},
+		"help run":                               {"--stop-at"},
+		"completion --help":                      {"Examples:"},
+		"__complete verify --sasl P":             {"PLAIN"},
+		"__complete list faults t":               {"targets"},
+		"__complete run --set fault-kinds=kill,": {"fault-kinds=kill,pause"},
+		"run --help":                             {"Examples:"},
+		"completion bash":                        {"__start_oncesim"},
+		"__complete run --scenario word":         {"wordcount"},
+		"__complete run --set fsync=":            {"fsync=off"},
 	} {
 		out, _ := oncesim(t, 0, line)
 		mentions(t, out, want...)
 	}
+}
+
+func TestAUsersHistoryIsNotOverwritten(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("pipeline-1", 0o777); err != nil {
+		t.Fatal(err)
+	}
+	write(t, "pipeline-1/history.jsonl", "mine")
+	out, _ := oncesim(t, 0, "run --seed 1 --report --out ."+quick)
+	if mentions(t, out, "pipeline-1.2"); read(t, "pipeline-1/history.jsonl") != "mine" {
+		t.Error("the history was overwritten")
+	}
+}
+
+func TestTestRefusesBadSeeds(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("ONCESIM_SEEDS", "5..1")
+	_, stderr := oncesim(t, 2, "test")
+	mentions(t, stderr, "ONCESIM_SEEDS: expected the lower seed first")
 }

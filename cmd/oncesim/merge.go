@@ -27,6 +27,9 @@ and make the exit code 2 unless there is a finding.`,
 			if len(dirs) == 0 {
 				return errors.New("expected the folders to merge")
 			}
+			if err := checkOut(out); err != nil {
+				return err
+			}
 			report, err := campaign.Merge(out, dirs...)
 			if err != nil {
 				return err

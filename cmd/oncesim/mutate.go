@@ -70,7 +70,9 @@ func (c *mutateCommand) run(cmd *cobra.Command, ids []string) error {
 
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	fmt.Fprintf(cmd.ErrOrStderr(), "building and hunting %d, with %v of CPU for each search\n", len(chosen), c.options.Budget)
+	if err := c.announce(cmd, len(chosen)); err != nil {
+		return err
+	}
 	brood, err := checkout.Breed(ctx, sample, c.options)
 	if err != nil {
 		return err

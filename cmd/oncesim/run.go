@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,7 +55,7 @@ A run that is not ok leaves script.sim, history.jsonl and report.html in a folde
   oncesim run --seeds 1..200 --set fsync=off    an unsafe setting, to be caught
   oncesim run bug.sim --trace | less            every request, election and fault
   oncesim run bug.sim --stop-at 5120            the cluster's state at one event`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              oneFile("script", true),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"sim"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE:              func(_ *cobra.Command, args []string) error { return r.run(args) },
 	}
@@ -67,15 +69,18 @@ A run that is not ok leaves script.sim, history.jsonl and report.html in a folde
 	flags.BoolVar(&r.asJSON, "json", false, "print one line of JSON for each run")
 	flags.BoolVar(&r.report, "report", false, "save runs that pass too, with their reports")
 	flags.Uint64Var(&r.stopAt, "stop-at", 0, "stop after event `N` and print the cluster's state")
-	r.cmd.MarkFlagsMutuallyExclusive("seed", "seeds")
-	r.cmd.MarkFlagsMutuallyExclusive("stop-at", "json")
-	r.cmd.MarkFlagsMutuallyExclusive("stop-at", "report")
+	exclusive(r.cmd, "seed", "seeds")
+	exclusive(r.cmd, "stop-at", "json")
+	exclusive(r.cmd, "stop-at", "report")
 	return r.cmd
 }
 
 func (r *runCommand) run(args []string) error {
 	if r.jobs < 1 || r.jobs > maxJobs {
 		return fmt.Errorf("--jobs: expected 1 to %d, found %d", maxJobs, r.jobs)
+	}
+	if err := checkOut(r.out); err != nil {
+		return err
 	}
 	if len(args) == 1 {
 		if err := r.readScript(args[0]); err != nil {
@@ -89,7 +94,19 @@ func (r *runCommand) run(args []string) error {
 	if r.cmd.Flags().Changed("stop-at") {
 		return r.inspect(seeds)
 	}
+	return r.sweep(seeds)
+}
+
+func (r *runCommand) sweep(seeds scenarios.Seeds) error {
+	ctx, several := r.cmd.Context(), seeds.First != seeds.Last
+	if several {
+		var stop context.CancelFunc
+		ctx, stop = untilInterrupted(r.cmd)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends the process
+	}
 	var summary sweep.Summary
+	interrupted := false
 	for result, err := range r.results(seeds) {
 		if result != nil {
 			summary.Add(result)
@@ -98,9 +115,16 @@ func (r *runCommand) run(args []string) error {
 		if err != nil {
 			return err
 		}
+		if interrupted = ctx.Err() != nil && result.Seed != seeds.Last; interrupted {
+			fmt.Fprintf(r.cmd.ErrOrStderr(), "interrupted; --seeds %d..%d goes on\n", result.Seed+1, seeds.Last)
+			break
+		}
 	}
-	if seeds.First != seeds.Last {
+	if several {
 		fmt.Fprint(r.prose(), "\n", summary.String())
+	}
+	if interrupted && summary.Verdict() == checker.OK {
+		return exitUndecided
 	}
 	return exitFor(summary.Verdict())
 }
@@ -125,11 +149,7 @@ func (r *runCommand) prose() io.Writer {
 }
 
 func (r *runCommand) readScript(path string) (err error) {
-	if path == "-" {
-		r.file, err = faults.Parse("standard input", r.cmd.InOrStdin())
-	} else {
-		r.file, err = faults.ParseFile(path)
-	}
+	r.file, err = readScript(r.cmd, path)
 	if err == nil && r.cmd.Flags().Changed("scenario") && r.name() != r.file.Scenario {
 		return fmt.Errorf("%s is a script for %s; expected no --scenario %s beside it", path, r.file.Scenario, r.name())
 	}
@@ -219,11 +239,14 @@ func (r *runCommand) runSeed(seed uint64) (*scenarios.Result, error) {
 	return result, result.Save(r.folder(result))
 }
 
-// folder spares one that holds another script, which its user may have edited.
+// folder spares one that holds another script, which its user may have edited,
+// or a history or report without a script.
 func (r *runCommand) folder(result *scenarios.Result) string {
 	first, script := filepath.Join(r.out, fmt.Sprintf("%s-%d", result.Scenario, result.Seed)), result.Script.String()
 	for dir, n := first, 2; ; dir, n = fmt.Sprintf("%s.%d", first, n), n+1 {
-		if old, err := os.ReadFile(filepath.Join(dir, scenarios.ScriptFile)); err != nil || string(old) == script {
+		holds := func(name string) bool { _, err := os.Lstat(filepath.Join(dir, name)); return err == nil }
+		old, _ := os.ReadFile(filepath.Join(dir, scenarios.ScriptFile))
+		if string(old) == script || !slices.ContainsFunc([]string{scenarios.ScriptFile, scenarios.HistoryFile, scenarios.ReportFile}, holds) {
 			return dir
 		}
 	}

@@ -19,7 +19,7 @@ func newScriptCommand() *cobra.Command {
 		Long:  "Print the script that --scenario, --seed and --set stand for, with every setting\npinned. Running it gives the same digest as running the seed.",
 		Example: `  oncesim script --seed 7 > seven.sim
   oncesim script --scenario fencing --seed 7 --set nodes=5 --set fault-kinds=kill,pause`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments("--seed 7"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			settings, err := flags.settings()

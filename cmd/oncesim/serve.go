@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,8 +36,9 @@ and stops cleanly on SIGTERM or Ctrl-C.`,
 		Example: `  oncesim serve --dir data                        three nodes on 127.0.0.1:9092 to 9094
   oncesim serve --dir data-2 --node 2             only the second of them
   oncesim serve --users users.txt --acls --super-user admin`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		Args:              noArguments("--dir data"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -63,6 +61,8 @@ and stops cleanly on SIGTERM or Ctrl-C.`,
 	addBrokerFlags(flags, &f.Broker)
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	offer(cmd, "log-format", "text", "json")
+	offer(cmd, "log-level", "debug", "info", "warn", "error")
 	return cmd
 }
 
@@ -110,7 +110,7 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 		f.Broker.TopicDefaults[strings.TrimSpace(name)] = value
 	}
 
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(cmd)
 	defer stop()
 	// A second signal then ends the process at once.
 	context.AfterFunc(ctx, stop)

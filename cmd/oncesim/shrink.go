@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -26,13 +27,8 @@ func newShrinkCommand() *cobra.Command {
 		Long: `Print the smallest script that can be found with the same violation. The same FILE
 always gives the same result, and Ctrl-C prints the best so far. FILE may be - for
 standard input. In scenarios/testdata, the result fails go test until the bug is fixed.`,
-		Example: "  oncesim shrink oncesim-out/pipeline-7/script.sim > scenarios/testdata/lost-marker.sim",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("expected one script file, found %d arguments", len(args))
-			}
-			return nil
-		},
+		Example:           "  oncesim shrink oncesim-out/pipeline-7/script.sim > scenarios/testdata/lost-marker.sim",
+		Args:              oneFile("script", false),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"sim"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
 	}
@@ -42,16 +38,11 @@ standard input. In scenarios/testdata, the result fails go test until the bug is
 	return cmd
 }
 
-func (c *shrinkCommand) run(cmd *cobra.Command, path string) (err error) {
+func (c *shrinkCommand) run(cmd *cobra.Command, path string) error {
 	if c.options.Budget == 0 {
 		return errors.New("--budget: expected a number of events above zero")
 	}
-	var script *faults.Script
-	if path == "-" {
-		script, err = faults.Parse("standard input", cmd.InOrStdin())
-	} else {
-		script, err = faults.ParseFile(path)
-	}
+	script, err := readScript(cmd, path)
 	if err = errors.Join(err, checkLimits(c.options.Limits)); err != nil {
 		return err
 	}
@@ -63,6 +54,8 @@ func (c *shrinkCommand) run(cmd *cobra.Command, path string) (err error) {
 		return fmt.Errorf("%s: %w", path, err)
 	case shrunk == nil:
 		return err
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintln(cmd.ErrOrStderr(), "interrupted; this is the smallest script so far")
 	case err != nil:
 		fmt.Fprintln(cmd.ErrOrStderr(), "stopped early:", err)
 	}

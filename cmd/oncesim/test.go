@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 
 	"github.com/spf13/cobra"
 
 	"github.com/oncesim/oncesim/cmd/oncesim/internal/overlay"
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 func init() { commands = append(commands, newTestCommand) }
@@ -21,7 +24,8 @@ tests that use package apptest. The runtime is a cached overlay on the installed
 toolchain, which is not changed. The first use compiles the standard library again.
 
 ONCESIM_SEED=7 or ONCESIM_SEEDS=1..500 picks the seeds, and ONCESIM_SCRIPT=FILE
-replays a saved script. The exit code is that of "go test".`,
+replays a saved script. The exit code is that of "go test", which gives 1 for
+any test that fails or does not build, or 2 if it cannot be started.`,
 		Example: `  oncesim test ./...
   ONCESIM_SEED=7 oncesim test -v -run TestPipeline`,
 		DisableFlagParsing:    true,
@@ -29,6 +33,11 @@ replays a saved script. The exit code is that of "go test".`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && (args[0] == "-h" || args[0] == "--help") {
 				return cmd.Help()
+			}
+			for _, name := range []string{"ONCESIM_SEED", "ONCESIM_SEEDS"} {
+				if _, err := scenarios.ParseSeeds(cmp.Or(os.Getenv(name), "1")); err != nil {
+					return fmt.Errorf("%s: %w", name, err)
+				}
 			}
 			goTest, err := overlay.GoTest(cmd.Context(), args)
 			if err != nil {

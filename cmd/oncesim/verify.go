@@ -1,17 +1,15 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,7 +51,7 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
   oncesim verify kills.sim --for 1m             kill our own nodes by a script
   oncesim verify kills.sim --bootstrap localhost:9092 \
     --fault-command './brokerctl "$ONCESIM_ACTION" "$ONCESIM_NODE"'`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              oneFile("script", true),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"sim"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE:              func(_ *cobra.Command, args []string) error { return v.run(args) },
 	}
@@ -77,22 +75,22 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
 	flags.StringVar(&v.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
 	flags.BoolVar(&v.report, "report", false, "save a run that passes too, with its report")
 	flags.BoolVar(&v.asJSON, "json", false, "print one line of JSON")
-	v.cmd.MarkFlagsMutuallyExclusive("bootstrap", "nodes")
+	exclusive(v.cmd, "bootstrap", "nodes")
+	offer(v.cmd, "profile", "kafka", "strict")
+	offer(v.cmd, "sasl", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 	return v.cmd
 }
 
 func (v *verifyCommand) run(args []string) error {
 	script, err := v.script(args)
 	if err == nil {
-		err = v.completeOptions()
+		err = cmp.Or(v.completeOptions(), checkOut(v.out))
 	}
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(v.cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilAbandoned(v.cmd)
 	defer stop()
-	// The first signal undoes the faults and deletes the topics; a second ends the process.
-	context.AfterFunc(ctx, stop)
 	result, err := verify.Run(ctx, script, v.options)
 	if err != nil {
 		return err
@@ -108,15 +106,9 @@ func (v *verifyCommand) run(args []string) error {
 
 func (v *verifyCommand) script(args []string) (script *faults.Script, err error) {
 	flags := v.cmd.Flags()
-	switch {
-	case len(args) == 0:
+	if len(args) == 0 {
 		script = &faults.Script{Scenario: v.name()}
-	case args[0] == "-":
-		script, err = faults.Parse("standard input", v.cmd.InOrStdin())
-	default:
-		script, err = faults.ParseFile(args[0])
-	}
-	if err != nil {
+	} else if script, err = readScript(v.cmd, args[0]); err != nil {
 		return nil, err
 	}
 	if flags.Changed("scenario") && v.name() != script.Scenario {

@@ -100,7 +100,7 @@ func TestVerifyRefusesBadFlags(t *testing.T) {
 		bootstrap + " --user alice":                 "needs --password-file",
 		bootstrap + " --sasl PLAIN":                 "need --user",
 		bootstrap + " --tls-ca verify_test.go":      "no PEM certificate",
-		bootstrap + " --nodes 3":                    "none of the others",
+		bootstrap + " --nodes 3":                    "not both",
 		" --bootstrap nowhere":                      "expected HOST:PORT",
 		" --bootstrap=":                             "is empty",
 		" --for 1500ms":                             "whole seconds",

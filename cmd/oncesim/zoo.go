@@ -45,7 +45,7 @@ promise; 0 it was not seen to.`,
 	cmd.Flags().StringVar(&c.patch, "patch", "", "hunt the unified diff in `FILE`; - is standard input")
 	cmd.Flags().IntVar(&c.rotate, "rotate", 0, "hunt only `N` bugs, and others each turn")
 	cmd.Flags().Var(&c.turn, "turn", "the turn of --rotate, such as a build number (default today's)")
-	cmd.MarkFlagsMutuallyExclusive("patch", "rotate")
+	exclusive(cmd, "patch", "rotate")
 	return cmd
 }
 
@@ -88,7 +88,9 @@ func (c *zooCommand) run(cmd *cobra.Command, names []string) error {
 
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	fmt.Fprintf(cmd.ErrOrStderr(), "building and hunting %d, with %v of CPU for each search\n", len(bugs), c.options.Budget)
+	if err := c.announce(cmd, len(bugs)); err != nil {
+		return err
+	}
 	var results []zoo.Result
 	hunt := func(ctx context.Context, bug zoo.Bug) (zoo.Result, error) { return checkout.Hunt(ctx, bug, c.options) }
 	err = huntEach(ctx, c.jobs, bugs, hunt, func(_ zoo.Bug, r zoo.Result) error {

@@ -32,10 +32,7 @@ func TestZooSaysWhatItNeeds(t *testing.T) {
 	notes, stale := filepath.Join(dir, "notes.diff"), filepath.Join(dir, "stale.diff")
 	write(t, notes, "--- /dev/null\n+++ b/docs/notes.md\n@@ -0,0 +1 @@\n+A note.\n")
 	write(t, stale, "--- a/broker/broker.go\n+++ b/broker/broker.go\n@@ -1 +1 @@\n-package gone\n+package broker\n")
-	t.Setenv("PATH", dir)
 	for line, want := range map[string]string{
-		"zoo KAFKA-5376":          "needs Go",
-		"mutate --count 3":        "needs Go",
 		"zoo kafka-1":             `unknown name "kafka-1"`,
 		"zoo --budget 0s":         "--budget: expected",
 		"zoo --patch " + notes:    "nothing that is compiled",
@@ -44,6 +41,12 @@ func TestZooSaysWhatItNeeds(t *testing.T) {
 	} {
 		_, stderr := oncesim(t, 2, line)
 		mentions(t, stderr, want)
+	}
+	t.Setenv("PATH", dir)
+	for _, line := range []string{"zoo KAFKA-5376", "mutate --count 3"} {
+		if _, stderr := oncesim(t, 2, line); !strings.Contains(stderr, "needs Go") || strings.Contains(stderr, "hunting") {
+			t.Errorf("%s without Go printed %q", line, stderr)
+		}
 	}
 	t.Chdir(dir)
 	_, stderr := oncesim(t, 2, "zoo")

@@ -15,6 +15,7 @@ import (
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
+	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
 )
 
@@ -83,12 +84,8 @@ func newSuite(t *testing.T, app App) *suite {
 		t.Fatal(err)
 	}
 	s := &suite{t: t, app: app, application: application}
-	for _, text := range app.Settings {
-		name, value, ok := strings.Cut(text, "=")
-		if !ok {
-			t.Fatalf("expected a setting as KEY=VALUE, found %q", text)
-		}
-		s.settings = append(s.settings, faults.Setting{Name: strings.TrimSpace(name), Value: value})
+	if s.settings, err = settings.Parse(app.Settings); err != nil {
+		t.Fatal(err)
 	}
 	if !hasSynctestsTag {
 		t.Fatal(missingTag)

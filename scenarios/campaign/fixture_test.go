@@ -27,6 +27,7 @@ func TestFolderOfVersion1Merges(t *testing.T) {
 	if merged.Runs != 3 || len(merged.Findings) != 1 || len(merged.Problems) > 0 || merged.Probes["txn.prepared"] != 3 {
 		t.Fatal(merged)
 	}
+	saved.Findings[0].HasReport = false // the fixture has no pages
 	if merged.figures != saved.figures || !reflect.DeepEqual(merged.Findings, saved.Findings) {
 		t.Errorf("got:\n%s\nsaved:\n%s", merged, &saved)
 	}

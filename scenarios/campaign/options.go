@@ -11,15 +11,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"os"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
@@ -148,6 +143,24 @@ func (p plan) runs() float64 {
 	return (float64(p.LastSeed-p.FirstSeed) + 1) * float64(len(p.Scenarios)) / float64(p.Shards)
 }
 
+// runsLeft is how many runs of these shards remain once so many are made. An
+// open plan has none to miss.
+func (p plan) runsLeft(shards []int, made int) uint64 {
+	if p.Open {
+		return 0
+	}
+	// Past this a count would not survive as a number in JSON.
+	const most = 1 << 53
+	var runs uint64
+	for _, shard := range shards {
+		if span := p.LastSeed - p.FirstSeed; uint64(shard) <= span {
+			seeds := min((span-uint64(shard))/uint64(p.Shards), most) + 1
+			runs = min(runs+seeds*uint64(len(p.Scenarios)), most)
+		}
+	}
+	return runs - min(runs, uint64(made))
+}
+
 // compare orders runs as one unsharded campaign meets them.
 func (p plan) compare(a, b runID) int {
 	return cmp.Or(cmp.Compare(a.Seed, b.Seed), cmp.Compare(slices.Index(p.Scenarios, a.Scenario), slices.Index(p.Scenarios, b.Scenario)))
@@ -219,20 +232,3 @@ func chooseScenarios(given []string, settings []faults.Setting) ([]string, error
 }
 
 func (o *Options) jobs() int { return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0)) }
-
-// build names this program exactly. A version is not enough: a patched or
-// uncommitted tree shares one with other builds.
-var build = sync.OnceValues(func() (string, error) {
-	program, err := worker.Executable()
-	if err != nil {
-		return "", err
-	}
-	file, err := os.Open(program)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := xxhash.New()
-	_, err = io.Copy(hash, file)
-	return fmt.Sprintf("%s/%016x", scenarios.Build(), hash.Sum64()), err
-})

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -34,7 +36,12 @@ func (r Report) MarshalJSON() ([]byte, error) { return json.Marshal(r.summary) }
 
 func (f *folder) writeReports(s *state) (*Report, error) {
 	for _, found := range s.Findings {
-		if !found.Studied {
+		gone := func(name string) bool {
+			_, err := os.Stat(filepath.Join(f.path(found.Dir), name))
+			return errors.Is(err, fs.ErrNotExist)
+		}
+		found.HasReport = found.HasReport && !gone(scenarios.ReportFile)
+		if !found.Studied || gone(scenarios.ScriptFile) {
 			if err := found.writeBareFolder(f.path(found.Dir)); err != nil {
 				return nil, err
 			}

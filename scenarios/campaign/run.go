@@ -74,10 +74,7 @@ type campaign struct {
 }
 
 func (c *campaign) takeUp(old *state, p plan) error {
-	build, err := build()
-	if err != nil {
-		return err
-	}
+	build := scenarios.Build()
 	if old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard {
 		c.state, c.redo = old, slices.Clone(old.Pending)
 		if old.Finished {

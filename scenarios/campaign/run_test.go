@@ -191,3 +191,31 @@ func TestShrinksAScriptThatCrashesItsProcess(t *testing.T) {
 		t.Errorf("%+v, %v", shrunk, err)
 	}
 }
+
+func TestSeedsThatALimitCutsOffAreCounted(t *testing.T) {
+	t.Parallel()
+	options := small(t.TempDir(), 100)
+	options.Scenarios, options.CPU, options.Jobs, options.Shard, options.Shards = []string{"pipeline"}, time.Nanosecond, 1, 1, 3
+	for _, report := range []*summary{mustRun(t, options), mustMerge(t, options.Dir)} {
+		if report.Runs != 1 || report.RunsLeft != 32 {
+			t.Errorf("made %d runs and left %d, want 1 and 32", report.Runs, report.RunsLeft)
+		}
+		mentions(t, report.String(), "left 32 of their runs unmade")
+	}
+}
+
+func TestResumingRestoresADeletedFinding(t *testing.T) {
+	t.Parallel()
+	options := failing(t.TempDir())
+	options.StopAtFirst, options.Jobs = true, 1
+	found := mustRun(t, options).Findings[0]
+	if err := os.RemoveAll(filepath.Join(options.Dir, findingsDir)); err != nil || !found.HasReport {
+		t.Fatal(found, err)
+	}
+	if again := mustRun(t, options); strings.Contains(again.String(), "report: ") {
+		t.Errorf("it names a report that is gone:\n%s", again)
+	}
+	if script := read(t, filepath.Join(options.Dir, found.Dir, scenarios.ScriptFile)); script != found.ScriptText {
+		t.Errorf("the script is now:\n%s", script)
+	}
+}

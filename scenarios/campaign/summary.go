@@ -21,7 +21,9 @@ type summary struct {
 	Verdict  checker.Verdict `json:"verdict"`
 	Finished bool            `json:"finished"`
 	// Seeds is "A..B", or "A.." for a campaign that only time ended.
-	Seeds    string   `json:"seeds"`
+	Seeds string `json:"seeds"`
+	// RunsLeft counts the runs of "A..B" that a limit or an interrupt left unmade.
+	RunsLeft uint64   `json:"runs_left,omitempty"`
 	Settings []string `json:"settings,omitempty"`
 	// Search is random or guided. Branches counts the runs that came from the
 	// corpus, and Features the combinations of probes that the corpus has seen.
@@ -160,7 +162,7 @@ func (s *state) summary(dir string) *summary {
 		figures: s.sum().figures(), Rechecked: s.Rechecked, FirstFinding: s.FirstFinding, Findings: []reportedFinding{}, Undecided: s.Undecided,
 		Probes: maps.Clone(s.Probes), Faults: maps.Clone(s.Faults), Memory: s.Stint.Memory, ProbesUnhit: []string{}, FaultsUnfired: []string{},
 	}
-	r.CPUSeconds = seconds(s.CPU)
+	r.CPUSeconds, r.RunsLeft = seconds(s.CPU), s.Plan.runsLeft(s.Covered, r.Runs)
 	// The state stays finished, since a later merge may bring the other shards.
 	if s.Merged && len(s.Covered) < s.Plan.Shards {
 		r.Finished = false

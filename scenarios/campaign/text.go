@@ -38,6 +38,8 @@ func (r *summary) headline() string {
 	}
 	if !r.Finished {
 		text += ", unfinished"
+	} else if r.RunsLeft > 0 {
+		text += fmt.Sprintf(", with %d more not made", r.RunsLeft)
 	}
 	if len(r.Problems) > 0 {
 		text += ", " + plural(len(r.Problems), "problem") + " with the shards"
@@ -60,6 +62,9 @@ func (r *summary) facts() []string {
 	facts := []string{
 		fmt.Sprintf("%s, on build %s.", scope, r.Build),
 		fmt.Sprintf("%.0f simulated seconds in %.1f CPU-seconds; %s made twice to check determinism.", r.SimSeconds, r.CPUSeconds, plural(r.Rechecked, "run")),
+	}
+	if r.RunsLeft > 0 {
+		facts = append(facts, fmt.Sprintf("The search ended before its seeds did, and left %d of their runs unmade.", r.RunsLeft))
 	}
 	if len(r.Memory.PeakMiB) > 0 {
 		facts = append(facts, r.Memory.sentence())

@@ -25,25 +25,22 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
 )
 
 // Seeds runs a scenario for a range of seeds such as "1..20", with generated
-// faults, as parallel subtests that demand the verdict ok. Each setting is
+// faults, as parallel subtests that demand the verdict ok. Each of set is
 // KEY=VALUE.
-func Seeds(t *testing.T, scenario, seeds string, settings ...string) {
+func Seeds(t *testing.T, scenario, seeds string, set ...string) {
 	t.Helper()
 	chosen, err := testseeds.Choose("seeds", seeds)
 	if err != nil {
 		t.Fatal(err)
 	}
-	var given []faults.Setting
-	for _, text := range settings {
-		name, value, ok := strings.Cut(text, "=")
-		if !ok {
-			t.Fatalf("expected a setting as KEY=VALUE, found %q", text)
-		}
-		given = append(given, faults.Setting{Name: name, Value: value})
+	given, err := settings.Parse(set)
+	if err != nil {
+		t.Fatal(err)
 	}
 	if _, err := scenarios.Generate(scenario, chosen.First, given...); err != nil {
 		t.Fatal(err)

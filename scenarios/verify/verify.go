@@ -69,7 +69,7 @@ func Run(ctx context.Context, script *faults.Script, o Options) (*Result, error)
 		return nil, err
 	}
 	r := &Result{
-		Scenario: script.Scenario, ID: outcome.ID, Seconds: time.Since(began).Round(time.Millisecond).Seconds(),
+		Scenario: script.Scenario, ID: outcome.ID, Seconds: float64(time.Since(began).Milliseconds()) / 1000,
 		Faults: outcome.Fired, History: outcome.History,
 		script: &faults.Script{Scenario: script.Scenario, Faults: script.Faults}, events: outcome.Events, logs: outcome.Logs,
 	}

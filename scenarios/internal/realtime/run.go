@@ -132,11 +132,16 @@ func (r *run) survey(ctx context.Context) (client.Survey, error) {
 	if err == nil {
 		return survey, nil
 	}
-	hint := ""
-	if client.Retriable(err) && !errors.Is(err, host.ErrRefused) {
+	addresses, hint := strings.Join(scout.config.Bootstrap, ","), ""
+	switch {
+	case errors.Is(err, host.ErrRefused):
+		err = host.ErrRefused // the rest only repeats the address
+	case errors.Is(err, kerr.IllegalSaslState):
+		return survey, fmt.Errorf("the cluster at %s takes no login there (%s); expected no --user", addresses, kerr.IllegalSaslState.Message)
+	case client.Retriable(err):
 		hint = "; check whether it expects TLS or SASL"
 	}
-	return survey, fmt.Errorf("cannot reach the cluster at %s: %w%s", strings.Join(scout.config.Bootstrap, ","), err, hint)
+	return survey, fmt.Errorf("cannot reach the cluster at %s: %w%s", addresses, err, hint)
 }
 
 func (r *run) findNodes(ctx context.Context) error {

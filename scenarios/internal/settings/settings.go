@@ -160,3 +160,16 @@ func names(list []Setting) string {
 	slices.Sort(all)
 	return strings.Join(all, ", ")
 }
+
+// Parse reads settings that are each written KEY=VALUE.
+func Parse(texts []string) ([]faults.Setting, error) {
+	var list []faults.Setting
+	for _, text := range texts {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return nil, fmt.Errorf("expected a setting as KEY=VALUE, found %q", text)
+		}
+		list = append(list, faults.Setting{Name: strings.ToLower(strings.TrimSpace(name)), Value: value})
+	}
+	return list, nil
+}

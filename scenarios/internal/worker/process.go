@@ -10,20 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime"
 	"strings"
 	"time"
-)
 
-// Executable is the file that holds this program. On Linux it stays the same
-// program even if a new build takes its name.
-func Executable() (string, error) {
-	const running = "/proc/self/exe"
-	if _, err := os.Stat(running); err == nil && runtime.GOOS == "linux" {
-		return running, nil
-	}
-	return os.Executable()
-}
+	"github.com/oncesim/oncesim/scenarios/internal/program"
+)
 
 // Worker runs one script at a time in a child, which it starts when there is none.
 type Worker struct {
@@ -89,11 +80,11 @@ func start(limits Limits) (*child, error) {
 	if os.Getenv(environmentKey) != "" {
 		return nil, errors.New("this process was itself started as a worker; expected a call of campaign.ServeIfWorker at the start of main")
 	}
-	program, err := Executable()
+	path, err := program.Path()
 	if err != nil {
 		return nil, err
 	}
-	c := &child{cmd: exec.Command(program)}
+	c := &child{cmd: exec.Command(path)}
 	c.cmd.Args = []string{os.Args[0], "worker"}
 	c.cmd.Env = append(os.Environ(), environmentKey+"=1", "GOMAXPROCS=1")
 	c.cmd.Stderr = &c.stderr

@@ -20,6 +20,9 @@ func GoTest(ctx context.Context, args []string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+	if tc.GOMOD == os.DevNull && (tc.GOWORK == "" || tc.GOWORK == "off") {
+		return nil, errors.New("this folder is in no Go module; expected one whose go.mod requires oncesim's source, as docs/applications.md shows")
+	}
 	tags, args, err := takeTags(strings.Fields(tc.GOFLAGS), args)
 	if err != nil {
 		return nil, err
@@ -48,7 +51,7 @@ func GoTest(ctx context.Context, args []string) (*exec.Cmd, error) {
 
 func findToolchain(ctx context.Context) (tc toolchain, err error) {
 	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION", "GOMODCACHE", "GOFLAGS")
+	cmd := exec.CommandContext(ctx, "go", "env", "-json", "GOROOT", "GOVERSION", "GOMODCACHE", "GOFLAGS", "GOMOD", "GOWORK")
 	cmd.Stderr = &complaint
 	answer, err := cmd.Output()
 	if err == nil {

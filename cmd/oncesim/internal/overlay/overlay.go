@@ -27,7 +27,7 @@ var addedToContext string
 
 // toolchain is what "go env" says.
 type toolchain struct {
-	GOROOT, GOVERSION, GOMODCACHE, GOFLAGS string
+	GOROOT, GOVERSION, GOMODCACHE, GOFLAGS, GOMOD, GOWORK string
 }
 
 // sources returns the edited files, by their path under GOROOT/src.

@@ -49,18 +49,27 @@ func FindCheckout(dir string) (*Checkout, error) {
 			return &Checkout{root: root, tree: os.DirFS(root)}, nil
 		}
 		if root == filepath.Dir(root) {
-			return nil, fmt.Errorf("this command rebuilds oncesim from its sources, and %s is not in a checkout of them; run it inside a clone of %s", start, modulePath)
+			return nil, fmt.Errorf("this command rebuilds oncesim from its sources, and %s is not in a checkout of them; run it inside the clone or unpacked archive that it was built from", start)
 		}
 	}
+}
+
+// FindGo returns the path of the go command.
+func FindGo() (string, error) {
+	path, err := exec.LookPath("go")
+	if err != nil {
+		return "", errors.New("this command rebuilds oncesim, and needs Go: there is no go command on the PATH")
+	}
+	return path, nil
 }
 
 // build is a changed oncesim. Its folder keeps the sources, and the program until close.
 type build struct{ dir, program string }
 
 func (c *Checkout) build(ctx context.Context, files map[string][]byte, out, name string) (*build, error) {
-	goTool, err := exec.LookPath("go")
+	goTool, err := FindGo()
 	if err != nil {
-		return nil, errors.New("this command rebuilds oncesim, and needs Go: there is no go command on the PATH")
+		return nil, err
 	}
 	dir, err := newFolder(out, name)
 	if err != nil {
