@@ -215,7 +215,7 @@ func (f *facts) collectOutputs(a *app) {
 	add := func(topic string, o output, p presence) {
 		o.Message, o.certain = model.Message{Topic: topic, Key: o.record.Key, Value: o.record.Value}, p == visible
 		if a.spec.Join != nil {
-			if stream, _, _, ok := a.spec.Join.Split(o.Value); ok {
+			if stream, _, _, ok := splitJoined(o.Value); ok {
 				o.Value = stream
 			}
 		}

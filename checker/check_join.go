@@ -87,7 +87,7 @@ func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
 	}
 	j.Ops++
 	join := j.app.spec.Join
-	stream, table, global, ok := join.Split(o.record.Value)
+	stream, table, global, ok := splitJoined(o.record.Value)
 	if !ok {
 		j.report(WrongOutput, promiseCorrect, func() finding {
 			return found("Application %q put out %s, which lacks the rows it should be joined with.", j.app.Name, o).citeOutput(o, "")
@@ -109,7 +109,7 @@ func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
 	if tasks := j.tasks[o.Digest()]; len(tasks) > 0 && !slices.ContainsFunc(tasks, sees) {
 		j.reportRow(o, join.Table, table, current)
 	}
-	if len(global) > 0 && !hasVersion(j.global[string(join.GlobalKey(stream))], global, by) {
+	if len(global) > 0 && !hasVersion(j.global[string(globalKey(stream))], global, by) {
 		j.reportRow(o, join.Global, global, nil)
 	}
 }
@@ -148,4 +148,19 @@ func (j *joinCheck) reportRow(o *output, table string, value []byte, current *sl
 		return found("Application %q put out %s, but cannot then have seen the row %s in table %s.", j.app.Name, o, quote(value), table).
 			citeSlot(current, "the row as of the offset it started from").citeOutput(o, "")
 	})
+}
+
+// splitJoined takes a join's output apart. ok is false if it lacks a separator.
+func splitJoined(value model.Bytes) (stream, table, global model.Bytes, ok bool) {
+	last := bytes.LastIndexByte(value, '|')
+	first := bytes.LastIndexByte(value[:max(last, 0)], '|')
+	if first < 0 {
+		return nil, nil, nil, false
+	}
+	return value[:first], value[first+1 : last], value[last+1:], true
+}
+
+// globalKey returns the key under which a stream value finds its global row.
+func globalKey(stream model.Bytes) model.Bytes {
+	return stream[bytes.LastIndexByte(stream, ',')+1:]
 }

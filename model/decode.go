@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -192,36 +190,6 @@ func (d *decoder) parse() (opLine, error) {
 	return line, err
 }
 
-func (d *decoder) unmarshal(into any) error {
-	if d.text[0] != '{' {
-		return errors.New("expected a JSON object")
-	}
-	if !utf8.Valid(d.text) {
-		return errors.New(`expected UTF-8: write other bytes as {"base64":"..."}`)
-	}
-	if nesting(d.text) > maxNesting {
-		return fmt.Errorf("expected JSON nested at most %d deep", maxNesting)
-	}
-	d.source.Reset(d.text)
-	start := d.json.InputOffset()
-	err := d.json.Decode(into)
-	var mismatch *json.UnmarshalTypeError
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the line is cut short: expected a whole JSON object on each line")
-	case errors.As(err, &mismatch):
-		field := strings.TrimPrefix(strings.TrimPrefix(mismatch.Field, "Op."), "Header.")
-		return fmt.Errorf("expected %q to be %s, found %s", field, jsonType(mismatch.Type), mismatch.Value)
-	case err != nil:
-		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
-	case d.json.InputOffset()-start != int64(len(d.text)) && bytes.Contains(d.text, []byte("}\r{")):
-		return errors.New("expected lines that end in LF or CRLF, found CR alone")
-	case d.json.InputOffset()-start != int64(len(d.text)):
-		return errors.New("expected one JSON object on the line, found more after it")
-	}
-	return nil
-}
-
 // add takes a call, a return, or a line that is both.
 func (d *decoder) add(line opLine) error {
 	key := opKey{intern(d, line.Client), line.ID}
@@ -313,36 +281,3 @@ func intern[S ~string](d *decoder, s S) S {
 }
 
 func fold[S ~string](s S) S { return S(strings.ToLower(strings.TrimSpace(string(s)))) }
-
-func nesting(text []byte) int {
-	depth, deepest, quoted := 0, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case !quoted && (c == '{' || c == '['):
-			depth++
-			deepest = max(deepest, depth)
-		case !quoted && (c == '}' || c == ']'):
-			depth--
-		}
-	}
-	return deepest
-}
-
-func jsonType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Struct, reflect.Map, reflect.Pointer:
-		return "an object"
-	default:
-		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
-	}
-}
