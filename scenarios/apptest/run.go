@@ -70,6 +70,7 @@ func Catch(t *testing.T, app App, kinds ...string) {
 // suite is one call of Run or Catch.
 type suite struct {
 	t           *testing.T
+	number      int
 	app         App
 	application *guest.Application
 	settings    []faults.Setting
@@ -83,7 +84,7 @@ func newSuite(t *testing.T, app App) *suite {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &suite{t: t, app: app, application: application}
+	s := &suite{t: t, number: nextSuite(t), app: app, application: application}
 	if s.settings, err = settings.Parse(app.Settings); err != nil {
 		t.Fatal(err)
 	}
@@ -102,6 +103,9 @@ type judge func(*testing.T, *scenarios.Result) (stop bool)
 // run stops at a subtest that fails, or for which judge says so.
 func (s *suite) run(judge judge) {
 	s.t.Helper()
+	if s.passedOver() {
+		return
+	}
 	script, err := s.writtenScript()
 	if err != nil {
 		s.t.Fatal(err)

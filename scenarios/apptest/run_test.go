@@ -62,7 +62,8 @@ func crashAfterAProduce(c *Cluster) {
 
 func TestACrashRepeatsOutputWhichAtLeastOnceAllows(t *testing.T) {
 	app := copier(same)
-	app.Steer = crashAfterAProduce
+	// Catch stops at the first seed, and Run's self-check must still find its own second.
+	app.Steer, app.Seeds = crashAfterAProduce, "1..2"
 	Catch(t, app, "duplicate")
 	app.AtLeastOnce = true
 	Run(t, app)

@@ -5,7 +5,10 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/oncesim/oncesim/scenarios"
@@ -13,11 +16,33 @@ import (
 )
 
 const (
+	// childVariable tells a fresh process which of the test's suites to repeat.
 	childVariable = "ONCESIM_SELFCHECK_CHILD"
 	childMarker   = "oncesim self-check: "
 )
 
 func isChild() bool { return os.Getenv(childVariable) != "" }
+
+// suitesSoFar counts the suites of each running test.
+var suitesSoFar sync.Map
+
+// nextSuite numbers a test's suites from 1. The names of their subtests cannot
+// tell them apart, since those depend on where the earlier suites stopped.
+func nextSuite(t *testing.T) int {
+	count, known := suitesSoFar.LoadOrStore(t, new(atomic.Int32))
+	if !known {
+		t.Cleanup(func() { suitesSoFar.Delete(t) })
+	}
+	return int(count.(*atomic.Int32).Add(1))
+}
+
+// passedOver reports whether this process is a self-check of another suite.
+func (s *suite) passedOver() bool {
+	return isChild() && os.Getenv(childVariable) != strconv.Itoa(s.number)
+}
+
+// repeatedName ends the name of a subtest that an earlier suite had too.
+var repeatedName = regexp.MustCompile(`#\d+$`)
 
 // selfCheck runs the subtest t again in a fresh process, which has other
 // addresses and no state from earlier runs, and demands the same result.
@@ -33,8 +58,8 @@ func (s *suite) selfCheck(t *testing.T, r *scenarios.Result, byDefault bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	child := exec.CommandContext(t.Context(), binary, childArguments(t.Name())...)
-	child.Env = append(os.Environ(), childVariable+"=1", "ONCESIM_TRACE=")
+	child := exec.CommandContext(t.Context(), binary, childArguments(repeatedName.ReplaceAllString(t.Name(), ""))...)
+	child.Env = append(os.Environ(), childVariable+"="+strconv.Itoa(s.number), "ONCESIM_TRACE=")
 	child.Dir = startDir
 	output, err := child.CombinedOutput()
 	_, again, ran := strings.Cut(string(output), childMarker)
