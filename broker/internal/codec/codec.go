@@ -72,6 +72,10 @@ func (r *Reader) Fail() { r.Buf, r.failed = nil, true }
 
 // Uint reads an unsigned varint.
 func (r *Reader) Uint() uint64 {
+	if b := r.Buf; len(b) > 0 && b[0] < 0x80 { // most are one byte
+		r.Buf = b[1:]
+		return uint64(b[0])
+	}
 	v, n := binary.Uvarint(r.Buf)
 	if n <= 0 {
 		r.Fail()

@@ -7,12 +7,18 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 )
 
-// keyHash stands for a key, so that memory does not depend on the keys' size.
+// keyHash stands for a key, so that memory does not depend on the keys' size. A
+// short key stands for itself, and the first byte is its length or says that it is long.
 type keyHash [24]byte
 
-func hashKey(key []byte) keyHash {
-	sum := sha256.Sum256(key)
-	return keyHash(sum[:])
+func hashKey(key []byte) (h keyHash) {
+	h[0] = byte(min(len(key), len(h)))
+	if len(key) >= len(h) {
+		sum := sha256.Sum256(key)
+		key = sum[:]
+	}
+	copy(h[1:], key)
+	return h
 }
 
 // pass first maps the keys of the dirty records below end, and then cleans the
