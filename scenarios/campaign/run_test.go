@@ -37,7 +37,7 @@ func TestDisastersAreFindingsAndTheSearchGoesOn(t *testing.T) {
 		f := report.Findings[i]
 		mentions(t, f.Signature+f.Explanation, want...)
 		mentions(t, read(t, filepath.Join(dir, f.Dir, scenarios.ScriptFile)), "\nseed "+strconv.Itoa(i+2)+"\n")
-		if !f.Confirmed || f.runID.Seed != uint64(i+2) {
+		if !f.Confirmed || f.Seed != uint64(i+2) {
 			t.Errorf("%s: confirmed %v", f, f.Confirmed)
 		}
 	}
