@@ -5,6 +5,7 @@ package acl
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -69,6 +70,20 @@ func (b *Binding) covers(name string) bool {
 		return strings.HasPrefix(name, b.Name)
 	}
 	return b.Name == name || b.Name == wildcard
+}
+
+// coversHost compares IPv6 addresses by value, since Kafka spells them out in
+// full and Go abbreviates them.
+func (b *Binding) coversHost(host string) bool {
+	if b.Host == wildcard || b.Host == host {
+		return true
+	}
+	if !strings.Contains(b.Host, ":") {
+		return false
+	}
+	ours, err := netip.ParseAddr(b.Host)
+	theirs, _ := netip.ParseAddr(host)
+	return err == nil && ours.Unmap() == theirs
 }
 
 // concerns reports whether the binding has a say on op. An allow extends to

@@ -118,7 +118,7 @@ func (s *Set) relevant(principal, host string, op kmsg.ACLOperation, kind kmsg.A
 		for _, bindings := range [...][]Binding{s.byPrincipal[principal], s.byPrincipal[anyUser]} {
 			for i := range bindings {
 				b := &bindings[i]
-				if b.Kind == kind && (b.Host == wildcard || b.Host == host) && b.concerns(op) && !yield(b) {
+				if b.Kind == kind && b.coversHost(host) && b.concerns(op) && !yield(b) {
 					return
 				}
 			}
