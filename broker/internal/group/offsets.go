@@ -12,6 +12,10 @@ import (
 // MaxMetadataBytes bounds the text that a client keeps beside an offset.
 const MaxMetadataBytes = 4096
 
+// maxCommitBytes bounds the records of one commit. Each repeats the names of the
+// group and the topic, so they can be far larger than the request.
+const maxCommitBytes = 16 << 20
+
 // Offset is a group's position in a partition. Offset -1 means none.
 type Offset struct {
 	TopicPartition
@@ -50,10 +54,13 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 		return nil
 	}
 	now := c.host.UnixMilli()
-	records := make([]batch.Record, len(offsets))
+	records, size := make([]batch.Record, len(offsets)), 0
 	for i, o := range offsets {
 		value := kmsg.OffsetCommitValue{Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata, TopicID: o.TopicID}
 		records[i] = offsetRecord(group, o.TopicPartition, &value, now)
+		if size += len(records[i].Key) + len(records[i].Value); size > maxCommitBytes {
+			return kerr.InvalidCommitOffsetSize
+		}
 	}
 	if txn == nil {
 		return c.log.Append(records)

@@ -23,14 +23,12 @@ type configResource struct {
 
 func (c *connection) describeConfigs(request *kmsg.DescribeConfigsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeConfigsResponse()
-	// A resource is described once, or a small request could claim a huge response.
-	described := map[configResource]bool{}
+	described := seen[configResource]{}
 	for _, asked := range request.Resources {
 		resource := configResource{asked.ResourceType, asked.ResourceName}
-		if described[resource] {
+		if described.repeats(resource) {
 			continue
 		}
-		described[resource] = true
 		configs, result := c.configsOf(resource)
 		reply := kmsg.DescribeConfigsResponseResource{ResourceType: resource.kind, ResourceName: resource.name}
 		reply.ErrorCode, reply.ErrorMessage = answer(result)

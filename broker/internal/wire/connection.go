@@ -47,7 +47,12 @@ func newConnection(s *Server, conn host.Conn) *connection {
 	return c
 }
 
+// setFrameLimit leaves a node the limit of its link: the markers of a
+// transaction can outgrow any of the requests that built it.
 func (c *connection) setFrameLimit() {
+	if c.fromNode {
+		return
+	}
 	if c.frames.Limit = greetingFrameBytes; c.authenticated {
 		c.frames.Limit = c.node.Config.MaxFrameBytes
 	}
@@ -101,7 +106,7 @@ func (c *connection) serveRequest(frame []byte) error {
 	if !c.authenticated && !c.api.open {
 		return refusal{fmt.Errorf("%s before authentication", kmsg.NameForKey(key))}
 	}
-	request, err := decodeRequest(key, version, &header)
+	request, err := decodeRequest(key, version, &header, c.fromNode)
 	if err != nil {
 		return refusal{fmt.Errorf("%s version %d: %w", kmsg.NameForKey(key), version, err)}
 	}

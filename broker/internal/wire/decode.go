@@ -19,7 +19,7 @@ const maxPlainRequestBytes = 1 << 20
 var errCutShort = errors.New("the request is cut short")
 
 // decodeRequest reads what follows the client id. Byte fields of the result alias the frame.
-func decodeRequest(key, version int16, r *kbin.Reader) (kmsg.Request, error) {
+func decodeRequest(key, version int16, r *kbin.Reader, fromNode bool) (kmsg.Request, error) {
 	request := kmsg.RequestForKey(key)
 	request.SetVersion(version)
 	if request.IsFlexible() {
@@ -28,7 +28,7 @@ func decodeRequest(key, version int16, r *kbin.Reader) (kmsg.Request, error) {
 	if !r.Ok() {
 		return nil, errCutShort
 	}
-	if len(r.Src) > maxPlainRequestBytes {
+	if len(r.Src) > maxPlainRequestBytes && !fromNode {
 		if key != kmsg.Produce.Int16() {
 			return nil, fmt.Errorf("%d bytes, and the limit for this kind of request is %d", len(r.Src), maxPlainRequestBytes)
 		}

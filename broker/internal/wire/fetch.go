@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/batch"
 )
 
 const (
@@ -29,13 +31,16 @@ func (c *connection) fetch(request *kmsg.FetchRequest) kmsg.Response {
 	}
 	deadline := c.host.Now() + min(time.Duration(request.MaxWaitMillis)*time.Millisecond, idleTimeout)
 	parts, failed := c.resolveFetch(request, response)
+	enough := min(int(request.MinBytes), max(fetchBudget(request), 1))
 	for {
-		size, ok := c.readPartitions(request, parts)
-		if failed || !ok || size >= int(request.MinBytes) || !c.awaitRecords(parts, deadline) {
+		ready, ok := c.readPartitions(request, parts)
+		if failed || !ok || ready >= enough || !c.awaitRecords(parts, deadline) {
 			return response
 		}
 	}
 }
+
+func fetchBudget(request *kmsg.FetchRequest) int { return min(int(request.MaxBytes), maxFetchBytes) }
 
 func (c *connection) resolveFetch(request *kmsg.FetchRequest, response *kmsg.FetchResponse) (parts []fetching, failed bool) {
 	response.Topics = make([]kmsg.FetchResponseTopic, len(request.Topics))
@@ -72,9 +77,10 @@ func (f fetching) reset(err *kerr.Error) {
 }
 
 // readPartitions fills in the response, and reports false if a partition failed.
-func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching) (size int, ok bool) {
+// As in Kafka, a partition with more than fits is ready with its whole limit.
+func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching) (ready int, ok bool) {
 	committedOnly := request.IsolationLevel == readCommitted
-	budget, ok := min(int(request.MaxBytes), maxFetchBytes), true
+	budget, size, ok := fetchBudget(request), 0, true
 	for _, f := range parts {
 		offset := f.request.FetchOffset
 		var err *kerr.Error
@@ -96,8 +102,15 @@ func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching
 		slice, readErr := f.Log.Read(offset, max(limit, 1), committedOnly)
 		c.node.Check(readErr)
 		// Only the response's first batch may break the limits, so that the client gets on.
-		if len(slice.Batches) == 0 || size > 0 && len(slice.Batches) > limit {
+		if size > 0 && len(slice.Batches) > limit {
+			ready += limit
 			continue
+		}
+		if len(slice.Batches) == 0 {
+			continue
+		}
+		if ready += len(slice.Batches); offsetAfter(slice.Batches) < f.readableEnd(committedOnly) {
+			ready += max(limit-len(slice.Batches), 0)
 		}
 		r.RecordBatches, size = slice.Batches, size+len(slice.Batches)
 		for _, aborted := range slice.Aborted {
@@ -105,7 +118,14 @@ func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching
 				kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
 		}
 	}
-	return size, ok
+	return ready, ok
+}
+
+func offsetAfter(batches []byte) (next int64) {
+	for b, rest, ok := batch.Cut(batches); ok; b, rest, ok = batch.Cut(rest) {
+		next = b.LastOffset() + 1
+	}
+	return next
 }
 
 // awaitRecords waits for a change in any partition, and reports false at the deadline.

@@ -94,7 +94,11 @@ func (c *connection) leaveGroup(request *kmsg.LeaveGroupRequest) kmsg.Response {
 
 func (c *connection) describeGroups(request *kmsg.DescribeGroupsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeGroupsResponse()
+	asked := seen[string]{}
 	for _, id := range request.Groups {
+		if asked.repeats(id) {
+			continue
+		}
 		described := kmsg.NewDescribeGroupsResponseGroup()
 		coordinator, err := c.groupCoordinator(kmsg.ACLOperationDescribe, id)
 		if err == nil {

@@ -24,13 +24,12 @@ func (c *connection) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 			}
 		}
 	}
-	// Or a request that repeats a wide topic would claim memory without bound.
-	described := map[*metadata.Topic]bool{}
+	described := seen[*metadata.Topic]{}
 	for _, asked := range request.Topics {
 		topic, err := c.findTopic(asked, request.Version < 4 || request.AllowAutoTopicCreation)
 		if err == nil {
-			if !described[topic] {
-				described[topic], response.Topics = true, append(response.Topics, c.describeTopic(request, topic))
+			if !described.repeats(topic) {
+				response.Topics = append(response.Topics, c.describeTopic(request, topic))
 			}
 			continue
 		}
@@ -72,14 +71,19 @@ func (c *connection) findTopic(asked kmsg.MetadataRequestTopic, mayCreate bool) 
 	return nil, err
 }
 
-// autoCreate creates a topic, and returns the error that has the client ask again.
+// autoCreate creates a topic, and returns the error that has the client ask
+// again, unless asking again cannot help.
 func (c *connection) autoCreate(name string) *kerr.Error {
 	if c.authorizeCluster(kmsg.ACLOperationCreate) != nil {
 		if err := c.authorizeTopic(kmsg.ACLOperationCreate, name); err != nil {
 			return err
 		}
 	}
-	c.node.Submit(metadata.CreateTopic{Name: name, ID: c.node.NewTopicID(), Partitions: 1, Voters: c.node.Voters()}, c.node.Patience())
+	command := metadata.CreateTopic{Name: name, ID: c.node.NewTopicID(), Partitions: 1, Voters: c.node.Voters()}
+	if err := c.node.Metadata.Check(command).Err; err == kerr.InvalidTopicException || err == kerr.PolicyViolation {
+		return err
+	}
+	c.node.Submit(command, c.node.Patience())
 	return kerr.LeaderNotAvailable
 }
 

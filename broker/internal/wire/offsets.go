@@ -137,7 +137,11 @@ func (c *connection) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, o
 func (c *connection) offsetFetch(request *kmsg.OffsetFetchRequest) kmsg.Response {
 	response := kmsg.NewPtrOffsetFetchResponse()
 	if request.Version >= firstBatchedOffsetFetch {
+		whole := seen[string]{}
 		for _, wanted := range request.Groups {
+			if wanted.Topics == nil && whole.repeats(wanted.Group) {
+				continue
+			}
 			topics, err := c.fetchOffsets(wanted, request)
 			if err != nil {
 				topics = nil

@@ -12,9 +12,13 @@ import (
 
 func (c *connection) describeProducers(request *kmsg.DescribeProducersRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeProducersResponse()
+	asked := seen[txn.Partition]{}
 	for _, topic := range request.Topics {
 		answered := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
+			if asked.repeats(txn.Partition{Topic: topic.Topic, Index: index}) {
+				continue
+			}
 			p, err := c.leadNow(kmsg.ACLOperationRead, topic.Topic, index, anyEpoch)
 			described := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: code(err)}
 			if err == nil {
@@ -34,7 +38,11 @@ func (c *connection) describeProducers(request *kmsg.DescribeProducersRequest) k
 
 func (c *connection) describeTransactions(request *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
+	asked := seen[string]{}
 	for _, id := range request.TransactionalIDs {
+		if asked.repeats(id) {
+			continue
+		}
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}
 		coordinator, err := c.transactionCoordinator(kmsg.ACLOperationDescribe, id)
 		if err == nil {
