@@ -105,6 +105,7 @@ func TestWhatARequestRepeatsIsDescribedOnce(t *testing.T) {
 	wantCode(t, "initialising", s.initProducer("g").ErrorCode, nil)
 	ids, indexes := slices.Repeat([]string{"g"}, 3), make([]int32, 3)
 	allOffsets := &kmsg.OffsetFetchRequest{Version: 8, Groups: slices.Repeat([]kmsg.OffsetFetchRequestGroup{{Group: "g"}}, 3)}
+	oneOffset := &kmsg.OffsetFetchRequest{Version: 7, Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: testTopic, Partitions: indexes}}}
 	producers := 0
 	for _, topic := range exchange[*kmsg.DescribeProducersResponse](s, &kmsg.DescribeProducersRequest{
 		Topics: slices.Repeat([]kmsg.DescribeProducersRequestTopic{{Topic: testTopic, Partitions: indexes}}, 3),
@@ -116,6 +117,7 @@ func TestWhatARequestRepeatsIsDescribedOnce(t *testing.T) {
 		"transactions": len(exchange[*kmsg.DescribeTransactionsResponse](s, &kmsg.DescribeTransactionsRequest{TransactionalIDs: ids}).TransactionStates),
 		"producers":    producers,
 		"all offsets":  len(send[*kmsg.OffsetFetchResponse](s, allOffsets).Groups),
+		"one offset":   len(send[*kmsg.OffsetFetchResponse](s, oneOffset).Topics[0].Partitions),
 	} {
 		if got != 1 {
 			t.Errorf("%s: %d answers", what, got)

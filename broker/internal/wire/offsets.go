@@ -134,15 +134,21 @@ func (c *connection) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, o
 	return coordinator.Commit(request.Group, who, &transaction, offsets)
 }
 
+// groupPartition is where a group keeps one offset.
+type groupPartition struct {
+	group, topic string
+	index        int32
+}
+
 func (c *connection) offsetFetch(request *kmsg.OffsetFetchRequest) kmsg.Response {
-	response := kmsg.NewPtrOffsetFetchResponse()
+	response, named := kmsg.NewPtrOffsetFetchResponse(), seen[groupPartition]{}
 	if request.Version >= firstBatchedOffsetFetch {
 		whole := seen[string]{}
 		for _, wanted := range request.Groups {
 			if wanted.Topics == nil && whole.repeats(wanted.Group) {
 				continue
 			}
-			topics, err := c.fetchOffsets(wanted, request)
+			topics, err := c.fetchOffsets(wanted, request, named)
 			if err != nil {
 				topics = nil
 			}
@@ -157,7 +163,7 @@ func (c *connection) offsetFetch(request *kmsg.OffsetFetchRequest) kmsg.Response
 	for i, topic := range request.Topics {
 		wanted.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
 	}
-	topics, err := c.fetchOffsets(wanted, request)
+	topics, err := c.fetchOffsets(wanted, request, named)
 	if response.ErrorCode = code(err); err != nil && request.Version >= firstOffsetFetchWithError {
 		return response
 	}
@@ -172,7 +178,7 @@ func (c *connection) offsetFetch(request *kmsg.OffsetFetchRequest) kmsg.Response
 }
 
 // fetchOffsets answers for one group. The group's error is also in each named partition.
-func (c *connection) fetchOffsets(wanted kmsg.OffsetFetchRequestGroup, request *kmsg.OffsetFetchRequest) ([]kmsg.OffsetFetchResponseGroupTopic, *kerr.Error) {
+func (c *connection) fetchOffsets(wanted kmsg.OffsetFetchRequestGroup, request *kmsg.OffsetFetchRequest, named seen[groupPartition]) ([]kmsg.OffsetFetchResponseGroupTopic, *kerr.Error) {
 	coordinator, err := c.groupCoordinator(kmsg.ACLOperationDescribe, wanted.Group)
 	// With old metadata, a topic's offsets could pass for those of a deleted one, or the reverse.
 	if err == nil && !c.catchUp() {
@@ -191,10 +197,14 @@ func (c *connection) fetchOffsets(wanted kmsg.OffsetFetchRequestGroup, request *
 		}
 		refused = cmp.Or(refused, c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Topic))
 		topics[i] = kmsg.OffsetFetchResponseGroupTopic{
-			Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]kmsg.OffsetFetchResponseGroupTopicPartition, len(topic.Partitions)),
+			Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]kmsg.OffsetFetchResponseGroupTopicPartition, 0, len(topic.Partitions)),
 		}
-		for j, index := range topic.Partitions {
-			if topics[i].Partitions[j] = noOffset(index, refused); refused == nil {
+		for _, index := range topic.Partitions {
+			if refused == nil && named.repeats(groupPartition{wanted.Group, topic.Topic, index}) {
+				continue
+			}
+			j := len(topics[i].Partitions)
+			if topics[i].Partitions = append(topics[i].Partitions, noOffset(index, refused)); refused == nil {
 				partitions = append(partitions, group.TopicPartition{Topic: topic.Topic, Partition: index})
 				answers = append(answers, &topics[i].Partitions[j])
 			}
