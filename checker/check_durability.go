@@ -1,6 +1,10 @@
 package checker
 
-import "github.com/oncesim/oncesim/model"
+import (
+	"slices"
+
+	"github.com/oncesim/oncesim/model"
+)
 
 const (
 	promiseDurable  = "An acknowledged record stays at its offset until retention or compaction may remove it."
@@ -82,7 +86,9 @@ func (c *check) checkUnplaced(snd *send) {
 	}
 	last := snd.partition.looks[0].last
 	for _, r := range snd.records {
-		if r.slot == nil && r.Tag != "" && snd.ret < last.Call {
+		// Without a tag, an equal record may be this one, whoever it was attributed to.
+		alike := func(s *slot) bool { return sameRecord(s.Record, r.Record) }
+		if r.slot == nil && snd.ret < last.Call && (r.Tag != "" || !slices.ContainsFunc(snd.partition.slots, alike)) {
 			c.report(Lost, promiseDurable, func() finding {
 				return found("%s was acknowledged, but is nowhere in %s.", pair(r.Key, r.Value), snd.partition).
 					cite(snd.op, "acknowledged").citeEnd(snd.txn).cite(last, "the whole log lacks it")

@@ -169,6 +169,8 @@ func (c *check) checkLastResult(a *app, t *tally, k *keyTally) {
 			return
 		case o == nil || t.messages[o.Digest()].want > 0:
 			c.reportMissing(a, e)
+		case o.Value == nil:
+			c.reportStray(a, o)
 		}
 	}
 	for _, o := range k.outputs {

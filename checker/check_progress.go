@@ -70,8 +70,12 @@ func (c *check) checkSubstance() {
 		c.undecided("nothing was committed, so the run shows nothing")
 	}
 	for _, p := range c.partitions {
-		if len(p.looks) == 0 && len(p.slots) > 0 && len(p.sends) > 0 {
+		unread := slices.ContainsFunc(p.sends, p.missesFinalReads)
+		switch {
+		case len(p.looks) == 0 && (unread || len(p.slots) > 0 && len(p.sends) > 0):
 			c.undecided("%s was written to but has no final read, so a loss would not show", p)
+		case unread:
+			c.undecided("%s was written to after its final read, so a loss would not show", p)
 		}
 	}
 	for _, a := range c.apps {
@@ -83,4 +87,11 @@ func (c *check) checkSubstance() {
 			c.undecided("application %q put out nothing, so the run shows nothing", a.Name)
 		}
 	}
+}
+
+// missesFinalReads reports whether snd must be in the log, but began too late
+// for any final look to show that it is.
+func (p *partition) missesFinalReads(snd *send) bool {
+	return snd.outcome == model.OK && snd.fate() == committed &&
+		!slices.ContainsFunc(p.looks, func(l *finalLook) bool { return snd.call <= l.last.Return })
 }

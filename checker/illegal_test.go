@@ -41,6 +41,11 @@ var illegal = []struct {
 		op.Offset, op.Records[0].Tag = -1, "b"
 		s.drop("t", 1)
 	}},
+	{"an untagged record acknowledged without an offset is nowhere", "durability lost", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.send("p", "t", "b=2").Offset = -1
+		s.drop("t", 1)
+	}},
 	{"an acknowledged commit is aborted", "durability lost", "exactly-once", func(s *story) {
 		s.app("copy")
 		s.send("f", "in", "a=1")
@@ -327,6 +332,12 @@ var illegal = []struct {
 		s.send("f", "in", "=hello kafka hello")
 		s.opaqueOutput("hello=1", "kafka=1")
 	}},
+	{"an opaque count ends deleted", "output wrong-output", "", func(s *story) {
+		app := s.app("word-count")
+		app.Opaque, app.Coalesces = true, true
+		s.send("f", "in", "=hello kafka hello")
+		s.opaqueOutput("hello=2", "kafka=1", "hello=")
+	}},
 	{"a late event is counted", "output wrong-output", "exactly-once", func(s *story) {
 		s.app("tumbling", "size", "10")
 		s.send("f", "in", "a=25", "b=3")
@@ -460,5 +471,11 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	s.look()
 	if text := s.check(t).Violations[0].String(); strings.Contains(text, "\x1b") || strings.Contains(text, "t\n/") {
 		t.Errorf("control characters in %q", text)
+	}
+
+	s = newStory()
+	s.send("p", "t\x1b[2J", "a=1")
+	if text := s.check(t).Explain(); !strings.Contains(text, "no final read") || strings.Contains(text, "\x1b") {
+		t.Errorf("an undecided history is explained as %q", text)
 	}
 }

@@ -124,6 +124,11 @@ var legal = []struct {
 		s.send("w", "t", "a=1")
 		s.commit("w")
 	}},
+	{"of two equal records, the one acknowledged without an offset is there", func(s *story) {
+		s.send("p", "t", "a=1").Outcome = model.Unknown
+		s.drop("t", 0)
+		s.send("q", "t", "a=1").Offset = -1
+	}},
 	{"an unknown send lands after a later one", func(s *story) {
 		later, early := s.send("p", "t", "b=2"), s.send("p", "t", "a=1")
 		early.Call, early.Outcome = later.Call-1, model.Unknown
@@ -311,6 +316,16 @@ func TestHistoriesThatShowTooLittle(t *testing.T) {
 			s.look()
 		},
 		"no final read": func(s *story) { s.send("p", "t", "a=1") },
+		"u/0 was written to but has no final read": func(s *story) {
+			s.send("p", "t", "a=1")
+			s.look()
+			s.send("p", "u", "a=1").Offset = -1
+		},
+		"written to after its final read": func(s *story) {
+			s.send("p", "t", "a=1")
+			s.look()
+			s.send("p", "t", "b=2")
+		},
 		"put out nothing": func(s *story) {
 			s.app("copy").Opaque = true
 			s.send("f", "other", "a=1")

@@ -55,7 +55,7 @@ func (r *Result) Explain() string {
 	if len(r.Violations) == 0 {
 		for _, c := range r.Checks {
 			if c.Verdict == Undecided {
-				fmt.Fprintf(&b, "undecided (%s): %s\n", c.Name, c.Reason)
+				fmt.Fprintf(&b, "undecided (%s): %s\n", c.Name, printable(c.Reason))
 			}
 		}
 		return b.String()
