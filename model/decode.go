@@ -203,6 +203,9 @@ func (d *decoder) add(line opLine) error {
 		if line.Return == nil || line.Outcome == "" {
 			return errors.New(`expected "return" and "outcome" in a return line`)
 		}
+		if field := op.changedArgument(line); field != "" {
+			return fmt.Errorf("expected %q in the call: a return line carries results, and cannot change it", field)
+		}
 		op.takeResults(line.Op)
 	case op != nil:
 		return fmt.Errorf("expected a new id, but client %q has used %d before", key.client, key.id)
@@ -229,6 +232,38 @@ func (d *decoder) add(line opLine) error {
 		return fmt.Errorf(`expected "retry_of" to be the id of an earlier %s of client %q`, op.Kind, op.Client)
 	}
 	return op.validate()
+}
+
+// changedArgument names a field of the call to which its return line gives
+// another value, or is empty.
+func (op *Op) changedArgument(ret opLine) string {
+	for _, field := range []struct {
+		name    string
+		changed bool
+	}{
+		{"call", ret.Call != nil && *ret.Call != op.Call},
+		{"retry_of", changes(op.RetryOf, ret.RetryOf)},
+		{"transactional_id", changes(op.TransactionalID, ret.TransactionalID)},
+		{"txn", changes(op.Txn, ret.Txn)},
+		{"topic", changes(op.Topic, ret.Topic)},
+		{"partition", changes(op.Partition, ret.Partition)},
+		{"group", changes(op.Group, ret.Group)},
+		{"acl", ret.ACL != nil && (op.ACL == nil || *ret.ACL != *op.ACL)},
+		{"non_idempotent", changes(op.NonIdempotent, ret.NonIdempotent)},
+		{"uncommitted", changes(op.Uncommitted, ret.Uncommitted)},
+		{"inspect", changes(op.Inspect, ret.Inspect)},
+		{"final", changes(op.Final, ret.Final)},
+	} {
+		if field.changed {
+			return field.name
+		}
+	}
+	return ""
+}
+
+func changes[T comparable](old, given T) bool {
+	var absent T
+	return given != absent && given != old
 }
 
 func (op *Op) takeResults(ret *Op) {

@@ -44,6 +44,13 @@ func TestReturnLinesCompleteTheirCalls(t *testing.T) {
 	}
 }
 
+func TestAReturnLineMayRepeatItsCall(t *testing.T) {
+	repeated := strings.Replace(fixture(t), `"id":3,"return"`, `"id":3,"call":70,"txn":1,"topic":"out","partition":0,"return"`, 1)
+	if repeated == fixture(t) || !reflect.DeepEqual(decode(t, repeated), decode(t, fixture(t))) {
+		t.Error("repeated arguments change the history")
+	}
+}
+
 func TestAnyBytesSurvive(t *testing.T) {
 	var now time.Duration
 	rec := model.NewRecorder(model.Header{Seed: "7"}, func() time.Duration { return now })
@@ -121,6 +128,8 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		{`"value":"HI"`, `"value":5`, `line 5: expected a key or value to be a string`},
 		{`"value":"HI"`, "\"value\":\"\xe9\"", `line 5: expected UTF-8`},
 		{`"id":3,"return"`, `"id":8,"return"`, `line 6: expected an earlier call`},
+		{`"id":3,"return"`, `"id":3,"partition":2,"return"`, `line 6: expected "partition" in the call`},
+		{`"id":3,"return"`, `"id":3,"final":true,"return"`, `line 6: expected "final" in the call`},
 		{`"ok","offset":0`, `"ok"`, `line 6: expected "offset"`},
 		{`"call":110,"txn":1`, `"call":110`, `line 8: expected a positive "txn"`},
 		{`"count":10`, `"count":11`, `line 12: expected 11 lines`},
