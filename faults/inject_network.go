@@ -56,6 +56,12 @@ func (in *Injector) upsetNetwork(s *strike, targets []*sim.Machine) progress {
 		if len(receivers) == 0 {
 			return s.postpone("no other machine fitted " + quote(s.Fault.To.String()))
 		}
+		if len(targets) == 1 && slices.Equal(targets, receivers) {
+			// Who has a role does not decide when healing begins.
+			in.busyUntil = max(in.busyUntil, in.world.Now()+s.Fault.For)
+			s.Reason = "both of its ends were " + targets[0].Name()
+			return settled
+		}
 		rule = oneWay(targets, receivers)
 	default:
 	}

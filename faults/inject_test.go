@@ -170,6 +170,16 @@ func TestNetworkFaultsShutTheirLinksAndOpenThemAgain(t *testing.T) {
 	}
 }
 
+func TestABlockFromANodeToItselfDoesNotFire(t *testing.T) {
+	c := newToy(t, 3, "at 1s: block leader to node 3 for 1s", "at 1s: block node 1 to node 1")
+	c.standing[2] = 1
+	c.runUntil(1500 * ms)
+	for i, o := range c.injector.Outcomes() {
+		c.expect("fired", o.Fired, false)
+		c.expect("reason", o.Reason, "both of its ends were "+[]string{"node3", "node1"}[i])
+	}
+}
+
 func TestIsolationCoversMachinesThatComeLater(t *testing.T) {
 	c := newToy(t, 3, "at 0s: isolate node 1 for 2s").runUntil(time.Second)
 	c.injector.MachineAdded(c.world.Machine("late"))

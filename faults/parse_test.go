@@ -106,6 +106,8 @@ func TestParseNamesTheLineAndWhatItExpected(t *testing.T) {
 		"at 4s: flap any every 1ns for 1s":       `at least 1ms`,
 		"at 4s: drift any by 5":                  `a whole percentage`,
 		"at 4s: drift any by -100%":              `a drift from -90%`,
+		"at 4s: drift any by 0%":                 `drift by nothing`,
+		"at 4s: jump any by 0s":                  `jump by nothing`,
 		"at event 0: reseed 1":                   `an event number`,
 		"on txn.prepared 0: kill this":           `a whole number from 1`,
 		"on request Frobnicate: drop":            `a Kafka API such as`,

@@ -111,6 +111,8 @@ func (f Fault) validateAmounts(spec kindSpec) error {
 		return fmt.Errorf("expected at most %d flaps, found %d", maxFlaps, f.For/f.Every)
 	case f.Kind == Drift && (f.Percent < minDrift || f.Percent > maxDrift):
 		return fmt.Errorf("expected a drift from %d%% to %d%%, found %d%%", minDrift, maxDrift, f.Percent)
+	case f.Kind == Drift && f.Percent == 0, f.Kind == Jump && f.By == 0:
+		return fmt.Errorf(`a clock cannot %s by nothing; expected an amount other than zero after "by"`, f.Kind)
 	case f.Kind == Jump && (f.By < -maxJump || f.By > maxJump):
 		return fmt.Errorf("expected a jump of at most %v either way, found %v", maxJump, f.By)
 	case f.Kind == SlowDisk && (f.By <= 0 || f.By > maxSlowness):
