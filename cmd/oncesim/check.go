@@ -11,7 +11,6 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios"
 )
 
 func init() { commands = append(commands, newCheckCommand) }
@@ -80,7 +79,7 @@ func (c *checkCommand) replay(path string) string {
 	if path == "-" {
 		return ""
 	}
-	command := "oncesim check " + strings.TrimPrefix(scenarios.ReplayCommand(path), "oncesim run ")
+	command := "oncesim check " + shellPath(path)
 	if c.profile != "" {
 		command += " --profile " + strings.ToLower(c.profile)
 	}

@@ -50,3 +50,8 @@ func checkOut(dir string) error {
 	}
 	return nil
 }
+
+// shellPath makes a path one word of a printed command.
+func shellPath(path string) string {
+	return strings.TrimPrefix(scenarios.ReplayCommand(path), "oncesim run ")
+}

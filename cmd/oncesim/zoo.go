@@ -147,7 +147,7 @@ func (c *zooCommand) readPatch(cmd *cobra.Command) (zoo.Bug, error) {
 
 func summarizeZoo(results []zoo.Result) string {
 	if r := results[0]; len(results) == 1 && r.Found {
-		return fmt.Sprintf("  %s\n  replay, from the top of the checkout: go run -overlay %q ./cmd/oncesim run %q\n", r.Summary, r.Overlay, r.Script)
+		return fmt.Sprintf("  %s\n  replay, from the top of the checkout: go run -overlay %s ./cmd/oncesim run %s\n", r.Summary, shellPath(r.Overlay), shellPath(r.Script))
 	}
 	var times []float64
 	for _, r := range results {

@@ -27,6 +27,12 @@ func TestTheRotationReachesEveryBug(t *testing.T) {
 	mentions(t, turns.String(), strings.Split(all, "\n")...)
 }
 
+func TestTheReplayOfABugQuotesItsPaths(t *testing.T) {
+	var r zoo.Result
+	r.Found, r.Overlay, r.Script = true, "$HOME/overlay.json", "`it's`/script.sim"
+	mentions(t, summarizeZoo([]zoo.Result{r}), "-overlay '$HOME/overlay.json' ./cmd/oncesim run '`it'\\''s`/script.sim'\n")
+}
+
 func TestZooSaysWhatItNeeds(t *testing.T) {
 	dir := t.TempDir()
 	notes, stale := filepath.Join(dir, "notes.diff"), filepath.Join(dir, "stale.diff")
