@@ -87,7 +87,7 @@ func (e *Engine) SessionOpened(node int32) {
 	w.Byte(messageForgetClaims)
 	for _, g := range e.groups {
 		g.wakeFor(2)
-		g.progress[node] = 0
+		g.progress[node], g.toldCommit = 0, 0
 		g.encodeProgress(w)
 		if g.leadingTerm != 0 {
 			g.encodeClaim(w)

@@ -23,6 +23,9 @@ type timers struct {
 	tickCommit, tickLast uint64
 	// commitUntoldTicks counts down to a heartbeat that tells followers the commit index.
 	commitUntoldTicks int
+	// toldCommit is the commit index that a heartbeat has given every live follower.
+	// Only that counts: a follower ignores the index on an append that it has already.
+	toldCommit uint64
 }
 
 const quietTicks = 4
@@ -77,10 +80,9 @@ func (g *Group) tickLeader() {
 		}
 	})
 	g.tickCommit, g.tickLast = g.stored.commit, last
-	if g.commitUntoldTicks > 0 {
-		if g.commitUntoldTicks--; g.commitUntoldTicks == 0 {
-			g.wakeFor(1)
-		}
+	g.commitUntoldTicks = max(0, g.commitUntoldTicks-1)
+	if settled && g.commitUntoldTicks == 0 && g.toldCommit != g.stored.commit {
+		g.wakeFor(1)
 	}
 	if inSync != g.inSync {
 		g.inSync = inSync
@@ -93,6 +95,9 @@ func (g *Group) tickLeader() {
 		return
 	}
 	g.restless = max(0, g.restless-1)
+	if settled {
+		g.toldCommit = g.stored.commit
+	}
 	g.raw.Tick()
 	g.touch()
 }
