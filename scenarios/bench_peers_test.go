@@ -35,7 +35,7 @@ func steadyPipeline() []string {
 // BenchmarkPipeline runs one workload on oncesim and on kfake, and as many raft
 // entries through the bare library:
 //
-//	GOGC=400 GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Pipeline -benchtime 6x
+//	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Pipeline -benchtime 6x
 func BenchmarkPipeline(b *testing.B) {
 	b.Run("oncesim", func(b *testing.B) {
 		var seed uint64
