@@ -18,7 +18,6 @@ func wantError(t *testing.T, what string, err error, want string) {
 	}
 }
 
-// Options.configs binds, dials and resolves nothing, so these addresses are only text.
 func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
