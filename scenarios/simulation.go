@@ -11,7 +11,7 @@ import (
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/cluster"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/internal/workload"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"

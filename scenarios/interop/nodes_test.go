@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/oncesim/oncesim/scenarios/internal/apachekafka"
 	"github.com/oncesim/oncesim/scenarios/internal/loopback"
+	"github.com/oncesim/oncesim/scenarios/interop/internal/apachekafka"
 )
 
 // ourNodes are three processes of oncesim serve.

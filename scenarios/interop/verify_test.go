@@ -11,7 +11,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios/internal/apachekafka"
+	"github.com/oncesim/oncesim/scenarios/interop/internal/apachekafka"
 	"github.com/oncesim/oncesim/scenarios/verify"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/internal/bubble"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
-	"github.com/oncesim/oncesim/scenarios/internal/cluster"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/wiretap"
 	"github.com/oncesim/oncesim/sim"

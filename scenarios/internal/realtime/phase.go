@@ -10,7 +10,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/sim/host"
 	"github.com/oncesim/oncesim/sim/host/oshost"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/sim/host/oshost"
 )
 

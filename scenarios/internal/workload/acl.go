@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // cheapIterations keeps SCRAM from taking most of a simulated run's CPU.

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/sim/host"
 )
 

@@ -3,7 +3,7 @@ package workload
 import (
 	"time"
 
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // step is a moment in a worker's transaction.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // addOperator plans the admin traffic. None of it may change what other clients

@@ -1,7 +1,7 @@
 package workload
 
 import (
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/sim/host"
 )
 

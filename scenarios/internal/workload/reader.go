@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // addReaders plans processes that watch some topics on their own account. The

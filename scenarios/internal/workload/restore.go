@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // adopt makes the worker's tasks those of the owned partitions. Those that are

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // stage is one step of a topology. Its first input is the stream, and a second

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 const day = 24 * time.Hour

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 var errChangedMind = errors.New("aborted on purpose")

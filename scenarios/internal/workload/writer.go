@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/client"
+	"github.com/oncesim/oncesim/scenarios/client"
 )
 
 // writer is a producer whose calls are recorded. Without a transactional id it

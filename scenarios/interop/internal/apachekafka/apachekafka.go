@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,8 +28,9 @@ type Cluster struct {
 
 // Script returns the launcher's path, for tests that hand a command to another program.
 func Script() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "interop", "kafka")
+	// Its users are the tests of scenarios/interop, which run in that folder.
+	path, _ := filepath.Abs("kafka")
+	return path
 }
 
 // Start founds a cluster on free ports and waits until it serves. A setting

@@ -12,7 +12,7 @@ import (
 )
 
 func protocolPage(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/protocol.md")
+	page, err := os.ReadFile("../../../docs/protocol.md")
 	if err != nil {
 		t.Fatal(err)
 	}
