@@ -37,8 +37,8 @@ type Cluster struct {
 	RotOptions func(*sim.Machine) sim.RotOptions
 }
 
-// Injector carries out a script's faults. Its owner makes [Injector.Probe] and
-// [Injector.Write] the world's hooks, and calls [Injector.BeforeStep].
+// Injector carries out a script's faults. Its owner calls [Injector.Probe],
+// [Injector.Message] and [Injector.BeforeStep].
 type Injector struct {
 	world   *sim.World
 	cluster Cluster

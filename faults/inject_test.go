@@ -41,8 +41,16 @@ func newToy(t *testing.T, nodes int, lines ...string) *toy {
 		Stop: c.Stop, Freeze: c.Freeze, MoveLeadership: c.MoveLeadership, RotOptions: c.RotOptions,
 	}
 	c.injector = NewInjector(c.world, cluster, mustParse(t, "version 1\n"+strings.Join(lines, "\n")).Faults)
-	c.world.Hooks = sim.Hooks{Probe: c.injector.Probe, Write: c.injector.Write}
+	c.world.Hooks = sim.Hooks{Probe: c.injector.Probe, Write: c.written}
 	return c
+}
+
+// written relies on each write being one frame, and on one request at a time.
+func (c *toy) written(conn *sim.Conn, dir sim.Direction, p []byte) sim.Action {
+	if dir == sim.Request {
+		conn.State = int16(binary.BigEndian.Uint16(p[4:]))
+	}
+	return c.injector.Message(conn, dir, conn.State.(int16))
 }
 
 func serve(h host.Host) {

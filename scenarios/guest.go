@@ -65,10 +65,10 @@ func simulateGuest(a *guest.Application, p plan, watching guest.Watching) (*Resu
 	}
 	s, timeline := newSimulation(p), trace.NewTimeline()
 	if watching.Replay != "" {
-		trace.Attach(s.world, timeline)
+		s.listeners = append(s.listeners, timeline.Listener())
 	} else if watching.Trace != nil {
 		text := trace.NewText(s.world, watching.Trace)
-		trace.Attach(s.world, text)
+		s.listeners = append(s.listeners, text.Listener())
 		defer text.Flush()
 	}
 	s.run(0)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/internal/ballast"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/scenarios/internal/trace"
 	"github.com/oncesim/oncesim/sim"
 )
@@ -14,8 +15,9 @@ import (
 type Options struct {
 	// Trace receives a line for each request, reply, election, probe and fault.
 	Trace io.Writer
-	// Watch is called before the first event, when it may wrap the world's
-	// hooks, and after each event. It must change nothing else.
+	// Listen is called before the first event, and its listeners hear of the run.
+	Listen func(*sim.World) []tap.Listener
+	// Watch is called before the first event and after each. It must change nothing.
 	Watch func(*sim.World)
 }
 
@@ -56,12 +58,15 @@ func simulate(script *faults.Script, options Options, lastEvent uint64) (*simula
 	}
 	s := newSimulation(p)
 	s.watch = options.Watch
+	if options.Listen != nil {
+		s.listeners = options.Listen(s.world)
+	}
 	if options.Trace == nil {
 		s.run(lastEvent)
 		return s, nil
 	}
 	text := trace.NewText(s.world, options.Trace)
-	trace.Attach(s.world, text)
+	s.listeners = append(s.listeners, text.Listener())
 	s.run(lastEvent)
 	if err := text.Flush(); err != nil {
 		s.world.Close()

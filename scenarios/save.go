@@ -56,7 +56,7 @@ func (r *Result) writeReport(w io.Writer, replay string) error {
 	}
 	s, timeline := newSimulation(p), trace.NewTimeline()
 	defer s.world.Close()
-	trace.Attach(s.world, timeline)
+	s.listeners = append(s.listeners, timeline.Listener())
 	s.run(0)
 	run := r.forReport(r.Scenario, replay, timeline.Events(s.world.Now(), r.Outcomes))
 	if again := fmt.Sprintf("%016x", s.world.Digest()); again != r.Digest {

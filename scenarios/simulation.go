@@ -12,6 +12,7 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/cluster"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/scenarios/internal/workload"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
@@ -57,6 +58,8 @@ type simulation struct {
 	// driver runs the phases, on a machine that no fault strikes.
 	driver host.Host
 	watch  func(*sim.World)
+	// listeners hear of the run, before the injector does.
+	listeners []tap.Listener
 
 	phase    phase
 	healed   bool
@@ -80,7 +83,6 @@ func newSimulation(p plan) *simulation {
 	s.cluster.OnMachine = s.injector.MachineAdded
 	s.cluster.OnLeaderKilled = func() { s.world.After(0, func() { s.driver.Probe(LeaderKilledMidTxn) }) }
 	s.cluster.OnVoteForgotten = func(m *sim.Machine) { s.judgeRecovery(m, "had forgotten a term in which it voted") }
-	s.world.Hooks = sim.Hooks{Probe: s.probe, Write: s.injector.Write, Exit: s.exited}
 	s.world.At(p.faultTime(), func() { s.beforeHealing(func() { s.injector.Heal(s.startHealing) }) })
 	return s
 }
@@ -104,6 +106,8 @@ func (s *simulation) run(lastEvent uint64) {
 			s.fail(panicked("the simulator", &sim.PanicError{Task: "a callback", Value: r, Stack: debug.Stack()}))
 		}
 	}()
+	triggers := func(h tap.Header) sim.Action { return s.injector.Message(h.Conn, h.Dir, h.Key) }
+	tap.Attach(s.world, append(s.listeners, tap.Listener{Probe: s.probe, Exit: s.exited, Header: triggers})...)
 	if s.watch != nil {
 		s.watch(s.world)
 	}

@@ -6,7 +6,6 @@
 package search
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -87,31 +87,29 @@ func (o *Observer) Watch(world *sim.World, from uint64, until time.Duration) *Wa
 			w.nodes = append(w.nodes, m)
 		}
 	}
-	probe, write := world.Hooks.Probe, world.Hooks.Write
-	world.Hooks.Probe = func(hit sim.ProbeHit) time.Duration {
-		w.hit(hit)
-		return probe(hit)
-	}
-	world.Hooks.Write = func(c *sim.Conn, dir sim.Direction, p []byte) sim.Action {
-		if dir == sim.Request {
-			w.countRequests(p)
-		}
-		return write(c, dir, p)
-	}
 	return w
+}
+
+// Listener is what the run must be given.
+func (w *Watching) Listener() tap.Listener {
+	return tap.Listener{Probe: w.hit, Header: w.countRequest}
 }
 
 // Observation returns what the run has shown.
 func (w *Watching) Observation() *Observation { return &w.observation }
 
-func (w *Watching) countRequests(p []byte) {
-	const lengthBytes, keyBytes = 4, 2
-	for at := 0; at+lengthBytes+keyBytes <= len(p); at += lengthBytes + int(binary.BigEndian.Uint32(p[at:])) {
-		w.requests[min(int(binary.BigEndian.Uint16(p[at+lengthBytes:])), len(w.requests)-1)]++
+func (w *Watching) countRequest(h tap.Header) sim.Action {
+	switch {
+	case h.Dir == sim.Reply:
+	case h.Key < 0:
+		w.requests[len(w.requests)-1]++
+	case h.Key <= kmsg.MaxKey:
+		w.requests[h.Key]++
 	}
+	return sim.Action{}
 }
 
-func (w *Watching) hit(hit sim.ProbeHit) {
+func (w *Watching) hit(hit sim.ProbeHit) (stall time.Duration) {
 	id, known := w.ids[hit.Name]
 	if !known {
 		id = uint16(len(w.names))
@@ -126,6 +124,7 @@ func (w *Watching) hit(hit sim.ProbeHit) {
 		}
 	}
 	w.recent[machine] = append(slices.Delete(recent, 0, max(len(recent)-recentProbes+1, 0)), id)
+	return 0
 }
 
 func (w *Watching) reach(f feature) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -16,12 +17,13 @@ func observe(t *testing.T, o *Observer, script *faults.Script, from uint64) (Run
 	t.Helper()
 	var watching *Watching
 	var digests []uint64
-	result, err := scenarios.Run(script, scenarios.Options{Watch: func(world *sim.World) {
-		if watching == nil {
+	result, err := scenarios.Run(script, scenarios.Options{
+		Listen: func(world *sim.World) []tap.Listener {
 			watching = o.Watch(world, from, 4*time.Second)
-		}
-		digests = append(digests, world.Digest())
-	}})
+			return []tap.Listener{watching.Listener()}
+		},
+		Watch: func(world *sim.World) { digests = append(digests, world.Digest()) },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,50 +1,40 @@
 package trace
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
+	"github.com/oncesim/oncesim/sim"
 )
 
 const mostListed = 6
 
-func describeRequest(request kmsg.Request, version int16, r *kbin.Reader) (name, fields string) {
-	request.SetVersion(version)
-	r.NullableString() // the client id
-	if request.IsFlexible() {
-		kmsg.SkipTags(r)
+// describe lists the fields of a message's body.
+func describe(m *tap.Message) string {
+	if m.Dir == sim.Reply {
+		reply, err := m.ReadResponse()
+		if err != nil {
+			return "undecodable: " + err.Error()
+		}
+		return cmp.Or(describeStruct(reflect.ValueOf(reply).Elem()), "ok")
 	}
-	fields = describeBody(request, r.Src)
-	if add, ok := request.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
-		// This version has none of the other fields.
-		fields = describeValue("Transactions", reflect.ValueOf(add.Transactions))
-	}
-	return fmt.Sprintf("%s v%d", kmsg.NameForKey(request.Key()), version), fields
-}
-
-func describeReply(key, version int16, r *kbin.Reader) string {
-	reply := kmsg.ResponseForKey(key)
-	reply.SetVersion(version)
-	if reply.IsFlexible() && key != kmsg.ApiVersions.Int16() {
-		kmsg.SkipTags(r)
-	}
-	if fields := describeBody(reply, r.Src); fields != "" {
-		return fields
-	}
-	return "ok"
-}
-
-func describeBody(body interface{ ReadFrom([]byte) error }, src []byte) string {
-	if err := body.ReadFrom(src); err != nil {
+	request, err := m.ReadRequest()
+	if err != nil {
 		return "undecodable: " + err.Error()
 	}
-	return describeStruct(reflect.ValueOf(body).Elem())
+	if add, ok := request.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
+		// This version has none of the other fields.
+		return describeValue("Transactions", reflect.ValueOf(add.Transactions))
+	}
+	return describeStruct(reflect.ValueOf(request).Elem())
 }
 
 // describeStruct lists the fields that say something.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -16,9 +17,14 @@ type Text struct {
 	out   *bufio.Writer
 }
 
-// NewText returns a listener that writes to out.
+// NewText returns a trace that is written to out.
 func NewText(world *sim.World, out io.Writer) *Text {
 	return &Text{world: world, out: bufio.NewWriter(out)}
+}
+
+// Listener is what feeds the trace.
+func (t *Text) Listener() tap.Listener {
+	return tap.Listener{Event: t.event, Sent: t.sent, Arrived: t.arrived}
 }
 
 // Flush writes what is buffered, and returns the first error of any write.
@@ -28,8 +34,8 @@ func (t *Text) line(machine, format string, args ...any) {
 	fmt.Fprintf(t.out, "%11.6fs %7d  %-10s %s\n", t.world.Now().Seconds(), t.world.Events(), machine, fmt.Sprintf(format, args...))
 }
 
-// Event writes an event of the simulator, the injector or a process.
-func (t *Text) Event(e sim.TraceEvent) {
+// event writes an event of the simulator, the injector or a process.
+func (t *Text) event(e sim.TraceEvent) {
 	switch e.Event {
 	case "block", "unblock":
 		// One fault blocks dozens of links, and has its own line.
@@ -48,27 +54,27 @@ func (t *Text) Event(e sim.TraceEvent) {
 	}
 }
 
-// Sent writes a request or a reply, with its connection and correlation id.
-func (t *Text) Sent(m *Message) {
-	what := m.Name
+// sent writes a request or a reply, with its connection and correlation id.
+func (t *Text) sent(m *tap.Message) {
+	what := m.Name()
 	if m.Dir == sim.Reply {
 		what = "reply " + what
 	}
-	t.line(sender(m), "-> %s  %s #%d.%d  %s", receiver(m), what, m.Conn.ID, m.Correlation, m.Fields)
+	t.line(sender(m), "-> %s  %s #%d.%d  %s", receiver(m), what, m.Conn.ID, m.Correlation, describe(m))
 }
 
-// ArrivedLate writes the arrival of a message that was held up.
-func (t *Text) ArrivedLate(m *Message, abandoned bool) {
+// arrived writes the arrival of a message that was held up.
+func (t *Text) arrived(m *tap.Message) {
+	if !late(m) {
+		return
+	}
 	note := ""
-	if abandoned {
+	if m.Abandoned {
 		note = ", on an abandoned connection"
 	}
 	t.line(receiver(m), "<- %s  LATE %s %s #%d.%d  after %.3fs%s",
-		sender(m), m.Dir, m.Name, m.Conn.ID, m.Correlation, (t.world.Now() - m.Sent).Seconds(), note)
+		sender(m), m.Dir, m.Name(), m.Conn.ID, m.Correlation, (m.Arrived - m.Sent).Seconds(), note)
 }
-
-func sender(m *Message) string   { return m.Conn.Sender(m.Dir).Machine().Name() }
-func receiver(m *Message) string { return m.Conn.Receiver(m.Dir).Machine().Name() }
 
 func attr(e sim.TraceEvent, key string) string {
 	for i := 0; i+1 < len(e.Attrs); i += 2 {

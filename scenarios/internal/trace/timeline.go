@@ -7,8 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -17,14 +20,19 @@ type Timeline struct {
 	events []checker.Event
 	// leading and requests hold positions in events.
 	leading  []int
-	requests map[*Message]int
+	requests map[*tap.Message]int
 	// ids maps a producer id to its transactional id.
 	ids map[string]string
 }
 
 // NewTimeline returns an empty timeline.
 func NewTimeline() *Timeline {
-	return &Timeline{requests: map[*Message]int{}, ids: map[string]string{}}
+	return &Timeline{requests: map[*tap.Message]int{}, ids: map[string]string{}}
+}
+
+// Listener is what feeds the timeline.
+func (t *Timeline) Listener() tap.Listener {
+	return tap.Listener{Event: t.event, Sent: t.sent, Arrived: t.arrived}
 }
 
 // lane turns "node2" into the report's "node 2".
@@ -35,8 +43,8 @@ func lane(machine string) string {
 	return machine
 }
 
-// Event follows leaders and transactions.
-func (t *Timeline) Event(e sim.TraceEvent) {
+// event follows leaders and transactions.
+func (t *Timeline) event(e sim.TraceEvent) {
 	event := checker.Event{Lane: lane(e.Machine), Start: e.Time}
 	switch e.Event {
 	case "leader":
@@ -71,29 +79,36 @@ func (t *Timeline) depose(lane, group string, now time.Duration) {
 	})
 }
 
-// Sent follows the requests that make up a transaction.
-func (t *Timeline) Sent(m *Message) {
+// sent follows the requests that make up a transaction.
+func (t *Timeline) sent(m *tap.Message) {
 	if m.Request != nil {
 		if i, ok := t.requests[m.Request]; ok {
 			t.events[i].End = m.Sent
-			t.events[i].Detail += "\nreply: " + m.Fields
+			t.events[i].Detail += "\nreply: " + describe(m)
 			t.markers(m)
 			delete(t.requests, m.Request)
 		}
 		return
 	}
-	switch api, _, _ := strings.Cut(m.Name, " "); api {
+	switch kmsg.NameForKey(m.Key) {
 	case "Produce", "InitProducerID", "AddPartitionsToTxn", "AddOffsetsToTxn", "TxnOffsetCommit", "OffsetCommit", "EndTxn", "WriteTxnMarkers":
 		t.requests[m] = len(t.events)
 		t.events = append(t.events, checker.Event{
 			Kind: checker.RequestEvent, Lane: lane(receiver(m)), Start: m.Sent,
-			Subject: lane(sender(m)), Label: m.Name, Detail: m.Fields,
+			Subject: lane(sender(m)), Label: m.Name(), Detail: describe(m),
 		})
 	}
 }
 
-func (t *Timeline) markers(reply *Message) {
-	for _, marker := range reply.Request.Markers {
+func (t *Timeline) markers(reply *tap.Message) {
+	if reply.Key != kmsg.WriteTxnMarkers.Int16() {
+		return
+	}
+	request, err := reply.Request.ReadRequest()
+	if err != nil {
+		return
+	}
+	for _, marker := range request.(*kmsg.WriteTxnMarkersRequest).Markers {
 		outcome := "abort"
 		if marker.Committed {
 			outcome = "commit"
@@ -103,18 +118,18 @@ func (t *Timeline) markers(reply *Message) {
 				t.events = append(t.events, checker.Event{
 					Kind: checker.MarkerEvent, Lane: lane(sender(reply)), Start: reply.Sent,
 					Subject: t.ids[strconv.FormatInt(marker.ProducerID, 10)],
-					Label:   fmt.Sprintf("%s %s/%d", outcome, topic.Topic, partition), Detail: reply.Fields,
+					Label:   fmt.Sprintf("%s %s/%d", outcome, topic.Topic, partition), Detail: describe(reply),
 				})
 			}
 		}
 	}
 }
 
-// ArrivedLate notes the delay on the request.
-func (t *Timeline) ArrivedLate(m *Message, abandoned bool) {
-	if i, ok := t.requests[m]; ok {
+// arrived notes a delay on the request.
+func (t *Timeline) arrived(m *tap.Message) {
+	if i, ok := t.requests[m]; ok && late(m) {
 		t.events[i].Detail += "\narrived late"
-		if abandoned {
+		if m.Abandoned {
 			t.events[i].Detail += ", on an abandoned connection"
 		}
 	}

@@ -71,10 +71,13 @@ func (p *Process) initProducer(r *kmsg.InitProducerIDRequest) answer {
 func (p *Process) endTxn(r *kmsg.EndTxnRequest) answer {
 	const firstOfVersion2 = 5
 	producer := p.producer(r.TransactionalID)
+	// Only EndTxn shows which version of transactions a producer speaks.
+	txnVersion := int32(1)
+	if r.Version >= firstOfVersion2 {
+		txnVersion = 2
+	}
 	for _, init := range producer.inits {
-		if init.TxnVersion = 1; r.Version >= firstOfVersion2 {
-			init.TxnVersion = 2
-		}
+		init.TxnVersion = txnVersion
 	}
 	t := producer.transaction(identity{r.ProducerID, r.ProducerEpoch}, func(end *model.Op) bool { return end.Outcome == model.OK })
 	kind := model.Abort

@@ -1,7 +1,7 @@
 // Package wiretap writes the history of a Kafka client that records nothing, by
 // watching its connections. Each request is one attempt at an operation, and one
-// whose response never came has an unknown outcome. It may import model, sim/host
-// and the client, whose decoding of record batches it shares.
+// whose response never came has an unknown outcome. It may import model, sim, the
+// tap and the client, whose decoding of record batches it shares.
 package wiretap
 
 import (

@@ -18,6 +18,7 @@ import (
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -100,12 +101,19 @@ func (s *server) run(request Request) *Outcome {
 		options.Trace = &kept.trace
 	}
 	var watching *search.Watching
-	options.Watch = func(world *sim.World) {
-		if request.Observe && watching == nil {
+	options.Listen = func(world *sim.World) (listeners []tap.Listener) {
+		if kept != nil {
+			listeners = append(listeners, kept.listener(world))
+		}
+		if request.Observe {
 			span, _ := script.Get(settings.Span)
 			until, _ := time.ParseDuration(span + "s")
 			watching = s.observer.Watch(world, request.ObserveFrom, until*3/4) // a later moment leaves a branch no time
+			listeners = append(listeners, watching.Listener())
 		}
+		return listeners
+	}
+	options.Watch = func(world *sim.World) {
 		s.events.Store(world.Events())
 		if kept != nil {
 			kept.watch(world)

@@ -14,6 +14,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -30,14 +31,14 @@ func (t *trail) note(world *sim.World, machine, format string, args ...any) {
 	t.extra = append(t.extra, fmt.Sprintf("%11.6fs %7d  %-10s %s", world.Now().Seconds(), world.Events(), machine, fmt.Sprintf(format, args...)))
 }
 
+func (t *trail) listener(world *sim.World) tap.Listener {
+	return tap.Listener{Write: func(c *sim.Conn, dir sim.Direction, p []byte) {
+		from, to := c.Sender(dir).Machine().Name(), c.Receiver(dir).Machine().Name()
+		t.note(world, from, "writes %d bytes to %s, hash %016x", len(p), to, xxhash.Sum64(p))
+	}}
+}
+
 func (t *trail) watch(world *sim.World) {
-	if world.Events() == 0 {
-		write := world.Hooks.Write
-		world.Hooks.Write = func(c *sim.Conn, dir sim.Direction, p []byte) sim.Action {
-			t.note(world, c.Sender(dir).Machine().Name(), "writes %d bytes to %s, hash %016x", len(p), c.Receiver(dir).Machine().Name(), xxhash.Sum64(p))
-			return write(c, dir, p)
-		}
-	}
 	if digest := world.Digest(); digest != t.digest {
 		t.digest = digest
 		t.note(world, "-", "a delivery or a disk write makes the digest %016x", digest)
