@@ -16,7 +16,7 @@ linters:
         sim:
           files: ["${config-path}/sim/**", "!$test"]
           list-mode: lax
-          allow: [github.com/oncesim/oncesim/sim/host]
+          allow: [github.com/oncesim/oncesim/sim]
           deny:
             - {pkg: github.com/oncesim/oncesim, desc: sim imports nothing of ours outside sim}
             - {pkg: github.com/twmb/franz-go, desc: sim knows nothing of Kafka}
@@ -75,10 +75,10 @@ linters:
     rules:
       # These run on the real machine.
       - linters: [forbidigo]
-        path: (_test\.go$|^cmd/|^sim/host/oshost/|^broker/serve/|^scenarios/internal/(realtime|loopback)/|^scenarios/verify/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
+        path: (_test\.go$|^cmd/|^sim/host/oshost/|^sim/bridge/|^broker/serve/|^scenarios/internal/(realtime|loopback)/|^scenarios/verify/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
       # These run in a testing/synctest bubble, where package time is virtual.
       - linters: [forbidigo]
-        path: ^scenarios/(apptest|examples|internal/bubble|internal/guest)/
+        path: ^scenarios/(apptest|examples|internal/guest)/
 
 formatters:
   enable: [gofmt]

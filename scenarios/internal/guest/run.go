@@ -10,10 +10,10 @@ import (
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/cluster"
-	"github.com/oncesim/oncesim/scenarios/internal/bubble"
 	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/wiretap"
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/bridge"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -40,7 +40,7 @@ type Stage struct {
 type Run struct {
 	app      *Application
 	stage    Stage
-	driver   *bubble.Driver
+	driver   *bridge.Driver
 	recorder *model.Recorder
 	tap      wiretap.Tap
 	// host is that of the phases, which no fault strikes.
@@ -65,7 +65,7 @@ func (a *Application) New(stage Stage) *Run {
 	time.Sleep(time.Until(stage.Cluster.Nodes()[0].WallClock()))
 	header := model.Header{Applications: []model.Application{a.Application}, ProducerExpiryMs: int64(stage.Values.Int("producer-expiry-ms"))}
 	r := &Run{
-		app: a, stage: stage, driver: bubble.NewDriver(stage.World),
+		app: a, stage: stage, driver: bridge.NewDriver(stage.World),
 		recorder: model.NewRecorder(header, stage.World.Now), fedTo: map[client.Partition]int64{},
 	}
 	r.tap = wiretap.Tap{Recorder: r.recorder, Topics: a.Topics}

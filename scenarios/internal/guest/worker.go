@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/bubble"
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/bridge"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -33,7 +33,7 @@ type worker struct {
 
 // Instance is one life of a worker, as its goroutines see it.
 type Instance struct {
-	*bubble.Endpoint
+	*bridge.Endpoint
 	Name    string
 	Brokers []string
 

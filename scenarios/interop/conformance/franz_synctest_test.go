@@ -10,13 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncesim/oncesim/broker"
-	"github.com/oncesim/oncesim/scenarios/internal/bubble"
+	"github.com/oncesim/oncesim/sim/bridge"
 )
 
 func TestFranzGoCommitsInTheSimulation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		world, nodes := startWorld(t, broker.Config{}, time.Now())
-		driver := bubble.NewDriver(world)
+		driver := bridge.NewDriver(world)
 		defer driver.Close()
 		endpoint := driver.Endpoint(world.Machine("application").Start(), nil)
 		driver.Run(func() {

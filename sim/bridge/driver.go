@@ -1,10 +1,10 @@
-// Package bubble lets ordinary goroutines use a simulated network through
+// Package bridge lets ordinary goroutines use a simulated network through
 // net.Conn. It works inside a testing/synctest bubble, whose clock it keeps in
 // step with the world's. It may import sim.
 //
 //	synctest.Test(t, func(t *testing.T) {
 //		world := sim.New(seed, sim.Config{Epoch: time.Now()})
-//		driver := bubble.NewDriver(world)
+//		driver := bridge.NewDriver(world)
 //		endpoint := driver.Endpoint(world.Machine("app").Start(), nil)
 //		driver.Run(func() { use(endpoint.Dial) })
 //		driver.Close()
@@ -12,7 +12,7 @@
 //
 // The goroutine that steps the driver owns the world. All others reach it
 // through [Driver.Do] and an [Endpoint].
-package bubble
+package bridge
 
 import (
 	"slices"

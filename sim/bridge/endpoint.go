@@ -1,4 +1,4 @@
-package bubble
+package bridge
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package bubble_test
+package bridge_test
 
 import (
 	"context"
@@ -11,16 +11,16 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oncesim/oncesim/scenarios/internal/bubble"
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/bridge"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
 const latency = 5 * time.Millisecond
 
 type rig struct {
-	*bubble.Driver
-	*bubble.Endpoint
+	*bridge.Driver
+	*bridge.Endpoint
 	world *sim.World
 	conn  net.Conn
 }
@@ -38,7 +38,7 @@ func withEcho(t *testing.T, test func(*testing.T, rig)) {
 				_ = conn.Write(buf[:n])
 			}
 		})
-		driver := bubble.NewDriver(world)
+		driver := bridge.NewDriver(world)
 		defer driver.Close()
 		endpoint := driver.Endpoint(world.Machine("app").Start(), nil)
 		driver.Run(func() {
@@ -131,7 +131,7 @@ func TestNothingEscapesADeadProcess(t *testing.T) {
 		if _, err := r.Dial(t.Context(), "tcp", "echo:7"); err == nil || r.Context().Err() == nil {
 			t.Errorf("dial: %v, context: %v", err, r.Context().Err())
 		}
-		if err := r.Endpoint.Do(func() { t.Error("a dead process acted") }); err != bubble.ErrDead {
+		if err := r.Endpoint.Do(func() { t.Error("a dead process acted") }); err != bridge.ErrDead {
 			t.Errorf("Do: %v", err)
 		}
 	})
