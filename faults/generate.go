@@ -12,7 +12,8 @@ import (
 // Profile tells the generator what a run is like, so that it can aim.
 type Profile struct {
 	Nodes int
-	// Count is how many faults to write, and Kinds which of them may appear.
+	// Count is how many faults to write. Kinds are all that may appear: those that
+	// are wanted, and that the cluster can bear.
 	Count int
 	Kinds []Kind
 	// Span is how long the workload runs.
@@ -42,8 +43,12 @@ type Moment struct {
 // with work in hand.
 func (m Moment) midTransaction() bool { return m.Role == Leader || m.Role == Coordinator }
 
-// Generate expands a seed into faults. Each has its own random stream.
-func Generate(seed uint64, p Profile) []Fault {
+// Generate is [Language.Generate] in the built-in language.
+func Generate(seed uint64, p Profile) []Fault { return Builtin().Generate(seed, p) }
+
+// Generate expands a seed into faults of the profile's kinds, each of which the
+// language must have. Each fault has its own random stream.
+func (l *Language) Generate(seed uint64, p Profile) []Fault {
 	if len(p.Kinds) == 0 {
 		return nil
 	}
@@ -51,7 +56,8 @@ func Generate(seed uint64, p Profile) []Fault {
 	defer streams.Close()
 	var list []Fault
 	for i := range p.Count {
-		g := generator{Profile: p, rand: streams.Rand("generate " + strconv.Itoa(i)), earlier: list}
+		dice := Dice{Profile: p, Rand: streams.Rand("generate " + strconv.Itoa(i))}
+		g := generator{Dice: dice, language: l, earlier: list}
 		if f, ok := g.fault(); ok {
 			list = append(list, f)
 		}
@@ -60,12 +66,10 @@ func Generate(seed uint64, p Profile) []Fault {
 }
 
 type generator struct {
-	Profile
-	rand    *rand.Rand
-	earlier []Fault
+	Dice
+	language *Language
+	earlier  []Fault
 }
-
-func (g generator) percent(chance int) bool { return g.rand.IntN(100) < chance }
 
 func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
 
@@ -96,7 +100,7 @@ func (g generator) opening() (Fault, bool) {
 	if len(g.earlier) > 0 || len(crashes) == 0 {
 		return Fault{}, false
 	}
-	f := Fault{Kind: oneOf(g.rand, crashes...), For: g.length()}
+	f := Fault{Kind: oneOf(g.Rand, crashes...), For: g.length()}
 	role, ok := g.moment(&f, Moment.midTransaction)
 	f.Target.Role = role
 	return f, ok
@@ -116,19 +120,19 @@ func (g generator) accomplice() (Fault, bool) {
 	if window.Kind != Stall && window.Kind != Hold && window.Kind != SlowDisk || len(kinds) == 0 || g.percent(50) {
 		return Fault{}, false
 	}
-	f := Fault{Trigger: window.Trigger, Kind: oneOf(g.rand, kinds...), Target: g.node(), For: g.between(5*time.Millisecond, window.For)}
+	f := Fault{Trigger: window.Trigger, Kind: oneOf(g.Rand, kinds...), Target: g.node(), For: g.Between(5*time.Millisecond, window.For)}
 	// Only a handover changes a node's role and leaves its waiting tasks alive.
 	if slices.Contains(kinds, MoveLeader) && g.percent(50) {
 		f.Kind = MoveLeader
 	}
-	spec, _ := f.Kind.spec()
+	spec, _ := g.language.spec(f.Kind)
 	onClient := slices.ContainsFunc(g.Moments, func(m Moment) bool { return m.Name == f.Trigger.Name && m.Role == Client })
-	if f.Trigger.onSomething() && (!onClient || !spec.has(nodesOnly)) && g.percent(85) {
+	if f.Trigger.onSomething() && (!onClient || !spec.has(NodesOnly)) && g.percent(85) {
 		f.Target = Target{Role: This}
 	}
 	switch {
 	case window.Kind == SlowDisk:
-		f.Trigger.Time = min(f.Trigger.Time+g.between(time.Millisecond, window.For), maxTime)
+		f.Trigger.Time = min(f.Trigger.Time+g.Between(time.Millisecond, window.For), maxTime)
 	case f.Trigger.Kind == OnReply && g.percent(60):
 		f.Trigger.Kind = OnRequest // the answer that is held is then likely a refusal
 	}
@@ -145,7 +149,7 @@ func (g generator) slowFailover() (Fault, bool) {
 	if !slices.Contains([]Kind{Kill, PowerOff, Isolate, Partition, Pause}, loss.Kind) || loss.For < g.ElectionTimeout || g.percent(55) {
 		return Fault{}, false
 	}
-	by := min(g.between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
+	by := min(g.Between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
 	return Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}, By: by, For: min(2*g.ElectionTimeout+3*by, maxTime)}, true
 }
 
@@ -161,7 +165,7 @@ func (g generator) kind() Kind {
 		default:
 		}
 	}
-	return oneOf(g.rand, kinds...)
+	return oneOf(g.Rand, kinds...)
 }
 
 // trigger sets the fault's trigger, and returns the role of the machine on
@@ -178,21 +182,21 @@ func (g generator) trigger(f *Fault) (Role, bool) {
 	case f.Kind != Roll && f.Kind != Reseed && g.percent(70):
 		if role, ok := g.moment(f, func(Moment) bool { return true }); ok {
 			if g.percent(25) {
-				f.Trigger.Time = g.between(100*time.Microsecond, 30*time.Millisecond)
+				f.Trigger.Time = g.Between(100*time.Microsecond, 30*time.Millisecond)
 			}
 			return role, true
 		}
 	}
-	f.Trigger = Trigger{Kind: AtTime, Time: time.Duration(g.rand.Int64N(g.Span.Milliseconds()+1)) * time.Millisecond}
+	f.Trigger = Trigger{Kind: AtTime, Time: time.Duration(g.Rand.Int64N(g.Span.Milliseconds()+1)) * time.Millisecond}
 	return "", true
 }
 
 // followUp strikes while the cluster deals with an earlier fault, or just as it
 // recovers from one.
 func (g generator) followUp(f *Fault) {
-	first := oneOf(g.rand, g.earlier...)
+	first := oneOf(g.Rand, g.earlier...)
 	f.Trigger = first.Trigger
-	f.Trigger.Time += oneOf(g.rand, 0, g.ElectionTimeout, first.For) + g.between(time.Millisecond, g.ElectionTimeout)
+	f.Trigger.Time += oneOf(g.Rand, 0, g.ElectionTimeout, first.For) + g.Between(time.Millisecond, g.ElectionTimeout)
 	f.Trigger.Time = min(f.Trigger.Time, maxTime)
 }
 
@@ -201,7 +205,7 @@ func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
 	total := 0
 	for _, m := range g.Moments {
 		if m.Weight > 0 && suits(m) {
-			if total += m.Weight; g.rand.IntN(total) < m.Weight {
+			if total += m.Weight; g.Rand.IntN(total) < m.Weight {
 				chosen = m
 			}
 		}
@@ -209,7 +213,7 @@ func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
 	if total == 0 {
 		return "", false
 	}
-	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(1 + g.rand.IntN(max(chosen.Last, 1)))}
+	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(1 + g.Rand.IntN(max(chosen.Last, 1)))}
 	if chosen.Kind == OnRequest && g.percent(40) {
 		f.Trigger.Kind = OnReply
 	}
@@ -220,13 +224,13 @@ func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
 }
 
 func (g generator) target(f *Fault, scene Role) {
-	spec, _ := f.Kind.spec()
-	if !spec.has(hasTarget) {
+	spec, _ := g.language.spec(f.Kind)
+	if !spec.has(HasTarget) {
 		return
 	}
-	clientsToo := !spec.has(nodesOnly) && f.Kind != Wipe
+	clientsToo := !spec.has(NodesOnly) && f.Kind != Wipe
 	switch {
-	case !spec.has(oneNode) && g.percent(chanceOfAll(f.Kind)):
+	case !spec.has(OneNode) && g.percent(chanceOfAll(f.Kind)):
 		f.Target.Role = All
 	case scene != "" && (scene != Client || clientsToo) && g.percent(65):
 		f.Target.Role = scene
@@ -240,7 +244,7 @@ func (g generator) target(f *Fault, scene Role) {
 		f.Target = Target{Role: Any}
 	}
 	if spec.has(hasTo) {
-		f.To = oneOf(g.rand, Target{Role: All}, Target{Role: All}, Target{Role: Client}, g.node())
+		f.To = oneOf(g.Rand, Target{Role: All}, Target{Role: All}, Target{Role: Client}, g.node())
 		if f.To == f.Target {
 			f.To = Target{Role: All}
 		}
@@ -267,9 +271,9 @@ func chanceOfAll(kind Kind) int {
 }
 
 func (g generator) node() Target {
-	role := oneOf(g.rand, Leader, Leader, Coordinator, Coordinator, Controller, Follower, Node, Node)
+	role := oneOf(g.Rand, Leader, Leader, Coordinator, Coordinator, Controller, Follower, Node, Node)
 	if role == Node {
-		return Target{Role: Node, Index: 1 + g.rand.IntN(g.Nodes)}
+		return Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}
 	}
 	return Target{Role: role}
 }

@@ -15,8 +15,8 @@ func testProfile() Profile {
 			{Kind: OnRequest, Name: "EndTxn", Last: 50, Weight: 3},
 		},
 	}
-	for _, spec := range kindSpecs {
-		p.Kinds = append(p.Kinds, spec.kind)
+	for _, spec := range builtinSpecs() {
+		p.Kinds = append(p.Kinds, spec.Kind)
 	}
 	return p
 }
@@ -38,7 +38,7 @@ func TestGeneratedFaultsAreValidAndOfEveryKind(t *testing.T) {
 			t.Errorf("seed %d opens with %v, want a crash in mid-transaction", seed, first)
 		}
 	}
-	if len(seen) != len(kindSpecs) {
+	if len(seen) != len(builtinSpecs()) {
 		t.Errorf("generated only %v", seen)
 	}
 }

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -40,9 +41,11 @@ type Cluster struct {
 // Injector carries out a script's faults. Its owner calls [Injector.Probe],
 // [Injector.Message] and [Injector.BeforeStep].
 type Injector struct {
-	world   *sim.World
-	cluster Cluster
-	strikes []*strike
+	language *Language
+	world    *sim.World
+	cluster  Cluster
+	workload any
+	strikes  []*strike
 
 	byEvent   []*strike // still to come, in order
 	byProbe   map[string][]*strike
@@ -77,10 +80,16 @@ type effect struct {
 	keepsDown *sim.Machine
 }
 
-// NewInjector arms the faults, each of which must pass [Fault.Validate].
+// NewInjector is [Language.NewInjector] in the built-in language.
 func NewInjector(world *sim.World, cluster Cluster, list []Fault) *Injector {
+	return Builtin().NewInjector(world, cluster, list, nil)
+}
+
+// NewInjector arms the faults, each of which must pass [Language.Validate].
+// The workload is only passed on, as [Strike.Workload].
+func (l *Language) NewInjector(world *sim.World, cluster Cluster, list []Fault, workload any) *Injector {
 	in := &Injector{
-		world: world, cluster: cluster,
+		language: l, world: world, cluster: cluster, workload: workload,
 		byProbe: map[string][]*strike{}, byMessage: map[message]*messageWatch{},
 		probeHits: map[string]int{}, drift: map[*sim.Machine]int{},
 	}
@@ -155,7 +164,12 @@ func (in *Injector) attempt(s *strike) {
 		s.Reason = cmp.Or(s.Reason, "its moment came after healing")
 		return
 	}
-	if in.act(s) == tryLater {
+	err := in.act(s)
+	if err == nil {
+		return
+	}
+	s.Reason = err.Error()
+	if !errors.As(err, new(neverError)) {
 		in.world.After(retryInterval, func() { in.attempt(s) })
 	}
 }

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -34,51 +35,53 @@ func touching(machines []*sim.Machine) linkRule {
 	}
 }
 
-func (in *Injector) upsetNetwork(s *strike, targets []*sim.Machine) progress {
-	var rule linkRule
-	switch s.Fault.Kind {
-	case Isolate:
-		rule = touching(targets)
-	case Partition:
-		others := in.otherNodes(s, targets[0])
-		companions := max(in.minority()-1, 0)
-		targets = slices.Concat(targets, others[:companions])
-		rule = bothWays(targets, others[companions:])
-	case Bridge:
-		others := in.otherNodes(s, targets[0])
-		rule = bothWays(others[:len(others)/2], others[len(others)/2:])
-	case Block:
-		var except []*sim.Machine
-		if len(targets) == 1 {
-			except = targets
-		}
-		receivers := in.resolve(s, s.Fault.To, except)
-		if len(receivers) == 0 {
-			return s.postpone("no other machine fitted " + quote(s.Fault.To.String()))
-		}
-		if len(targets) == 1 && slices.Equal(targets, receivers) {
-			// Who has a role does not decide when healing begins.
-			in.busyUntil = max(in.busyUntil, in.world.Now()+s.Fault.For)
-			s.Reason = "both of its ends were " + targets[0].Name()
-			return settled
-		}
-		rule = oneWay(targets, receivers)
-	default:
-	}
+func (in *Injector) isolate(s *strike, targets []*sim.Machine) error {
 	in.fired(s, targets...)
-	switch s.Fault.Kind {
-	case Flap:
-		in.flap(s, touching(targets), s.Fault.For)
-	case Clog:
-		in.clog(s, targets)
-	case Reset:
-		for _, m := range targets {
-			m.ResetConns()
-		}
-	default:
-		in.cut(s, s.Fault.For, rule)
+	in.cut(s, s.Fault.For, touching(targets))
+	return nil
+}
+
+func (in *Injector) partition(s *strike, targets []*sim.Machine) error {
+	others := in.otherNodes(s, targets[0])
+	companions := max(in.minority()-1, 0)
+	targets = slices.Concat(targets, others[:companions])
+	in.fired(s, targets...)
+	in.cut(s, s.Fault.For, bothWays(targets, others[companions:]))
+	return nil
+}
+
+func (in *Injector) bridge(s *strike, targets []*sim.Machine) error {
+	others := in.otherNodes(s, targets[0])
+	in.fired(s, targets...)
+	in.cut(s, s.Fault.For, bothWays(others[:len(others)/2], others[len(others)/2:]))
+	return nil
+}
+
+func (in *Injector) block(s *strike, senders []*sim.Machine) error {
+	var except []*sim.Machine
+	if len(senders) == 1 {
+		except = senders
 	}
-	return settled
+	receivers := in.resolve(s, s.Fault.To, except)
+	if len(receivers) == 0 {
+		return errors.New("no other machine fitted " + quote(s.Fault.To.String()))
+	}
+	if len(senders) == 1 && slices.Equal(senders, receivers) {
+		// Healing waits as if it had fired, so that its time does not depend on who has a role.
+		in.busyUntil = max(in.busyUntil, in.world.Now()+s.Fault.For)
+		return neverError("both of its ends were " + senders[0].Name())
+	}
+	in.fired(s, senders...)
+	in.cut(s, s.Fault.For, oneWay(senders, receivers))
+	return nil
+}
+
+func (in *Injector) reset(s *strike, targets []*sim.Machine) error {
+	in.fired(s, targets...)
+	for _, m := range targets {
+		m.ResetConns()
+	}
+	return nil
 }
 
 func (in *Injector) cut(s *strike, d time.Duration, rule linkRule) {
@@ -115,15 +118,22 @@ func (in *Injector) MachineAdded(m *sim.Machine) {
 	}
 }
 
-func (in *Injector) flap(s *strike, rule linkRule, left time.Duration) {
+func (in *Injector) flap(s *strike, targets []*sim.Machine) error {
+	in.fired(s, targets...)
+	in.cutRepeatedly(s, touching(targets), s.Fault.For)
+	return nil
+}
+
+func (in *Injector) cutRepeatedly(s *strike, rule linkRule, left time.Duration) {
 	every := s.Fault.Every
 	in.cut(s, min(every, left), rule)
 	if left > 2*every {
-		in.later(2*every, func() { in.flap(s, rule, left-2*every) })
+		in.later(2*every, func() { in.cutRepeatedly(s, rule, left-2*every) })
 	}
 }
 
-func (in *Injector) clog(s *strike, targets []*sim.Machine) {
+func (in *Injector) clog(s *strike, targets []*sim.Machine) error {
+	in.fired(s, targets...)
 	var links [][2]*sim.Machine
 	for _, m := range targets {
 		for _, node := range in.otherNodes(s, m) {
@@ -139,4 +149,5 @@ func (in *Injector) clog(s *strike, targets []*sim.Machine) {
 		stop, free := time.Duration(i)*f.Every, time.Duration(len(links)-1+turn)*f.Every+f.For
 		in.later(stop, func() { in.cut(s, free-stop, oneWay(links[i][:1], links[i][1:])) })
 	}
+	return nil
 }

@@ -28,6 +28,11 @@ type toy struct {
 }
 
 func newToy(t *testing.T, nodes int, lines ...string) *toy {
+	return newToyIn(t, Builtin(), nodes, lines...)
+}
+
+// newToyIn gives the toy itself to the faults as their workload.
+func newToyIn(t *testing.T, language *Language, nodes int, lines ...string) *toy {
 	c := &toy{t: t, world: sim.New(1, sim.Config{LateRequests: true}), holds: map[*sim.Machine]int{}, standing: make([]int, nodes)}
 	t.Cleanup(c.world.Close)
 	for i := range nodes {
@@ -40,7 +45,11 @@ func newToy(t *testing.T, nodes int, lines ...string) *toy {
 		Nodes: c.Nodes, Clients: c.Clients, Standing: c.Standing, KeepDown: c.KeepDown, Crashing: c.Crashing,
 		Stop: c.Stop, Freeze: c.Freeze, MoveLeadership: c.MoveLeadership, RotOptions: c.RotOptions,
 	}
-	c.injector = NewInjector(c.world, cluster, mustParse(t, "version 1\n"+strings.Join(lines, "\n")).Faults)
+	script, err := language.Parse("toy.sim", strings.NewReader("version 1\n"+strings.Join(lines, "\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.injector = language.NewInjector(c.world, cluster, script.Faults, c)
 	c.world.Hooks = sim.Hooks{Probe: c.injector.Probe, Write: c.written}
 	return c
 }

@@ -29,19 +29,25 @@ var (
 	digestPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
+// ParseFile reads the script in a file, in the built-in language.
+func ParseFile(path string) (*Script, error) { return Builtin().ParseFile(path) }
+
+// Parse reads a script in the built-in language. See [Language.Parse].
+func Parse(name string, r io.Reader) (*Script, error) { return Builtin().Parse(name, r) }
+
 // ParseFile reads the script in a file.
-func ParseFile(path string) (*Script, error) {
+func (l *Language) ParseFile(path string) (*Script, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return Parse(path, file)
+	return l.Parse(path, file)
 }
 
 // Parse reads a script. The name stands for it in error messages. Parse checks
 // the grammar; whether a scenario, setting or probe exists is the runner's to say.
-func Parse(name string, r io.Reader) (*Script, error) {
+func (l *Language) Parse(name string, r io.Reader) (*Script, error) {
 	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	text, err := io.ReadAll(io.LimitReader(decoded, maxScriptBytes+1))
 	if err != nil {
@@ -50,7 +56,7 @@ func Parse(name string, r io.Reader) (*Script, error) {
 	if len(text) > maxScriptBytes {
 		return nil, fmt.Errorf("%s: a script may have at most %d bytes", name, maxScriptBytes)
 	}
-	p := parser{script: &Script{file: name, Scenario: DefaultScenario, Seed: 1}, seen: map[string]int{}}
+	p := parser{language: l, script: &Script{file: name, Scenario: DefaultScenario, Seed: 1}, seen: map[string]int{}}
 	for line := range strings.SplitSeq(lineEnds.Replace(string(text)), "\n") {
 		p.line++
 		if err := p.parseLine(line); err != nil {
@@ -64,8 +70,9 @@ func Parse(name string, r io.Reader) (*Script, error) {
 }
 
 type parser struct {
-	script *Script
-	line   int
+	language *Language
+	script   *Script
+	line     int
 	// seen holds the line of each statement that may appear only once.
 	seen map[string]int
 }
@@ -153,9 +160,9 @@ func (p *parser) parseFault(w *words) {
 	}
 	f := Fault{Trigger: parseTrigger(w), Line: p.line}
 	w.oneOf(":")
-	spec, ok := Kind(w.peek()).spec()
+	spec, ok := p.language.spec(Kind(w.peek()))
 	if !ok {
-		w.fail(w.expected("a fault (" + names(Kinds()) + ")"))
+		w.fail(w.expected("a fault (" + names(p.language.Kinds()) + ")"))
 	}
 	if w.err != nil {
 		return
@@ -165,7 +172,7 @@ func (p *parser) parseFault(w *words) {
 	if err := w.end(); err != nil {
 		w.err = fmt.Errorf("%w; the form is %q", err, spec.usage())
 	}
-	w.fail(f.Validate())
+	w.fail(p.language.Validate(f))
 	p.script.Faults = append(p.script.Faults, f)
 }
 
@@ -203,32 +210,37 @@ func parseAPI(w *words) string {
 	return name
 }
 
-func parseClauses(w *words, spec kindSpec, f *Fault) {
+func parseClauses(w *words, spec Spec, f *Fault) {
 	if spec.has(hasSeed) {
 		f.Seed = w.number("a seed", 0, math.MaxUint64)
 	}
-	if spec.has(hasTarget) {
+	if spec.has(HasTarget) {
 		f.Target = parseTarget(w)
 	}
 	if spec.has(hasTo) {
 		w.oneOf("to")
 		f.To = parseTarget(w)
 	}
-	if spec.has(hasBy) {
+	if spec.has(HasBy) {
 		w.oneOf("by")
 		f.By = w.duration()
 	}
-	if spec.has(hasPercent) {
+	if spec.has(HasPercent) {
 		w.oneOf("by")
 		f.Percent = w.percent()
 	}
-	if spec.has(hasEvery) {
+	if spec.has(HasNumber) {
+		w.oneOf("by")
+		f.Number = int(w.number("an amount", 1, math.MaxInt32))
+	}
+	if spec.has(HasEvery) {
 		w.oneOf("every")
 		f.Every = w.duration()
 	}
-	if spec.has(hasFor) || spec.has(mayLast) && !w.done() {
+	if spec.has(HasFor) || spec.has(MayLast) && !w.done() {
 		w.oneOf("for")
-		if f.For = w.duration(); f.For == 0 {
+		f.For = w.duration()
+		if f.For == 0 {
 			w.fail(errors.New(`expected a time above zero after "for"`))
 		}
 	}

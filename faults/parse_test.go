@@ -152,9 +152,9 @@ func drawTarget(t *rapid.T) Target {
 }
 
 func drawFault(t *rapid.T) Fault {
-	spec := rapid.SampledFrom(kindSpecs).Draw(t, "kind")
+	spec := rapid.SampledFrom(builtinSpecs()).Draw(t, "kind")
 	count := rapid.Uint64Range(1, math.MaxInt64).Draw(t, "count")
-	f := Fault{Kind: spec.kind, Trigger: rapid.SampledFrom([]Trigger{
+	f := Fault{Kind: spec.Kind, Trigger: rapid.SampledFrom([]Trigger{
 		{Kind: AtTime, Time: drawTime(t, 0)},
 		{Kind: AtEvent, Count: count},
 		{Kind: OnProbe, Name: "txn.prepared", Count: count},
@@ -162,22 +162,22 @@ func drawFault(t *rapid.T) Fault {
 		{Kind: OnRequest, Name: "EndTxn", Count: count},
 		{Kind: OnReply, Name: PeerAPI, Count: count},
 	}).Draw(t, "trigger")}
-	if spec.has(hasTarget) {
+	if spec.has(HasTarget) {
 		f.Target = drawTarget(t)
 	}
 	if spec.has(hasTo) {
 		f.To = drawTarget(t)
 	}
-	if spec.has(hasBy) {
+	if spec.has(HasBy) {
 		f.By = drawTime(t, -maxTime) / 200
 	}
-	if spec.has(hasPercent) {
+	if spec.has(HasPercent) {
 		f.Percent = rapid.IntRange(minDrift, maxDrift).Draw(t, "percent")
 	}
-	if spec.has(hasEvery) {
+	if spec.has(HasEvery) {
 		f.Every = drawTime(t, minEvery)
 	}
-	if spec.has(hasFor | mayLast) {
+	if spec.has(HasFor | MayLast) {
 		f.For = drawTime(t, 0)
 	}
 	if spec.has(hasSeed) {

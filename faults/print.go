@@ -40,29 +40,51 @@ func (e Expectation) String() string {
 	return strings.Join(append([]string{e.Verdict}, e.Kinds...), " ")
 }
 
+// parts is the shape that the fault's values have. A valid fault has no zero
+// where its kind has a part, so it can be printed without its language.
+func (f Fault) parts() (shape Shape) {
+	add := func(part Shape, present bool) {
+		if present {
+			shape |= part
+		}
+	}
+	add(hasSeed, f.Kind == Reseed)
+	add(HasTarget, f.Target.Role != "")
+	add(hasTo, f.To.Role != "")
+	add(HasBy, f.By != 0)
+	add(HasPercent, f.Percent != 0)
+	add(HasNumber, f.Number != 0)
+	add(HasEvery, f.Every != 0)
+	add(HasFor, f.For != 0)
+	return shape
+}
+
 // String prints the fault as a line of a script.
 func (f Fault) String() string {
-	spec, _ := f.Kind.spec()
+	spec := Spec{Shape: f.parts()}
 	text := f.Trigger.String() + ": " + string(f.Kind)
 	if spec.has(hasSeed) {
 		text += fmt.Sprintf(" %d", f.Seed)
 	}
-	if spec.has(hasTarget) {
+	if spec.has(HasTarget) {
 		text += " " + f.Target.String()
 	}
 	if spec.has(hasTo) {
 		text += " to " + f.To.String()
 	}
-	if spec.has(hasBy) {
+	if spec.has(HasBy) {
 		text += " by " + duration(f.By)
 	}
-	if spec.has(hasPercent) {
+	if spec.has(HasPercent) {
 		text += fmt.Sprintf(" by %d%%", f.Percent)
 	}
-	if spec.has(hasEvery) {
+	if spec.has(HasNumber) {
+		text += fmt.Sprintf(" by %d", f.Number)
+	}
+	if spec.has(HasEvery) {
 		text += " every " + duration(f.Every)
 	}
-	if spec.has(hasFor|mayLast) && f.For != 0 {
+	if spec.has(HasFor) {
 		text += " for " + duration(f.For)
 	}
 	return text

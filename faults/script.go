@@ -1,6 +1,7 @@
 // Package faults owns fault scripts: their type, parser and printer, the
 // generator that expands a seed into one, and the injector that carries one out
-// in a simulation. It may import sim, and nothing else of ours.
+// in a simulation. A [Language] does all that for users' own kinds of fault too.
+// The package may import sim, and nothing else of ours.
 package faults
 
 import (
@@ -67,6 +68,8 @@ type Fault struct {
 	By time.Duration
 	// Percent is how much faster a clock runs under Drift.
 	Percent int
+	// Number is the amount of a user's fault that has [HasNumber].
+	Number int
 	// Every is the pace of a fault that has several steps.
 	Every time.Duration
 	// For is how long the fault lasts. Zero means until healing.

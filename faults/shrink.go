@@ -41,10 +41,13 @@ type Shrinker struct {
 // ErrPasses is the error for a script that has no failure to keep.
 var ErrPasses = errors.New("the script does not fail")
 
+// Shrink is [Language.Shrink] in the built-in language.
+func (s Shrinker) Shrink(script *Script) (*Script, error) { return Builtin().Shrink(s, script) }
+
 // Shrink returns the smallest failing script that it finds. If Try gives an
 // error, it returns that with the best script so far.
-func (s Shrinker) Shrink(script *Script) (*Script, error) {
-	r := &reduction{Shrinker: s, tried: map[uint64]bool{}, rand: rand.New(rand.NewPCG(script.Seed, 0))}
+func (l *Language) Shrink(s Shrinker, script *Script) (*Script, error) {
+	r := &reduction{Shrinker: s, language: l, tried: map[uint64]bool{}, rand: rand.New(rand.NewPCG(script.Seed, 0))}
 	r.best = script.Clone()
 	r.best.Recorded = Recording{}
 	trial := r.try(r.best)
@@ -76,11 +79,12 @@ func (s Shrinker) Shrink(script *Script) (*Script, error) {
 // reduction is a Shrinker at work.
 type reduction struct {
 	Shrinker
-	best  *Script
-	tried map[uint64]bool
-	rand  *rand.Rand
-	spent uint64
-	err   error
+	language *Language
+	best     *Script
+	tried    map[uint64]bool
+	rand     *rand.Rand
+	spent    uint64
+	err      error
 }
 
 func (r *reduction) canGoOn() bool { return r.err == nil && r.spent < r.Budget }
@@ -97,7 +101,7 @@ func (r *reduction) try(script *Script) (trial Trial) {
 // accept makes a candidate the best if it fails. Faults that never fire must be
 // ones it can do without, as a regression test may have none.
 func (r *reduction) accept(candidate *Script) bool {
-	invalid := func(f Fault) bool { return f.Validate() != nil }
+	invalid := func(f Fault) bool { return r.language.Validate(f) != nil }
 	if !r.canGoOn() || r.tried[xxhash.Sum64String(candidate.String())] || slices.ContainsFunc(candidate.Faults, invalid) {
 		return false
 	}

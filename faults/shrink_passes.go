@@ -162,6 +162,8 @@ var faultEdits = []func(*Fault){
 	func(f *Fault) { f.For = halved(f.For) },
 	func(f *Fault) { f.For = rounded(f.For, 1) },
 	func(f *Fault) { f.By = halved(f.By) },
+	func(f *Fault) { f.Number = min(f.Number, 1) },
+	func(f *Fault) { f.Number -= f.Number / 2 },
 	func(f *Fault) {
 		if f.Kind == PowerOff {
 			f.Kind = Kill
@@ -174,7 +176,8 @@ func (r *reduction) simplifyFaults() (progress bool) {
 		for _, edit := range faultEdits {
 			for i < len(r.best.Faults) {
 				c := r.best.Clone()
-				if edit(&c.Faults[i]); c.Faults[i] == r.best.Faults[i] || !r.accept(c) {
+				edit(&c.Faults[i])
+				if c.Faults[i] == r.best.Faults[i] || !r.accept(c) {
 					break
 				}
 				progress = true

@@ -3,6 +3,7 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -47,13 +48,16 @@ func (t Trigger) onMessage() bool { return t.Kind == OnRequest || t.Kind == OnRe
 
 func (t Trigger) onSomething() bool { return t.Kind == OnProbe || t.onMessage() }
 
+// Validate is [Language.Validate] in the built-in language.
+func (f Fault) Validate() error { return Builtin().Validate(f) }
+
 // Validate reports why the fault makes no sense in any scenario, or nil.
-func (f Fault) Validate() error {
-	spec, ok := f.Kind.spec()
+func (l *Language) Validate(f Fault) error {
+	spec, ok := l.spec(f.Kind)
 	if !ok {
-		return fmt.Errorf("expected a fault (%s), found %q", names(Kinds()), f.Kind)
+		return fmt.Errorf("expected a fault (%s), found %q", names(l.Kinds()), f.Kind)
 	}
-	for _, check := range []func(kindSpec) error{f.validateTrigger, f.validateTargets, f.validateAmounts} {
+	for _, check := range []func(Spec) error{f.validateTrigger, f.validateTargets, f.validateAmounts, f.validateParts} {
 		if err := check(spec); err != nil {
 			return err
 		}
@@ -61,7 +65,7 @@ func (f Fault) Validate() error {
 	return nil
 }
 
-func (f Fault) validateTrigger(kindSpec) error {
+func (f Fault) validateTrigger(Spec) error {
 	t := f.Trigger
 	holdsMessage := f.Kind == Hold || f.Kind == Drop
 	switch {
@@ -82,40 +86,77 @@ func (f Fault) validateTrigger(kindSpec) error {
 	return nil
 }
 
-func (f Fault) validateTargets(spec kindSpec) error {
+func (f Fault) validateTargets(spec Spec) error {
 	switch {
-	case spec.has(hasTarget) && !f.Target.Role.known(), spec.has(hasTo) && !f.To.Role.known():
+	case spec.has(HasTarget) && !f.Target.Role.known(), spec.has(hasTo) && !f.To.Role.known():
 		return fmt.Errorf("expected a target (%s)", names(Roles()))
 	case (f.Target.Role == This || f.To.Role == This) && !f.Trigger.onSomething():
 		return errors.New(`"this" is where a trigger happened; expected a fault that starts with "on"`)
-	case spec.has(nodesOnly) && f.Target.Role == Client:
+	case spec.has(NodesOnly) && f.Target.Role == Client:
 		return fmt.Errorf("%s cannot strike a client; expected a node", f.Kind)
-	case spec.has(oneNode) && f.Target.Role == All:
+	case spec.has(OneNode) && f.Target.Role == All:
 		return fmt.Errorf("%s cannot strike all nodes; expected one", f.Kind)
 	}
 	return nil
 }
 
-func (f Fault) validateAmounts(spec kindSpec) error {
+func (f Fault) validateAmounts(spec Spec) error {
 	for _, d := range []time.Duration{f.Trigger.Time, f.For, f.Every} {
 		if d < 0 || d > maxTime {
 			return fmt.Errorf("expected a time from 0s to %v, found %v", maxTime, d)
 		}
 	}
 	switch {
-	case spec.has(hasFor) && f.For == 0:
+	case spec.has(HasFor) && f.For == 0:
 		return errors.New(`expected a time above zero after "for"`)
-	case spec.has(hasEvery) && f.Every < minEvery:
+	case spec.has(HasEvery) && f.Every < minEvery:
 		return fmt.Errorf(`expected at least %v after "every", found %v`, minEvery, f.Every)
-	case f.Kind == Flap && f.For/f.Every > maxFlaps:
-		return fmt.Errorf("expected at most %d flaps, found %d", maxFlaps, f.For/f.Every)
-	case f.Kind == Drift && (f.Percent < minDrift || f.Percent > maxDrift):
+	case spec.has(HasNumber) && (f.Number < 1 || f.Number > math.MaxInt32):
+		return fmt.Errorf(`expected an amount from 1 to %d after "by", found %d`, math.MaxInt32, f.Number)
+	case spec.Check != nil:
+		return spec.Check(f)
+	}
+	return nil
+}
+
+// validateParts makes sure that the fault is read back as it is printed.
+func (f Fault) validateParts(spec Spec) error {
+	allowed := spec.Shape
+	if spec.has(MayLast) {
+		allowed |= HasFor
+	}
+	switch {
+	case f.parts()&^allowed != 0:
+		return fmt.Errorf("%q has a part too many; the form is %q", f, spec.usage())
+	case spec.has((HasBy | HasPercent) &^ f.parts()):
+		return fmt.Errorf(`cannot %s by nothing; expected an amount other than zero after "by"`, f.Kind)
+	}
+	return nil
+}
+
+func checkFlap(f Fault) error {
+	if flaps := f.For / f.Every; flaps > maxFlaps {
+		return fmt.Errorf("expected at most %d flaps, found %d", maxFlaps, flaps)
+	}
+	return nil
+}
+
+func checkDrift(f Fault) error {
+	if f.Percent < minDrift || f.Percent > maxDrift {
 		return fmt.Errorf("expected a drift from %d%% to %d%%, found %d%%", minDrift, maxDrift, f.Percent)
-	case f.Kind == Drift && f.Percent == 0, f.Kind == Jump && f.By == 0:
-		return fmt.Errorf(`a clock cannot %s by nothing; expected an amount other than zero after "by"`, f.Kind)
-	case f.Kind == Jump && (f.By < -maxJump || f.By > maxJump):
+	}
+	return nil
+}
+
+func checkJump(f Fault) error {
+	if f.By < -maxJump || f.By > maxJump {
 		return fmt.Errorf("expected a jump of at most %v either way, found %v", maxJump, f.By)
-	case f.Kind == SlowDisk && (f.By <= 0 || f.By > maxSlowness):
+	}
+	return nil
+}
+
+func checkSlowDisk(f Fault) error {
+	if f.By <= 0 || f.By > maxSlowness {
 		return fmt.Errorf("expected a latency above zero and at most %v, found %v", maxSlowness, f.By)
 	}
 	return nil
