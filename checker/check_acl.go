@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/search"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -13,14 +15,14 @@ const promiseACL = "Once an ACL change is acknowledged, no later request is judg
 // checkACL runs the ACL model on each principal and kind of resource. Kafka's
 // brokers learn of a change one by one, so only the strict profile has it.
 func checkACL(c *check) {
-	if !c.strict {
+	if !c.Strict {
 		return
 	}
 	type scope struct{ principal, resource string }
 	var scopes []scope
 	var changes []*model.Op
 	requests := map[scope][]*model.Op{}
-	for _, op := range c.ops {
+	for _, op := range c.Ops {
 		switch {
 		case op.Kind == model.Access && op.Outcome == model.OK:
 			s := scope{op.ACL.Principal, op.ACL.Resource}
@@ -34,47 +36,47 @@ func checkACL(c *check) {
 	}
 	for _, s := range scopes {
 		var rules model.ACLs
-		var events []*event
+		var events []*Operation
 		for _, op := range changes {
 			if rule := *op.ACL; rule.Resource == s.resource && (rule.Principal == s.principal || rule.Principal == "User:*") {
 				if !slices.Contains(rules, rule) {
 					rules = append(rules, rule)
 				}
-				e := &event{op: op, input: slices.Index(rules, rule), call: op.Call, ret: op.Return}
+				e := &Operation{Op: op, Input: slices.Index(rules, rule), Call: op.Call, Return: op.Return}
 				if op.Outcome == model.Unknown {
-					e.ret = e.call
+					e.Return = e.Call
 				}
 				events = append(events, e)
 			}
 		}
 		for _, op := range requests[s] {
-			events = append(events, &event{op: op, call: op.Call, ret: op.Return})
+			events = append(events, &Operation{Op: op, Call: op.Call, Return: op.Return})
 		}
-		c.linearize(aclSearch("the "+s.resource+" rights of "+s.principal, rules, events))
+		c.Linearize(aclSearch("the "+s.resource+" rights of "+s.principal, rules, events))
 	}
 }
 
-func aclSearch(subject string, rules model.ACLs, events []*event) *search {
-	return &search{
-		subject: subject, promise: promiseACL, events: events,
-		init:  make([]model.RuleState, len(rules)),
-		equal: func(a, b any) bool { return slices.Equal(a.([]model.RuleState), b.([]model.RuleState)) },
-		step: func(state any, e *event) (any, bool) {
-			if e.op.Kind == model.Access {
-				return rules.Access(state.([]model.RuleState), *e.op.ACL, e.op.Denied)
+func aclSearch(subject string, rules model.ACLs, events []*Operation) *Search {
+	return &Search{
+		Subject: subject, Promise: promiseACL, Events: events,
+		Init:  make([]model.RuleState, len(rules)),
+		Equal: func(a, b any) bool { return slices.Equal(a.([]model.RuleState), b.([]model.RuleState)) },
+		Step: func(state any, e *Operation) (any, bool) {
+			if e.Op.Kind == model.Access {
+				return rules.Access(state.([]model.RuleState), *e.Op.ACL, e.Op.Denied)
 			}
-			return rules.Change(state.([]model.RuleState), e.input.(int), e.op.Kind == model.Grant, e.op.Outcome == model.OK), true
+			return rules.Change(state.([]model.RuleState), e.Input.(int), e.Op.Kind == model.Grant, e.Op.Outcome == model.OK), true
 		},
 		// The rules are known if every change so far had a certain outcome,
 		// and the last of each rule overlapped no other.
-		known: func(t time.Duration) bool {
+		Known: func(t time.Duration) bool {
 			alone, returned := make([]bool, len(rules)), slices.Repeat([]time.Duration{-1}, len(rules))
 			for _, e := range events {
-				if rule, ok := e.input.(int); ok && e.call <= t {
-					if e.op.Outcome != model.OK {
+				if rule, ok := e.Input.(int); ok && e.Call <= t {
+					if e.Op.Outcome != model.OK {
 						return false
 					}
-					alone[rule], returned[rule] = returned[rule] < e.call && e.ret < t, max(returned[rule], e.ret)
+					alone[rule], returned[rule] = returned[rule] < e.Call && e.Return < t, max(returned[rule], e.Return)
 				}
 			}
 			for rule := range rules {
@@ -84,29 +86,29 @@ func aclSearch(subject string, rules model.ACLs, events []*event) *search {
 			}
 			return true
 		},
-		explain: func(_ any, _ []*event, e *event) (finding, bool) {
-			f := found("The rules do not allow %s, but the request went through.", describeRequest(*e.op.ACL))
-			if e.op.Denied {
-				f = found("The rules allow %s, but the request was denied.", describeRequest(*e.op.ACL))
+		Explain: func(_ any, _ []*Operation, e *Operation) (Finding, bool) {
+			f := Found("The rules do not allow %s, but the request went through.", show.Request(*e.Op.ACL))
+			if e.Op.Denied {
+				f = Found("The rules allow %s, but the request was denied.", show.Request(*e.Op.ACL))
 			}
 			for _, rule := range rules {
-				if rule.Covers(*e.op.ACL) {
-					f = f.cite(lastOp(events, func(c *event) bool {
-						return c.op.Kind != model.Access && *c.op.ACL == rule && c.call <= e.ret
+				if rule.Covers(*e.Op.ACL) {
+					f = f.Cite(search.LastOp(events, func(c *Operation) bool {
+						return c.Op.Kind != model.Access && *c.Op.ACL == rule && c.Call <= e.Return
 					}), "the last change of this rule")
 				}
 			}
-			return f.cite(e.op, "judged by other rules"), true
+			return f.Cite(e.Op, "judged by other rules"), true
 		},
-		showState: func(state any) string {
+		ShowState: func(state any) string {
 			var inForce []string
 			for i, r := range state.([]model.RuleState) {
 				if r.InForce {
-					inForce = append(inForce, describeRule(rules[i]))
+					inForce = append(inForce, show.Rule(rules[i]))
 				}
 			}
 			return "rules: " + strings.Join(inForce, "; ")
 		},
-		showEvent: func(e *event) string { return describe(e.op) },
+		ShowEvent: func(e *Operation) string { return show.Op(e.Op) },
 	}
 }

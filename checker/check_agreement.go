@@ -1,6 +1,10 @@
 package checker
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/oncesim/oncesim/checker/internal/show"
+)
 
 const (
 	promiseAgreed  = "Everyone who reads an offset finds the same record there."
@@ -9,20 +13,20 @@ const (
 
 // checkAgreement holds what readers saw against each other and the senders.
 func checkAgreement(c *check) {
-	for _, p := range c.partitions {
-		c.Ops += len(p.reads)
+	for _, p := range c.Partitions {
+		c.Count(len(p.Reads))
 		// A topic that no recorded client writes belongs to somebody else.
-		recorded := slices.ContainsFunc(c.topics[p.topic], func(p *partition) bool { return len(p.sends) > 0 })
-		for _, s := range p.slots {
-			if s.usurper != nil && s.ack == nil {
-				c.report(InconsistentOffsets, promiseAgreed, func() finding {
-					return found("%s was read, but that offset also holds %s.", s, pair(s.usurper.Key, s.usurper.Value)).
-						cite(s.firstRead, "one record").cite(s.usurper.witness(), "another at the same offset").citeSlot(s, "")
+		recorded := slices.ContainsFunc(c.Topics[p.Topic], func(p *Partition) bool { return len(p.Sends) > 0 })
+		for _, s := range p.Slots {
+			if s.Usurper != nil && s.Ack == nil {
+				c.ReportFunc(InconsistentOffsets, promiseAgreed, func() Finding {
+					return Found("%s was read, but that offset also holds %s.", s, show.Pair(s.Usurper.Key, s.Usurper.Value)).
+						Cite(s.FirstRead, "one record").Cite(s.Usurper.Witness(), "another at the same offset").CiteSlot(s, "")
 				})
 			}
-			if s.owner == nil && recorded {
-				c.report(Phantom, promiseGenuine, func() finding {
-					return found("%s read %s, which nobody had sent there.", s.firstRead.Client, s).citeSlot(s, "has it")
+			if s.Owner == nil && recorded {
+				c.ReportFunc(Phantom, promiseGenuine, func() Finding {
+					return Found("%s read %s, which nobody had sent there.", s.FirstRead.Client, s).CiteSlot(s, "has it")
 				})
 			}
 		}

@@ -5,32 +5,32 @@ const promiseAtomic = "A transaction's records and offsets become visible all to
 // checkAtomicity looks for transactions that show in part. checkGroupOffsets
 // does the same for their offsets.
 func checkAtomicity(c *check) {
-	for _, t := range c.txns {
-		c.Ops++
-		if t.shown == nil {
+	for _, t := range c.Txns {
+		c.Count(1)
+		if t.Shown == nil {
 			continue
 		}
-		var shown, hidden *slot
-		for _, snd := range t.sends {
-			for _, r := range snd.records {
-				switch s := r.slot; {
-				case s == nil || s.guessed:
-				case s.shown == t.shown:
+		var shown, hidden *Slot
+		for _, snd := range t.Sends {
+			for _, r := range snd.Records {
+				switch s := r.Slot; {
+				case s == nil || s.Guessed:
+				case s.Shown == t.Shown:
 					shown = s
-				case s.shown == nil && hidden == nil && c.absent(s):
+				case s.Shown == nil && hidden == nil && c.Absent(s):
 					hidden = s
 				}
 			}
 		}
 		if hidden != nil {
-			c.report(TornTransaction, promiseAtomic, func() finding {
+			c.ReportFunc(TornTransaction, promiseAtomic, func() Finding {
 				part := "its offsets are committed"
 				if shown != nil {
 					part = shown.String() + " is visible"
 				}
-				return found("Only part of %s took effect: %s, but %s is not.", t, part, hidden).
-					citeSlot(shown, "this part shows").citeSlot(hidden, "this part does not").citeEnd(t).
-					cite(t.shown, "sees the transaction as committed").cite(hidden.missed, "passes over the other part")
+				return Found("Only part of %s took effect: %s, but %s is not.", t, part, hidden).
+					CiteSlot(shown, "this part shows").CiteSlot(hidden, "this part does not").CiteEnd(t).
+					Cite(t.Shown, "sees the transaction as committed").Cite(hidden.Missed, "passes over the other part")
 			})
 		}
 	}

@@ -3,6 +3,8 @@ package checker
 import (
 	"slices"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -14,84 +16,84 @@ const (
 // checkDurability looks for records that were acknowledged or read, and then
 // were not there.
 func checkDurability(c *check) {
-	for _, p := range c.partitions {
-		c.Ops += len(p.acks) + len(p.reads)
-		var reported *send
-		for _, s := range p.slots {
-			if s.owner != nil && s.owner.send == reported {
+	for _, p := range c.Partitions {
+		c.Count(len(p.Acks) + len(p.Reads))
+		var reported *Send
+		for _, s := range p.Slots {
+			if s.Owner != nil && s.Owner.Send == reported {
 				continue
 			}
-			if c.checkSlot(s) && s.owner != nil {
-				reported = s.owner.send
+			if c.checkSlot(s) && s.Owner != nil {
+				reported = s.Owner.Send
 			}
 		}
-		for _, snd := range p.sends {
+		for _, snd := range p.Sends {
 			c.checkUnplaced(snd)
 		}
 	}
 }
 
 // checkSlot reports whether it found a violation.
-func (c *check) checkSlot(s *slot) bool {
-	t := s.txn()
-	gone := c.absent(s)
+func (c *check) checkSlot(s *Slot) bool {
+	t := s.Txn()
+	gone := c.Absent(s)
 	switch {
-	case s.usurper != nil && s.ack != nil:
-		c.report(Lost, promiseDurable, func() finding {
-			other := pair(s.usurper.Key, s.usurper.Value)
-			if other == pair(s.Key, s.Value) {
+	case s.Usurper != nil && s.Ack != nil:
+		c.ReportFunc(Lost, promiseDurable, func() Finding {
+			other := show.Pair(s.Usurper.Key, s.Usurper.Value)
+			if other == show.Pair(s.Key, s.Value) {
 				other = "another send of the same key and value"
 			}
-			return found("%s was acknowledged, but its offset was later given to %s.", s, other).
-				citeSlot(s, "acknowledged").citeEnd(t).cite(s.usurper.witness(), "another record has the same offset")
+			return Found("%s was acknowledged, but its offset was later given to %s.", s, other).
+				CiteSlot(s, "acknowledged").CiteEnd(t).Cite(s.Usurper.Witness(), "another record has the same offset")
 		})
-	case !gone || s.usurper != nil:
+	case !gone || s.Usurper != nil:
 		return false
-	case s.miss == beyondEnd:
-		c.report(Lost, promiseDurable, func() finding { return lostRecord(s, "the log now ends before it") })
-	case s.fate() != committed || t != nil && !t.acknowledged() && s.shown == nil:
+	case s.Miss == facts.BeyondEnd:
+		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "the log now ends before it") })
+	case s.Fate() != Committed || t != nil && !t.Acknowledged() && s.Shown == nil:
 		// An unacknowledged commit that shows in part is for checkAtomicity.
 		return false
-	case s.lastShown != nil && s.lastShown.Call >= s.missed.Call && s.miss == passedOver:
-		c.report(Skipped, promiseComplete, func() finding {
-			return found("%s passed over %s, which is committed.", s.missed.Client, s).
-				citeSlot(s, "").citeEnd(t).cite(s.missed, "passes over it").cite(s.lastShown, "has it")
+	case s.LastShown != nil && s.LastShown.Call >= s.Missed.Call && s.Miss == facts.PassedOver:
+		c.ReportFunc(Skipped, promiseComplete, func() Finding {
+			return Found("%s passed over %s, which is committed.", s.Missed.Client, s).
+				CiteSlot(s, "").CiteEnd(t).Cite(s.Missed, "passes over it").Cite(s.LastShown, "has it")
 		})
-	case s.miss == belowStart:
-		c.report(Lost, promiseDurable, func() finding { return lostRecord(s, "the log starts after it, before retention allows") })
+	case s.Miss == facts.BelowStart:
+		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "the log starts after it, before retention allows") })
 	default:
-		c.report(Lost, promiseDurable, func() finding { return lostRecord(s, "a later read does not have it") })
+		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "a later read does not have it") })
 	}
 	return true
 }
 
-func lostRecord(s *slot, how string) finding {
+func lostRecord(s *Slot, how string) Finding {
 	was := "read"
-	if t := s.txn(); t != nil && t.acknowledged() {
+	if t := s.Txn(); t != nil && t.Acknowledged() {
 		was = "committed by " + t.String()
-	} else if s.ack != nil {
+	} else if s.Ack != nil {
 		was = "acknowledged"
 	}
-	f := found("%s was %s, but %s.", s, was, how).citeSlot(s, "").citeEnd(s.txn())
-	if s.ack == nil {
-		f = f.cite(s.firstRead, "has it")
+	f := Found("%s was %s, but %s.", s, was, how).CiteSlot(s, "").CiteEnd(s.Txn())
+	if s.Ack == nil {
+		f = f.Cite(s.FirstRead, "has it")
 	}
-	return f.cite(s.missed, "it is gone")
+	return f.Cite(s.Missed, "it is gone")
 }
 
 // checkUnplaced covers a send that was acknowledged without an offset.
-func (c *check) checkUnplaced(snd *send) {
-	if snd.outcome != model.OK || snd.op.Offset >= 0 || snd.fate() != committed || snd.unplacedPresence() != invisible {
+func (c *check) checkUnplaced(snd *Send) {
+	if snd.Outcome != model.OK || snd.Op.Offset >= 0 || snd.Fate() != Committed || snd.UnplacedPresence() != facts.Invisible {
 		return
 	}
-	last := snd.partition.looks[0].last
-	for _, r := range snd.records {
+	last := snd.Partition.Looks[0].Last
+	for _, r := range snd.Records {
 		// Without a tag, an equal record may be this one, whoever it was attributed to.
-		alike := func(s *slot) bool { return sameRecord(s.Record, r.Record) }
-		if r.slot == nil && snd.ret < last.Call && (r.Tag != "" || !slices.ContainsFunc(snd.partition.slots, alike)) {
-			c.report(Lost, promiseDurable, func() finding {
-				return found("%s was acknowledged, but is nowhere in %s.", pair(r.Key, r.Value), snd.partition).
-					cite(snd.op, "acknowledged").citeEnd(snd.txn).cite(last, "the whole log lacks it")
+		alike := func(s *Slot) bool { return facts.SameRecord(s.Record, r.Record) }
+		if r.Slot == nil && snd.Return < last.Call && (r.Tag != "" || !slices.ContainsFunc(snd.Partition.Slots, alike)) {
+			c.ReportFunc(Lost, promiseDurable, func() Finding {
+				return Found("%s was acknowledged, but is nowhere in %s.", show.Pair(r.Key, r.Value), snd.Partition).
+					Cite(snd.Op, "acknowledged").CiteEnd(snd.Txn).Cite(last, "the whole log lacks it")
 			})
 			return
 		}

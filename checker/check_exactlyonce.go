@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/search"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -12,14 +15,14 @@ const promiseExactlyOnce = "The application behaves like one processor that neve
 
 // checkExactlyOnce runs the exactly-once model on each application.
 func checkExactlyOnce(c *check) {
-	for _, a := range c.apps {
+	for _, a := range c.Apps {
 		switch {
 		case a.Opaque || a.Guarantee == model.AtLeastOnce:
-		case a.doubt != nil:
-			c.undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, place(a.doubt.position()))
+		case a.Doubt != nil:
+			c.Undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, show.Place(a.Doubt.Position()))
 		default:
 			for _, p := range c.processors(a) {
-				c.linearize(p.search())
+				c.Linearize(p.search())
 			}
 		}
 	}
@@ -28,63 +31,63 @@ func checkExactlyOnce(c *check) {
 // A processor is the model of those inputs that some chain of steps ties
 // together. Others are independent of them, and are searched apart.
 type processor struct {
-	app    *app
-	inputs []*input
+	app    *facts.App
+	inputs []*facts.Input
 	model  model.Processor
-	events []*event
+	events []*Operation
 }
 
 // A move is the input of an event: a step, or else a fetch of the offsets.
 type move struct {
-	step    *step
+	step    *facts.Step
 	cursors []model.Cursor
 	output  model.Digest
 }
 
-func moveOf(e *event) *move { return e.input.(*move) }
+func moveOf(e *Operation) *move { return e.Input.(*move) }
 
-func (c *check) processors(a *app) []*processor {
+func (c *check) processors(a *facts.App) []*processor {
 	processors, of := connect(a)
-	index := map[*input]int{}
+	index := map[*facts.Input]int{}
 	for _, p := range processors {
 		for i, in := range p.inputs {
 			index[in], p.model = i, append(p.model, c.modelInput(in))
 		}
 	}
-	committedOffsets := a.committedOffsets()
+	committedOffsets := certainOffsets(a)
 	// Output without offsets is illegal in any state. It goes where its
 	// client's last step went.
 	if len(processors) == 0 {
 		processors = []*processor{{app: a}}
 	}
-	latest := map[*client]*processor{}
-	for _, s := range a.steps {
-		p, m := cmp.Or(latest[s.client], processors[0]), &move{step: s}
-		for _, to := range s.offsets {
+	latest := map[*facts.Client]*processor{}
+	for _, s := range a.Steps {
+		p, m := cmp.Or(latest[s.Client], processors[0]), &move{step: s}
+		for _, to := range s.Offsets {
 			after := int64(-1)
-			if i, _ := slices.BinarySearch(committedOffsets[to.input], to.offset); i > 0 {
-				after = committedOffsets[to.input][i-1]
+			if i, _ := slices.BinarySearch(committedOffsets[to.Input], to.Offset); i > 0 {
+				after = committedOffsets[to.Input][i-1]
 			}
-			p, m.cursors = of[to.input], append(m.cursors, model.Cursor{Input: index[to.input], Offset: to.offset, After: after})
+			p, m.cursors = of[to.Input], append(m.cursors, model.Cursor{Input: index[to.Input], Offset: to.Offset, After: after})
 		}
-		for _, o := range s.effective() {
+		for _, o := range s.Effective() {
 			m.output += o.Digest()
 		}
-		latest[s.client] = p
-		p.events = append(p.events, &event{op: s.op(), input: m, call: s.call, ret: s.ret, optional: !s.certain})
+		latest[s.Client] = p
+		p.events = append(p.events, &Operation{Op: s.Op(), Input: m, Call: s.Call, Return: s.Return, Optional: !s.Certain})
 	}
-	for _, op := range c.ops {
-		if op.Kind != model.FetchOffsets || op.Outcome != model.OK || op.Group != a.Group || !c.strict && !op.Final {
+	for _, op := range c.Ops {
+		if op.Kind != model.FetchOffsets || op.Outcome != model.OK || op.Group != a.Group || !c.Strict && !op.Final {
 			continue
 		}
 		for _, at := range op.Offsets {
-			in := a.inputAt[partitionID{at.Topic, at.Partition}]
+			in := a.InputAt[facts.PartitionID{Topic: at.Topic, Index: at.Partition}]
 			if in == nil {
 				continue
 			}
 			p := of[in]
-			if n := len(p.events); n == 0 || p.events[n-1].op != op {
-				p.events = append(p.events, &event{op: op, input: &move{}, call: op.Call, ret: op.Return})
+			if n := len(p.events); n == 0 || p.events[n-1].Op != op {
+				p.events = append(p.events, &Operation{Op: op, Input: &move{}, Call: op.Call, Return: op.Return})
 			}
 			m := moveOf(p.events[len(p.events)-1])
 			m.cursors = append(m.cursors, model.Cursor{Input: index[in], Offset: at.Offset})
@@ -94,16 +97,16 @@ func (c *check) processors(a *app) []*processor {
 }
 
 // connect groups the inputs that share a step.
-func connect(a *app) ([]*processor, map[*input]*processor) {
+func connect(a *facts.App) ([]*processor, map[*facts.Input]*processor) {
 	var processors []*processor
-	of := map[*input]*processor{}
-	for _, in := range a.inputs {
-		of[in] = &processor{app: a, inputs: []*input{in}}
+	of := map[*facts.Input]*processor{}
+	for _, in := range a.Sources {
+		of[in] = &processor{app: a, inputs: []*facts.Input{in}}
 		processors = append(processors, of[in])
 	}
-	for _, s := range a.steps {
-		for _, to := range s.offsets {
-			if p, other := of[s.offsets[0].input], of[to.input]; p != other {
+	for _, s := range a.Steps {
+		for _, to := range s.Offsets {
+			if p, other := of[s.Offsets[0].Input], of[to.Input]; p != other {
 				for _, in := range other.inputs {
 					of[in] = p
 				}
@@ -115,71 +118,65 @@ func connect(a *app) ([]*processor, map[*input]*processor) {
 }
 
 // modelInput leaves effects out: they are no part of any atomic step.
-func (c *check) modelInput(in *input) *model.Input {
+func (c *check) modelInput(in *facts.Input) *model.Input {
 	m := &model.Input{}
-	for _, r := range in.records {
+	for _, r := range in.Records {
 		var results model.Digest
-		for _, result := range r.results {
-			if c.effects[result.Topic] == nil {
+		for _, result := range r.Results {
+			if c.Effects[result.Topic] == nil {
 				results += result.Digest()
 			}
 		}
-		m.Add(r.slot.offset, results)
+		m.Add(r.Slot.Offset, results)
 	}
 	return m
 }
 
-func (a *app) committedOffsets() map[*input][]int64 {
-	offsets := map[*input][]int64{}
-	for _, s := range a.steps {
-		for _, to := range s.offsets {
-			if s.certain {
-				offsets[to.input] = append(offsets[to.input], to.offset)
+func certainOffsets(a *facts.App) map[*facts.Input][]int64 {
+	offsets := map[*facts.Input][]int64{}
+	for _, s := range a.Steps {
+		for _, to := range s.Offsets {
+			if s.Certain {
+				offsets[to.Input] = append(offsets[to.Input], to.Offset)
 			}
 		}
 	}
-	for _, in := range a.inputs {
+	for _, in := range a.Sources {
 		slices.Sort(offsets[in])
 	}
 	return offsets
 }
 
-// effective returns what the step put out, supposing that it happened.
-func (s *step) effective() []*output {
-	if s.txn != nil {
-		return s.outputs
-	}
-	return slices.DeleteFunc(slices.Clone(s.outputs), func(o *output) bool { return !o.certain && o.send.outcome != model.OK })
-}
-
-func (p *processor) search() *search {
-	return &search{
-		subject: "application " + quote([]byte(p.app.Name)), promise: promiseExactlyOnce, events: p.events,
-		init: slices.Repeat([]int64{-1}, len(p.inputs)), known: always,
-		equal: func(a, b any) bool { return slices.Equal(a.([]int64), b.([]int64)) },
-		step: func(state any, e *event) (any, bool) {
+func (p *processor) search() *Search {
+	return &Search{
+		Subject: "application " + show.Bytes([]byte(p.app.Name)), Promise: promiseExactlyOnce, Events: p.events,
+		Init: slices.Repeat([]int64{-1}, len(p.inputs)), Known: search.Always,
+		Equal: func(a, b any) bool { return slices.Equal(a.([]int64), b.([]int64)) },
+		Step: func(state any, e *Operation) (any, bool) {
 			m := moveOf(e)
 			if m.step == nil {
 				return state, p.model.Fetch(state.([]int64), m.cursors)
 			}
 			return p.model.Process(state.([]int64), m.cursors, m.output)
 		},
-		obsolete: func(state any, e *event) bool {
+		Obsolete: func(state any, e *Operation) bool {
 			offsets, cursors := state.([]int64), moveOf(e).cursors
 			return slices.ContainsFunc(cursors, func(c model.Cursor) bool { return c.Offset < offsets[c.Input] }) || p.model.Fetch(offsets, cursors)
 		},
-		explain: func(state any, done []*event, e *event) (finding, bool) { return p.explain(state.([]int64), done, e) },
-		showState: func(state any) string {
+		Explain: func(state any, done []*Operation, e *Operation) (Finding, bool) {
+			return p.explain(state.([]int64), done, e)
+		},
+		ShowState: func(state any) string {
 			var places []string
 			for i, offset := range state.([]int64) {
 				places = append(places, p.place(i, offset))
 			}
 			return "offsets: " + strings.Join(places, ", ")
 		},
-		showEvent: p.showEvent,
+		ShowEvent: p.showEvent,
 	}
 }
 
 func (p *processor) place(input int, offset int64) string {
-	return place(p.inputs[input].partition.at(offset))
+	return show.Place(p.inputs[input].Partition.At(offset))
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/search"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -15,87 +18,87 @@ const promiseFenced = "Only the instance that last initialised a transactional i
 // unknown outcome is left out: its client has no epoch to commit with, so it
 // could only explain refusals, and those need no explaining.
 func checkFencing(c *check) {
-	events := map[string][]*event{}
-	add := func(cl *client, a *action) {
-		events[cl.transactionalID] = append(events[cl.transactionalID], &event{op: a.op, call: a.call, ret: a.ret})
+	events := map[string][]*Operation{}
+	add := func(cl *facts.Client, a *facts.Action) {
+		events[cl.TransactionalID] = append(events[cl.TransactionalID], &Operation{Op: a.Op, Call: a.Call, Return: a.Return})
 	}
-	for _, cl := range c.clients {
-		for _, a := range cl.inits {
-			if a.outcome == model.OK {
+	for _, cl := range c.Clients {
+		for _, a := range cl.Inits {
+			if a.Outcome == model.OK {
 				add(cl, a)
 			}
 		}
 	}
-	for _, t := range c.txns {
+	for _, t := range c.Txns {
 		// A client answers the commit of an empty transaction by itself.
-		if t.fate == committed && t.client.transactionalID != "" && len(t.sends)+len(t.offsets) > 0 {
-			add(t.client, t.commit)
+		if t.Fate == Committed && t.Client.TransactionalID != "" && len(t.Sends)+len(t.Offsets) > 0 {
+			add(t.Client, t.Commit)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(events)) {
-		c.linearize(fencingSearch(id, events[id]))
+		c.Linearize(fencingSearch(id, events[id]))
 	}
 }
 
-func isInit(e *event) bool { return e.op.Kind == model.Init }
+func isInit(e *Operation) bool { return e.Op.Kind == model.Init }
 
 // closeCommits gives a return to each commit that took effect unacknowledged.
 // The next init ends the transaction; without one, waiting changes nothing.
-func closeCommits(events []*event) {
-	slices.SortStableFunc(events, func(a, b *event) int { return cmp.Compare(a.call, b.call) })
+func closeCommits(events []*Operation) {
+	slices.SortStableFunc(events, func(a, b *Operation) int { return cmp.Compare(a.Call, b.Call) })
 	var lastInit time.Duration
 	for _, e := range events {
 		if isInit(e) {
-			lastInit = max(lastInit, e.ret)
+			lastInit = max(lastInit, e.Return)
 		}
 	}
 	nextInit := lastInit
 	for _, e := range slices.Backward(events) {
 		if isInit(e) {
-			nextInit = e.ret
-		} else if e.ret == never {
-			e.ret = max(e.call, nextInit)
+			nextInit = e.Return
+		} else if e.Return == facts.Never {
+			e.Return = max(e.Call, nextInit)
 		}
 	}
 }
 
-func fencingSearch(id string, events []*event) *search {
+func fencingSearch(id string, events []*Operation) *Search {
 	closeCommits(events)
-	return &search{
-		subject: "transactional id " + quote([]byte(id)), promise: promiseFenced, events: events,
-		init: model.Owner(""), equal: same,
-		step: func(state any, e *event) (any, bool) {
+	return &Search{
+		Subject: "transactional id " + show.Bytes([]byte(id)), Promise: promiseFenced, Events: events,
+		Init: model.Owner(""), Equal: search.Same,
+		Step: func(state any, e *Operation) (any, bool) {
 			if isInit(e) {
-				return state.(model.Owner).Init(e.op.Client), true
+				return state.(model.Owner).Init(e.Op.Client), true
 			}
-			return state, state.(model.Owner).Commit(e.op.Client)
+			return state, state.(model.Owner).Commit(e.Op.Client)
 		},
 		// The owner is known from an operation that began after all other
 		// inits had returned.
-		known: func(t time.Duration) bool {
+		Known: func(t time.Duration) bool {
 			known, initsReturned := false, time.Duration(-1)
 			for _, e := range events {
-				if e.call > t {
+				if e.Call > t {
 					break
 				}
-				alone := initsReturned < e.call && e.ret < t
+				alone := initsReturned < e.Call && e.Return < t
 				if isInit(e) {
-					known, initsReturned = alone, max(initsReturned, e.ret)
+					known, initsReturned = alone, max(initsReturned, e.Return)
 				} else {
 					known = known || alone
 				}
 			}
 			return known
 		},
-		explain: func(state any, done []*event, e *event) (finding, bool) {
+		Explain: func(state any, done []*Operation, e *Operation) (Finding, bool) {
 			owner := string(state.(model.Owner))
 			initBy := func(client string) *model.Op {
-				return lastOp(events, func(i *event) bool { return isInit(i) && i.op.Client == client && i.call <= e.ret })
+				return search.LastOp(events, func(i *Operation) bool { return isInit(i) && i.Op.Client == client && i.Call <= e.Return })
 			}
-			return found("%s committed transaction %d while %s held transactional id %s.", e.op.Client, e.op.Txn, cmp.Or(owner, "nobody"), quote([]byte(id))).
-				cite(initBy(e.op.Client), "").cite(cmp.Or(lastOp(done, isInit), initBy(owner)), "takes the id over").cite(e.op, "takes effect all the same"), true
+			return Found("%s committed transaction %d while %s held transactional id %s.", e.Op.Client, e.Op.Txn, cmp.Or(owner, "nobody"), show.Bytes([]byte(id))).
+				Cite(initBy(e.Op.Client), "").Cite(cmp.Or(search.LastOp(done, isInit), initBy(owner)), "takes the id over").Cite(e.Op, "takes effect all the same"), true
 		},
-		showState: func(state any) string { return "owner: " + cmp.Or(string(state.(model.Owner)), "nobody") },
-		showEvent: func(e *event) string { return describe(e.op) },
+		ShowState: func(state any) string { return "owner: " + cmp.Or(string(state.(model.Owner)), "nobody") },
+		ShowEvent: func(e *Operation) string { return show.Op(e.Op) },
 	}
 }

@@ -4,15 +4,15 @@ const promiseOnce = "An idempotent producer's record is appended once, however o
 
 // checkIdempotence looks for one sent record at two offsets.
 func checkIdempotence(c *check) {
-	for _, p := range c.partitions {
-		for _, snd := range p.sends {
-			c.Ops++
-			for _, r := range snd.records {
-				if first := r.slot; first != nil && first.copy != nil && !c.mayRepeat(snd, first.copy) {
-					second := first.copy
-					c.report(Duplicate, promiseOnce, func() finding {
-						return found("%s was sent once, but is also at offset %d.", first, second.offset).
-							citeSlot(first, "").citeSlot(second, "").cite(first.witness(), "one copy").cite(second.witness(), "the other copy")
+	for _, p := range c.Partitions {
+		for _, snd := range p.Sends {
+			c.Count(1)
+			for _, r := range snd.Records {
+				if first := r.Slot; first != nil && first.Copy != nil && !c.MayRepeat(snd, first.Copy) {
+					second := first.Copy
+					c.ReportFunc(Duplicate, promiseOnce, func() Finding {
+						return Found("%s was sent once, but is also at offset %d.", first, second.Offset).
+							CiteSlot(first, "").CiteSlot(second, "").Cite(first.Witness(), "one copy").Cite(second.Witness(), "the other copy")
 					})
 					break
 				}

@@ -9,14 +9,14 @@ const (
 
 // checkIsolation looks for records that were read but should have been hidden.
 func checkIsolation(c *check) {
-	for _, p := range c.partitions {
-		for _, op := range p.reads {
+	for _, p := range c.Partitions {
+		for _, op := range p.Reads {
 			if op.Inspect && op.Uncommitted {
 				continue
 			}
-			c.Ops++
+			c.Count(1)
 			for i := range op.Records {
-				if s := p.slotOf(&op.Records[i]); s.owner != nil && !s.guessed && c.checkRead(op, s) {
+				if s := p.SlotOf(&op.Records[i]); s.Owner != nil && !s.Guessed && c.checkRead(op, s) {
 					break
 				}
 			}
@@ -24,42 +24,33 @@ func checkIsolation(c *check) {
 	}
 }
 
-// slotOf returns the slot of a record that was read.
-func (p *partition) slotOf(r *model.Record) *slot {
-	s := p.from(r.Offset)[0]
-	for s.usurper != nil && !sameRecord(s.Record, r) {
-		s = s.usurper
-	}
-	return s
-}
-
 // checkRead reports whether it found a violation.
-func (c *check) checkRead(op *model.Op, s *slot) bool {
-	t := s.txn()
+func (c *check) checkRead(op *model.Op, s *Slot) bool {
+	t := s.Txn()
 	switch {
-	case s.fate() == aborted:
-		c.report(AbortedRead, promiseNoAborted, func() finding {
-			var f finding
+	case s.Fate() == Aborted:
+		c.ReportFunc(AbortedRead, promiseNoAborted, func() Finding {
+			var f Finding
 			switch {
-			case s.owner.send.outcome == model.Failed:
-				f = found("%s read %s, although its send was refused.", op.Client, s)
-			case t.commit == nil && t.abort == nil:
-				f = found("%s read %s, although %s never asked to commit.", op.Client, s, t)
+			case s.Owner.Send.Outcome == model.Failed:
+				f = Found("%s read %s, although its send was refused.", op.Client, s)
+			case t.Commit == nil && t.Abort == nil:
+				f = Found("%s read %s, although %s never asked to commit.", op.Client, s, t)
 			default:
-				f = found("%s read %s, although %s was aborted.", op.Client, s, t)
+				f = Found("%s read %s, although %s was aborted.", op.Client, s, t)
 			}
 			if op.Uncommitted {
-				f.hint = "the reader uses isolation.level=read_uncommitted"
+				f.Hint = "the reader uses isolation.level=read_uncommitted"
 			}
-			if t != nil && t.hidden != nil {
-				f = f.cite(t.hidden.missed, "passes over the transaction, so it did not commit")
+			if t != nil && t.Hidden != nil {
+				f = f.Cite(t.Hidden.Missed, "passes over the transaction, so it did not commit")
 			}
-			return f.citeSlot(s, "").citeEnd(t).cite(op, "has the record")
+			return f.CiteSlot(s, "").CiteEnd(t).Cite(op, "has the record")
 		})
-	case t != nil && !op.Uncommitted && op.Return < t.commit.call:
-		c.report(PrecommittedRead, promiseNoEarly, func() finding {
-			return found("%s read %s before %s asked to commit.", op.Client, s, t).
-				citeSlot(s, "").cite(op, "has the record already").cite(t.commit.op, "only now is the commit requested")
+	case t != nil && !op.Uncommitted && op.Return < t.Commit.Call:
+		c.ReportFunc(PrecommittedRead, promiseNoEarly, func() Finding {
+			return Found("%s read %s before %s asked to commit.", op.Client, s, t).
+				CiteSlot(s, "").Cite(op, "has the record already").Cite(t.Commit.Op, "only now is the commit requested")
 		})
 	default:
 		return false

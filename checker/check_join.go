@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -13,30 +15,30 @@ const promiseJoined = "A join sees a committed table row, no older than the offs
 // checkJoin judges the table rows in a join's output. The stream's part is for
 // the other checks.
 func checkJoin(c *check) {
-	for _, a := range c.apps {
-		if a.spec.Join == nil {
+	for _, a := range c.Apps {
+		if a.Spec.Join == nil {
 			continue
 		}
-		j := &joinCheck{check: c, app: a, table: c.versions(a.spec.Join.Table), global: c.versions(a.spec.Join.Global), tasks: a.tasksByResult()}
-		if a.Opaque || !slices.Contains(a.Inputs, a.spec.Join.Table) {
-			for _, o := range a.outputs {
+		j := &joinCheck{check: c, app: a, table: c.versions(a.Spec.Join.Table), global: c.versions(a.Spec.Join.Global), tasks: tasksByResult(a)}
+		if a.Opaque || !slices.Contains(a.Inputs, a.Spec.Join.Table) {
+			for _, o := range a.Produced {
 				j.checkRows(o, nil)
 			}
 			continue
 		}
 		// One task's steps follow each other in time, so call order will do.
-		bounds := map[*partition]tableBounds{}
-		for _, s := range a.steps {
-			for _, to := range s.offsets {
-				b := bounds[to.input.partition]
-				bounds[to.input.partition] = tableBounds{b.least, max(b.most, to.offset)}
+		bounds := map[*Partition]tableBounds{}
+		for _, s := range a.Steps {
+			for _, to := range s.Offsets {
+				b := bounds[to.Input.Partition]
+				bounds[to.Input.Partition] = tableBounds{b.least, max(b.most, to.Offset)}
 			}
-			for _, o := range s.outputs {
+			for _, o := range s.Outputs {
 				j.checkRows(o, bounds)
 			}
-			for _, to := range s.offsets {
-				if b := bounds[to.input.partition]; s.certain {
-					bounds[to.input.partition] = tableBounds{to.offset, b.most}
+			for _, to := range s.Offsets {
+				if b := bounds[to.Input.Partition]; s.Certain {
+					bounds[to.Input.Partition] = tableBounds{to.Offset, b.most}
 				}
 			}
 		}
@@ -48,19 +50,19 @@ type tableBounds struct{ least, most int64 }
 
 type joinCheck struct {
 	*check
-	app           *app
-	table, global map[string][]*slot
+	app           *facts.App
+	table, global map[string][]*Slot
 	tasks         map[model.Digest][]int32
 }
 
 // tasksByResult says which input partitions give each result.
-func (a *app) tasksByResult() map[model.Digest][]int32 {
+func tasksByResult(a *facts.App) map[model.Digest][]int32 {
 	tasks := map[model.Digest][]int32{}
-	for _, in := range a.inputs {
-		for _, r := range in.records {
-			for _, m := range r.results {
-				if id := m.Digest(); !slices.Contains(tasks[id], in.partition.index) {
-					tasks[id] = append(tasks[id], in.partition.index)
+	for _, in := range a.Sources {
+		for _, r := range in.Records {
+			for _, m := range r.Results {
+				if id := m.Digest(); !slices.Contains(tasks[id], in.Partition.Index) {
+					tasks[id] = append(tasks[id], in.Partition.Index)
 				}
 			}
 		}
@@ -69,11 +71,11 @@ func (a *app) tasksByResult() map[model.Digest][]int32 {
 }
 
 // versions returns, by key, the rows of a table that may be committed.
-func (c *check) versions(topic string) map[string][]*slot {
-	rows := map[string][]*slot{}
-	for _, p := range c.topics[topic] {
-		for _, s := range p.slots {
-			if s.fate() != aborted {
+func (c *check) versions(topic string) map[string][]*Slot {
+	rows := map[string][]*Slot{}
+	for _, p := range c.Topics[topic] {
+		for _, s := range p.Slots {
+			if s.Fate() != Aborted {
 				rows[string(s.Key)] = append(rows[string(s.Key)], s)
 			}
 		}
@@ -81,28 +83,28 @@ func (c *check) versions(topic string) map[string][]*slot {
 	return rows
 }
 
-func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
-	if !o.certain {
+func (j *joinCheck) checkRows(o *facts.Output, bounds map[*Partition]tableBounds) {
+	if !o.Certain {
 		return
 	}
-	j.Ops++
-	join := j.app.spec.Join
-	stream, table, global, ok := splitJoined(o.record.Value)
+	j.Count(1)
+	join := j.app.Spec.Join
+	stream, table, global, ok := facts.SplitJoined(o.Record.Value)
 	if !ok {
-		j.report(WrongOutput, promiseCorrect, func() finding {
-			return found("Application %q put out %s, which lacks the rows it should be joined with.", j.app.Name, o).citeOutput(o, "")
+		j.ReportFunc(WrongOutput, promiseCorrect, func() Finding {
+			return Found("Application %q put out %s, which lacks the rows it should be joined with.", j.app.Name, o).CiteOutput(o, "")
 		})
 		return
 	}
-	by := o.op.Return
-	if o.send != nil {
-		by = o.send.call
+	by := o.Op.Return
+	if o.Send != nil {
+		by = o.Send.Call
 	}
-	var current *slot
+	var current *Slot
 	sees := func(task int32) bool {
-		rows := slices.DeleteFunc(slices.Clone(j.table[string(o.Key)]), func(s *slot) bool { return s.partition.index != task })
+		rows := slices.DeleteFunc(slices.Clone(j.table[string(o.Key)]), func(s *Slot) bool { return s.Partition.Index != task })
 		if current = nil; bounds != nil && len(rows) > 0 {
-			rows, current = narrow(rows, bounds[rows[0].partition], by)
+			rows, current = narrow(rows, bounds[rows[0].Partition], by)
 		}
 		return hasVersion(rows, table, by) || len(table) == 0 && current == nil
 	}
@@ -116,48 +118,38 @@ func (j *joinCheck) checkRows(o *output, bounds map[*partition]tableBounds) {
 
 // narrow returns the rows that a step within b may see, and the oldest of them
 // if it cannot have found the key missing.
-func narrow(rows []*slot, b tableBounds, by time.Duration) (legal []*slot, current *slot) {
+func narrow(rows []*Slot, b tableBounds, by time.Duration) (legal []*Slot, current *Slot) {
 	start, end := 0, 0
 	for i, s := range rows {
-		if s.offset >= b.most {
+		if s.Offset >= b.most {
 			break
 		}
 		end = i + 1
-		if s.offset < b.least && s.fate() == committed {
+		if s.Offset < b.least && s.Fate() == Committed {
 			start, current = i, s
 		}
 	}
 	// A restore from a compacted table may have missed what was superseded.
-	if current != nil && current.partition.config.Compact && (current.supersededAt <= by || current.Value == nil) {
+	if current != nil && current.Partition.Config.Compact && (current.SupersededAt <= by || current.Value == nil) {
 		return rows[:end], nil
 	}
 	return rows[start:end], current
 }
 
-func hasVersion(rows []*slot, value []byte, by time.Duration) bool {
+func hasVersion(rows []*Slot, value []byte, by time.Duration) bool {
 	for _, s := range slices.Backward(rows) {
-		if bytes.Equal(s.Value, value) && (s.owner == nil || s.guessed || s.owner.send.visibleFrom() <= by) {
+		if bytes.Equal(s.Value, value) && (s.Owner == nil || s.Guessed || s.Owner.Send.VisibleFrom() <= by) {
 			return true
 		}
 	}
 	return false
 }
 
-func (j *joinCheck) reportRow(o *output, table string, value []byte, current *slot) {
-	j.report(WrongOutput, promiseJoined, func() finding {
-		return found("Application %q put out %s, but cannot then have seen the row %s in table %s.", j.app.Name, o, quote(value), table).
-			citeSlot(current, "the row as of the offset it started from").citeOutput(o, "")
+func (j *joinCheck) reportRow(o *facts.Output, table string, value []byte, current *Slot) {
+	j.ReportFunc(WrongOutput, promiseJoined, func() Finding {
+		return Found("Application %q put out %s, but cannot then have seen the row %s in table %s.", j.app.Name, o, show.Bytes(value), table).
+			CiteSlot(current, "the row as of the offset it started from").CiteOutput(o, "")
 	})
-}
-
-// splitJoined takes a join's output apart. ok is false if it lacks a separator.
-func splitJoined(value model.Bytes) (stream, table, global model.Bytes, ok bool) {
-	last := bytes.LastIndexByte(value, '|')
-	first := bytes.LastIndexByte(value[:max(last, 0)], '|')
-	if first < 0 {
-		return nil, nil, nil, false
-	}
-	return value[:first], value[first+1 : last], value[last+1:], true
 }
 
 // globalKey returns the key under which a stream value finds its global row.

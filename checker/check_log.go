@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/oncesim/oncesim/checker/internal/search"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -13,27 +15,27 @@ const promiseLog = "Acknowledged appends take rising offsets in real-time order,
 // checkLog runs the log model on each partition. Kafka lets a deposed leader
 // answer with an old high watermark, so only the strict profile has those.
 func checkLog(c *check) {
-	for _, p := range c.partitions {
-		var events []*event
-		for _, snd := range p.sends {
-			if op := snd.op; snd.outcome == model.OK && op.Offset >= 0 {
+	for _, p := range c.Partitions {
+		var events []*Operation
+		for _, snd := range p.Sends {
+			if op := snd.Op; snd.Outcome == model.OK && op.Offset >= 0 {
 				span := &model.Span{Start: op.Offset, End: op.Offset + int64(len(op.Records))}
-				events = append(events, &event{op: op, input: span, call: snd.call, ret: snd.ret})
+				events = append(events, &Operation{Op: op, Input: span, Call: snd.Call, Return: snd.Return})
 			}
 		}
-		for _, op := range p.watermarks {
-			if c.strict {
-				events = append(events, &event{op: op, input: &model.Span{Start: op.Offset, End: op.Offset}, call: op.Call, ret: op.Return})
+		for _, op := range p.Watermarks {
+			if c.Strict {
+				events = append(events, &Operation{Op: op, Input: &model.Span{Start: op.Offset, End: op.Offset}, Call: op.Call, Return: op.Return})
 			}
 		}
-		c.linearize(logSearch(p, events))
+		c.Linearize(logSearch(p, events))
 	}
 }
 
-func spanOf(e *event) *model.Span { return e.input.(*model.Span) }
+func spanOf(e *Operation) *model.Span { return e.Input.(*model.Span) }
 
-func logSearch(p *partition, events []*event) *search {
-	slices.SortStableFunc(events, func(a, b *event) int {
+func logSearch(p *Partition, events []*Operation) *Search {
+	slices.SortStableFunc(events, func(a, b *Operation) int {
 		return cmp.Or(cmp.Compare(spanOf(a).Start, spanOf(b).Start), cmp.Compare(spanOf(a).End, spanOf(b).End))
 	})
 	for i := 1; i < len(events); i++ {
@@ -42,25 +44,25 @@ func logSearch(p *partition, events []*event) *search {
 			s.After = below.After
 		}
 	}
-	return &search{
-		subject: "partition " + p.String(), promise: promiseLog, events: events,
-		init: model.LogEnd(0), equal: same, known: always,
-		step: func(state any, e *event) (any, bool) { return state.(model.LogEnd).Take(*spanOf(e)) },
-		explain: func(state any, _ []*event, e *event) (finding, bool) {
+	return &Search{
+		Subject: "partition " + p.String(), Promise: promiseLog, Events: events,
+		Init: model.LogEnd(0), Equal: search.Same, Known: search.Always,
+		Step: func(state any, e *Operation) (any, bool) { return state.(model.LogEnd).Take(*spanOf(e)) },
+		Explain: func(state any, _ []*Operation, e *Operation) (Finding, bool) {
 			s, end := spanOf(e), int64(state.(model.LogEnd))
 			endingAt := func(end int64) *model.Op {
-				return lastOp(events, func(o *event) bool { return o != e && spanOf(o).End == end })
+				return search.LastOp(events, func(o *Operation) bool { return o != e && spanOf(o).End == end })
 			}
-			f := found("%s was told of offset %d in %s when the log already reached %d.", e.op.Client, s.Start, p, end).
-				cite(endingAt(end), "the log reaches this far").cite(e.op, "yet this lies lower")
+			f := Found("%s was told of offset %d in %s when the log already reached %d.", e.Op.Client, s.Start, p, end).
+				Cite(endingAt(end), "the log reaches this far").Cite(e.Op, "yet this lies lower")
 			if end < s.After {
-				f = found("%s had reached offset %d, yet an operation that began later found it at %d or below.", p, s.End, s.After).
-					cite(e.op, "the log reaches this far").cite(endingAt(s.After), "yet this lies lower")
+				f = Found("%s had reached offset %d, yet an operation that began later found it at %d or below.", p, s.End, s.After).
+					Cite(e.Op, "the log reaches this far").Cite(endingAt(s.After), "yet this lies lower")
 			}
-			f.places = append(f.places, p.at(s.Start))
+			f.Places = append(f.Places, p.At(s.Start))
 			return f, end >= s.After
 		},
-		showState: func(state any) string { return fmt.Sprintf("the log ends at %d or later", state) },
-		showEvent: func(e *event) string { return describe(e.op) },
+		ShowState: func(state any) string { return fmt.Sprintf("the log ends at %d or later", state) },
+		ShowEvent: func(e *Operation) string { return show.Op(e.Op) },
 	}
 }

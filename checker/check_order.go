@@ -1,6 +1,9 @@
 package checker
 
-import "github.com/oncesim/oncesim/model"
+import (
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/model"
+)
 
 const (
 	promiseReadOrder = "A read returns records in rising offset order, from the offset it asked for."
@@ -10,9 +13,9 @@ const (
 
 // checkOrder holds readers and writers to the order of the log.
 func checkOrder(c *check) {
-	for _, p := range c.partitions {
-		c.Ops += len(p.reads) + len(p.acks)
-		for _, op := range p.reads {
+	for _, p := range c.Partitions {
+		c.Count(len(p.Reads) + len(p.Acks))
+		for _, op := range p.Reads {
 			c.checkReadOrder(p, op)
 		}
 		c.checkSendOrder(p)
@@ -20,14 +23,14 @@ func checkOrder(c *check) {
 	}
 }
 
-func (c *check) checkReadOrder(p *partition, op *model.Op) {
+func (c *check) checkReadOrder(p *Partition, op *model.Op) {
 	least := op.From
 	for _, r := range op.Records {
 		if r.Offset < least || r.Offset >= op.Next {
-			c.report(Reordered, promiseReadOrder, func() finding {
-				f := found("%s was given offset %d of %s where only %d to %d could follow.", op.Client, r.Offset, p, least, op.Next-1)
-				f.places = append(f.places, p.at(r.Offset))
-				return f.cite(op, "")
+			c.ReportFunc(Reordered, promiseReadOrder, func() Finding {
+				f := Found("%s was given offset %d of %s where only %d to %d could follow.", op.Client, r.Offset, p, least, op.Next-1)
+				f.Places = append(f.Places, p.At(r.Offset))
+				return f.Cite(op, "")
 			})
 			return
 		}
@@ -35,40 +38,40 @@ func (c *check) checkReadOrder(p *partition, op *model.Op) {
 	}
 }
 
-func (c *check) checkSendOrder(p *partition) {
-	previous := map[*client]*slot{}
-	for _, snd := range p.sends {
-		s := snd.records[0].slot
-		if snd.outcome != model.OK || snd.op.NonIdempotent || s == nil || s.guessed {
+func (c *check) checkSendOrder(p *Partition) {
+	previous := map[*facts.Client]*Slot{}
+	for _, snd := range p.Sends {
+		s := snd.Records[0].Slot
+		if snd.Outcome != model.OK || snd.Op.NonIdempotent || s == nil || s.Guessed {
 			continue
 		}
-		if before := previous[snd.client]; before != nil && s.offset < before.offset && !c.mayRepeat(before.owner.send, before) {
-			c.report(Reordered, promiseSendOrder, func() finding {
-				return found("%s sent %s before %s.", snd.client.name, before, s).
-					citeSlot(before, "sent first").citeSlot(s, "sent later, but lies earlier")
+		if before := previous[snd.Client]; before != nil && s.Offset < before.Offset && !c.MayRepeat(before.Owner.Send, before) {
+			c.ReportFunc(Reordered, promiseSendOrder, func() Finding {
+				return Found("%s sent %s before %s.", snd.Client.Name, before, s).
+					CiteSlot(before, "sent first").CiteSlot(s, "sent later, but lies earlier")
 			})
 		}
-		previous[snd.client] = s
+		previous[snd.Client] = s
 	}
 }
 
-func (c *check) checkSerial(p *partition) {
-	latest, left := map[string]*slot{}, map[*txn]*slot{}
-	for _, s := range p.slots {
-		t := s.txn()
-		if t == nil || s.guessed || t.fate != committed || t.client.transactionalID == "" {
+func (c *check) checkSerial(p *Partition) {
+	latest, left := map[string]*Slot{}, map[*Txn]*Slot{}
+	for _, s := range p.Slots {
+		t := s.Txn()
+		if t == nil || s.Guessed || t.Fate != Committed || t.Client.TransactionalID == "" {
 			continue
 		}
-		between := latest[t.client.transactionalID]
-		latest[t.client.transactionalID] = s
-		if between == nil || between.txn() == t {
+		between := latest[t.Client.TransactionalID]
+		latest[t.Client.TransactionalID] = s
+		if between == nil || between.Txn() == t {
 			continue
 		}
-		left[between.txn()] = between
+		left[between.Txn()] = between
 		if first := left[t]; first != nil {
-			c.report(Reordered, promiseSerial, func() finding {
-				return found("%s of %s lies inside %s, which has the same transactional id.", between, between.txn(), t).
-					citeSlot(first, "").citeSlot(between, "lies between the other two").citeSlot(s, "")
+			c.ReportFunc(Reordered, promiseSerial, func() Finding {
+				return Found("%s of %s lies inside %s, which has the same transactional id.", between, between.Txn(), t).
+					CiteSlot(first, "").CiteSlot(between, "lies between the other two").CiteSlot(s, "")
 			})
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -16,10 +18,10 @@ const (
 // checkOutput compares all that an application put out with all that it should
 // have. It knows nothing of steps, so it also serves opaque applications.
 func checkOutput(c *check) {
-	for _, a := range c.apps {
-		c.Ops += len(a.outputs)
-		if a.doubt != nil {
-			c.undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, place(a.doubt.position()))
+	for _, a := range c.Apps {
+		c.Count(len(a.Produced))
+		if a.Doubt != nil {
+			c.Undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, show.Place(a.Doubt.Position()))
 			continue
 		}
 		t := newTally(a)
@@ -43,27 +45,27 @@ type tally struct {
 type keyTally struct {
 	topic   string
 	want    []expectation
-	outputs []*output
+	outputs []*facts.Output
 }
 
 type expectation struct {
 	*model.Message
-	source *slot
+	source *Slot
 	// due says that the source was consumed.
 	due bool
 }
 
 type messageTally struct {
 	want, due, certain, possible int
-	source                       *slot
-	first                        *output
+	source                       *Slot
+	first                        *facts.Output
 }
 
-func newTally(a *app) *tally {
-	t := &tally{messages: make(map[model.Digest]*messageTally, len(a.outputs))}
+func newTally(a *facts.App) *tally {
+	t := &tally{messages: make(map[model.Digest]*messageTally, len(a.Produced))}
 	byKey := map[model.Digest]*keyTally{}
 	get := func(m model.Message) (*keyTally, *messageTally) {
-		keyID, id := model.Message{Topic: m.Topic, Key: a.spec.Subject(m.Key)}.Digest(), m.Digest()
+		keyID, id := model.Message{Topic: m.Topic, Key: a.Spec.Subject(m.Key)}.Digest(), m.Digest()
 		k, n := byKey[keyID], t.messages[id]
 		if k == nil {
 			k = &keyTally{topic: m.Topic}
@@ -75,12 +77,12 @@ func newTally(a *app) *tally {
 		}
 		return k, n
 	}
-	for _, in := range a.inputs {
-		for _, r := range in.records {
-			for i := range r.results {
-				k, n := get(r.results[i])
-				due := r.slot.offset < in.consumed
-				k.want, n.source = append(k.want, expectation{&r.results[i], r.slot, due}), r.slot
+	for _, in := range a.Sources {
+		for _, r := range in.Records {
+			for i := range r.Results {
+				k, n := get(r.Results[i])
+				due := r.Slot.Offset < in.Consumed
+				k.want, n.source = append(k.want, expectation{&r.Results[i], r.Slot, due}), r.Slot
 				n.want++
 				if due {
 					n.due++
@@ -88,7 +90,7 @@ func newTally(a *app) *tally {
 			}
 		}
 	}
-	for _, o := range a.outputs {
+	for _, o := range a.Produced {
 		k, n := get(o.Message)
 		k.outputs = append(k.outputs, o)
 		n.possible++
@@ -97,14 +99,14 @@ func newTally(a *app) *tally {
 }
 
 // coalesced reports whether only the last result for each key need show.
-func (c *check) coalesced(a *app, topic string) bool {
-	return a.Coalesces || a.Opaque && slices.ContainsFunc(c.topics[topic], func(p *partition) bool { return p.config.Compact })
+func (c *check) coalesced(a *facts.App, topic string) bool {
+	return a.Coalesces || a.Opaque && slices.ContainsFunc(c.Topics[topic], func(p *Partition) bool { return p.Config.Compact })
 }
 
-func (c *check) checkResults(a *app, t *tally, k *keyTally) {
+func (c *check) checkResults(a *facts.App, t *tally, k *keyTally) {
 	repeatsAllowed := a.Guarantee == model.AtLeastOnce
-	certain := slices.DeleteFunc(slices.Clone(k.outputs), func(o *output) bool { return !o.certain })
-	var surplus, stray *output
+	certain := slices.DeleteFunc(slices.Clone(k.outputs), func(o *facts.Output) bool { return !o.Certain })
+	var surplus, stray *facts.Output
 	for _, o := range certain {
 		n := t.messages[o.Digest()]
 		n.certain++
@@ -116,14 +118,14 @@ func (c *check) checkResults(a *app, t *tally, k *keyTally) {
 		}
 	}
 	switch {
-	case repeatsAllowed && a.spec.Stateful:
+	case repeatsAllowed && a.Spec.Stateful:
 		// Repeats change the state, and so every later value.
-		if due := slices.DeleteFunc(slices.Clone(k.want), func(e expectation) bool { return !e.due }); !a.spec.Windowed && len(k.outputs) < len(due) {
+		if due := slices.DeleteFunc(slices.Clone(k.want), func(e expectation) bool { return !e.due }); !a.Spec.Windowed && len(k.outputs) < len(due) {
 			c.reportMissing(a, due[len(due)-1])
 		}
 		return
 	case repeatsAllowed:
-	case a.spec.Stateful && stray != nil && len(k.want) > 0 && len(certain) > len(k.want):
+	case a.Spec.Stateful && stray != nil && len(k.want) > 0 && len(certain) > len(k.want):
 		c.reportTooMany(a, k, certain)
 		return
 	case surplus != nil:
@@ -143,10 +145,10 @@ func (c *check) checkResults(a *app, t *tally, k *keyTally) {
 }
 
 // checkLastResult is for an application that may skip intermediate results.
-func (c *check) checkLastResult(a *app, t *tally, k *keyTally) {
-	last := map[string]*output{}
+func (c *check) checkLastResult(a *facts.App, t *tally, k *keyTally) {
+	last := map[string]*facts.Output{}
 	for _, o := range k.outputs {
-		if o.certain {
+		if o.Certain {
 			last[string(o.Key)] = o
 		}
 	}
@@ -158,12 +160,12 @@ func (c *check) checkLastResult(a *app, t *tally, k *keyTally) {
 		}
 		judged[string(e.Key)] = true
 		switch o := last[string(e.Key)]; {
-		case o == nil && e.Value == nil || o != nil && sameBytes(o.Value, e.Value):
-		case o != nil && a.spec.Counts && e.Value != nil && number(o.Value) > number(e.Value):
+		case o == nil && e.Value == nil || o != nil && facts.SameBytes(o.Value, e.Value):
+		case o != nil && a.Spec.Counts && e.Value != nil && number(o.Value) > number(e.Value):
 			if !repeatsAllowed {
-				c.report(Duplicate, promiseEachOnce, func() finding {
-					return found("Application %q counted input twice: it ends with %s, where the input gives %s.", a.Name, o, quote(e.Value)).
-						citeSlot(e.source, "the last input for this key").citeOutput(o, "the count is too high")
+				c.ReportFunc(Duplicate, promiseEachOnce, func() Finding {
+					return Found("Application %q counted input twice: it ends with %s, where the input gives %s.", a.Name, o, show.Bytes(e.Value)).
+						CiteSlot(e.source, "the last input for this key").CiteOutput(o, "the count is too high")
 				})
 			}
 			return
@@ -175,7 +177,7 @@ func (c *check) checkLastResult(a *app, t *tally, k *keyTally) {
 	}
 	for _, o := range k.outputs {
 		// A cache may pass on the tombstone of a window that it kept to itself.
-		if o.certain && o.Value != nil && t.messages[o.Digest()].want == 0 && (!repeatsAllowed || !a.spec.Stateful) {
+		if o.Certain && o.Value != nil && t.messages[o.Digest()].want == 0 && (!repeatsAllowed || !a.Spec.Stateful) {
 			c.reportStray(a, o)
 			return
 		}

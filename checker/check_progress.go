@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -12,86 +14,81 @@ const promiseProgress = "Once the faults have healed, every transaction ends and
 // checkProgress looks for work that never finished, and keeps a history that
 // shows nothing from passing.
 func checkProgress(c *check) {
-	c.Ops = len(c.ops)
-	for _, p := range c.partitions {
-		if i := slices.IndexFunc(p.looks, func(l *finalLook) bool { return l.next < l.end }); i >= 0 {
-			c.report(Stuck, promiseProgress, func() finding { return hanging(p, p.looks[i]) })
+	c.Count(len(c.Ops))
+	for _, p := range c.Partitions {
+		if i := slices.IndexFunc(p.Looks, func(l *facts.FinalLook) bool { return l.Next < l.End }); i >= 0 {
+			c.ReportFunc(Stuck, promiseProgress, func() Finding { return hanging(p, p.Looks[i]) })
 		}
 	}
-	for _, op := range c.ops {
+	for _, op := range c.Ops {
 		if op.Kind == model.Stuck {
-			c.report(Stuck, promiseProgress, func() finding {
-				return found("%s did not finish after the faults healed: %s.", op.Client, cmp.Or(op.Error, "it gave up")).cite(op, "")
+			c.ReportFunc(Stuck, promiseProgress, func() Finding {
+				return Found("%s did not finish after the faults healed: %s.", op.Client, cmp.Or(op.Error, "it gave up")).Cite(op, "")
 			})
 		}
 	}
-	for _, a := range c.apps {
+	for _, a := range c.Apps {
 		c.checkConsumed(a)
 	}
 	c.checkSubstance()
 }
 
-func hanging(p *partition, look *finalLook) finding {
-	f := found("Committed readers of %s get no further than offset %d, although the log ends at %d.", p, look.next, look.end)
-	if rest := p.from(look.next); len(rest) > 0 && rest[0].offset == look.next {
-		f = f.citeSlot(rest[0], "holds the last stable offset back").citeEnd(rest[0].txn())
+func hanging(p *Partition, look *facts.FinalLook) Finding {
+	f := Found("Committed readers of %s get no further than offset %d, although the log ends at %d.", p, look.Next, look.End)
+	if rest := p.From(look.Next); len(rest) > 0 && rest[0].Offset == look.Next {
+		f = f.CiteSlot(rest[0], "holds the last stable offset back").CiteEnd(rest[0].Txn())
 	}
-	return f.cite(look.last, "stops short")
+	return f.Cite(look.Last, "stops short")
 }
 
-func (c *check) checkConsumed(a *app) {
+func (c *check) checkConsumed(a *facts.App) {
 	if a.Opaque {
 		return
 	}
-	for _, in := range a.inputs {
-		rest := in.between(in.perhapsConsumed, int64(never))
-		if len(rest) == 0 || len(in.partition.looks) == 0 || a.isTable(in.partition.topic) {
+	for _, in := range a.Sources {
+		rest := in.Between(in.PerhapsConsumed, int64(facts.Never))
+		if len(rest) == 0 || len(in.Partition.Looks) == 0 || a.IsTable(in.Partition.Topic) {
 			continue
 		}
-		c.report(Stuck, promiseProgress, func() finding {
-			return found("Application %q never consumed %s from %s on.", a.Name, plural(len(rest), "record"), place(rest[0].slot.position())).
-				citeSlot(rest[0].slot, "committed, but never consumed")
+		c.ReportFunc(Stuck, promiseProgress, func() Finding {
+			return Found("Application %q never consumed %s from %s on.", a.Name, show.Plural(len(rest), "record"), show.Place(rest[0].Slot.Position())).
+				CiteSlot(rest[0].Slot, "committed, but never consumed")
 		})
 	}
 }
 
 func (c *check) checkSubstance() {
-	works := func(t *txn) bool { return t.fate == committed && len(t.sends)+len(t.offsets) > 0 }
-	stores := func(p *partition) bool {
-		return slices.ContainsFunc(p.slots, func(s *slot) bool { return s.fate() == committed })
+	works := func(t *Txn) bool { return t.Fate == Committed && len(t.Sends)+len(t.Offsets) > 0 }
+	stores := func(p *Partition) bool {
+		return slices.ContainsFunc(p.Slots, func(s *Slot) bool { return s.Fate() == Committed })
 	}
 	allows := func(op *model.Op) bool { return op.Kind == model.Access && op.Outcome == model.OK && !op.Denied }
 	// An application may use no transactions, while its source aborts some.
-	delivers := func(a *app) bool { return slices.ContainsFunc(a.outputs, func(o *output) bool { return o.certain }) }
+	delivers := func(a *facts.App) bool {
+		return slices.ContainsFunc(a.Produced, func(o *facts.Output) bool { return o.Certain })
+	}
 	switch {
-	case len(c.txns) > 0 && !slices.ContainsFunc(c.txns, works) && !slices.ContainsFunc(c.apps, delivers):
-		c.undecided("no transaction committed, so the run shows nothing")
-	case !slices.ContainsFunc(c.partitions, stores) && !slices.ContainsFunc(c.ops, allows):
-		c.undecided("nothing was committed, so the run shows nothing")
+	case len(c.Txns) > 0 && !slices.ContainsFunc(c.Txns, works) && !slices.ContainsFunc(c.Apps, delivers):
+		c.Undecided("no transaction committed, so the run shows nothing")
+	case !slices.ContainsFunc(c.Partitions, stores) && !slices.ContainsFunc(c.Ops, allows):
+		c.Undecided("nothing was committed, so the run shows nothing")
 	}
-	for _, p := range c.partitions {
-		unread := slices.ContainsFunc(p.sends, p.missesFinalReads)
+	for _, p := range c.Partitions {
+		unread := slices.ContainsFunc(p.Sends, p.MissesFinalReads)
 		switch {
-		case len(p.looks) == 0 && (unread || len(p.slots) > 0 && len(p.sends) > 0):
-			c.undecided("%s was written to but has no final read, so a loss would not show", p)
+		case len(p.Looks) == 0 && (unread || len(p.Slots) > 0 && len(p.Sends) > 0):
+			c.Undecided("%s was written to but has no final read, so a loss would not show", p)
 		case unread:
-			c.undecided("%s was written to after its final read, so a loss would not show", p)
+			c.Undecided("%s was written to after its final read, so a loss would not show", p)
 		}
 	}
-	for _, a := range c.apps {
+	for _, a := range c.Apps {
 		switch {
-		case len(a.outputs) > 0:
-		case a.excusedAll || len(a.excused) > 0:
-			c.undecided("application %q lost state to an expired changelog, and no other result is left to compare", a.Name)
+		case len(a.Produced) > 0:
+		case a.ExcusedAll || len(a.Excused) > 0:
+			c.Undecided("application %q lost state to an expired changelog, and no other result is left to compare", a.Name)
 		default:
-			c.undecided("application %q put out nothing, so the run shows nothing", a.Name)
+			c.Undecided("application %q put out nothing, so the run shows nothing", a.Name)
 		}
 	}
-}
-
-// missesFinalReads reports whether snd must be in the log, but began too late
-// for any final look to show that it is.
-func (p *partition) missesFinalReads(snd *send) bool {
-	return snd.outcome == model.OK && snd.fate() == committed &&
-		!slices.ContainsFunc(p.looks, func(l *finalLook) bool { return snd.call <= l.last.Return })
 }

@@ -1,104 +1,32 @@
 package checker
 
 import (
-	"cmp"
-	"embed"
-	"html/template"
 	"io"
-	"slices"
-	"sync"
-	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/report"
 	"github.com/oncesim/oncesim/model"
 )
 
-//go:embed page
-var pageFiles embed.FS
+type (
+	// A Run is what a report shows beyond the history. Every field is optional.
+	Run = report.Run
+	// An Event is something that the simulator saw and the clients did not.
+	Event = report.Event
+	// An EventKind says how an [Event] is drawn.
+	EventKind = report.EventKind
+)
 
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	asset := func(name string) string {
-		text, err := pageFiles.ReadFile("page/" + name)
-		if err != nil {
-			panic(err)
-		}
-		return string(text)
-	}
-	return template.Must(template.New("report.html").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(asset("report.css")) },
-		"script": func() template.JS { return template.JS(asset("timeline.js") + asset("report.js")) },
-		"inc":    func(i int) int { return i + 1 },
-	}).ParseFS(pageFiles, "page/report.html"))
-})
+// The kinds of [Event].
+const (
+	LeaderEvent  = report.LeaderEvent
+	FaultEvent   = report.FaultEvent
+	PhaseEvent   = report.PhaseEvent
+	RequestEvent = report.RequestEvent
+	MarkerEvent  = report.MarkerEvent
+)
 
-// page is what report.html shows.
-type page struct {
-	Run
-	*Result
-	Findings  []pageFinding
-	Faults    []pageFault
-	Logs      []pageLog
-	Timeline  pageTimeline
-	Porcupine *pagePorcupine
-}
-
-type pageFinding struct {
-	Violation
-	Rows []pageEvidence
-}
-
-type pageEvidence struct {
-	Evidence
-	Time string
-	// Op is the operation's index in the timeline, or -1.
-	Op int
-}
-
-type pageFault struct{ Time, Text, Victims string }
-
-// pageFaults has a line for each fault, however many lanes it struck.
-func pageFaults(events []Event, origin time.Duration) (list []pageFault) {
-	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind != FaultEvent })
-	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
-	for _, e := range events {
-		f := pageFault{seconds(e.Start - origin), cmp.Or(e.Detail, e.Label), e.Lane}
-		if last := len(list) - 1; last >= 0 && list[last].Time == f.Time && list[last].Text == f.Text {
-			list[last].Victims += ", " + f.Victims
-		} else {
-			list = append(list, f)
-		}
-	}
-	return list
-}
-
-// WriteReport writes one HTML page that works offline. r is what Check returned
-// for h, perhaps with more violations added. Of a long run, the timeline has
-// only the parts around the evidence.
+// WriteReport writes one HTML page that works offline. r is what Check returned for h, perhaps with more violations
+// added. Of a long run, the timeline has only the parts around the evidence.
 func WriteReport(w io.Writer, h *model.History, r *Result, run Run) error {
-	h = cmp.Or(h, &model.History{})
-	f, err := survey(h, Options{})
-	if err != nil {
-		return err
-	}
-	run.Title = cmp.Or(run.Title, h.Header.Scenario, "history")
-	p := page{Run: run, Result: r, Logs: f.pageLogs(r.Violations)}
-	var index map[opID]int
-	p.Timeline, index = f.pageTimeline(r.Violations, run.Events)
-	p.Faults = pageFaults(run.Events, p.Timeline.origin)
-	for _, v := range r.Violations {
-		finding := pageFinding{Violation: v}
-		for _, e := range v.Evidence {
-			op, ok := index[opID{e.Client, e.ID}]
-			if !ok {
-				op = -1
-			}
-			finding.Rows = append(finding.Rows, pageEvidence{e, seconds(e.Call - p.Timeline.origin), op})
-		}
-		p.Findings = append(p.Findings, finding)
-	}
-	if r.excerpt != nil {
-		if p.Porcupine, err = r.excerpt.draw(run.Events); err != nil {
-			return err
-		}
-	}
-	return pageTemplate().Execute(w, p)
+	return report.Write(w, h, r, run)
 }

@@ -1,11 +1,12 @@
-package checker
+package verdict
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
+
+	"github.com/oncesim/oncesim/checker/internal/show"
 )
 
 // String lays the violation out for a terminal: what happened, the promise,
@@ -25,7 +26,7 @@ func (v Violation) String() string {
 		width = max(width, len(e.Client))
 	}
 	for _, e := range v.Evidence {
-		line("  %11s  %-*s  %s", seconds(e.Call), width, e.Client, e.Text)
+		line("  %11s  %-*s  %s", show.Seconds(e.Call), width, e.Client, e.Text)
 		if e.Note != "" {
 			line("  %11s  %-*s  ^ %s", "", width, "", e.Note)
 		}
@@ -35,8 +36,6 @@ func (v Violation) String() string {
 	}
 	return b.String()
 }
-
-func seconds(t time.Duration) string { return fmt.Sprintf("%.4fs", t.Seconds()) }
 
 // printable keeps names from a history from steering the terminal.
 func printable(s string) string {

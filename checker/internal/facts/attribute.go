@@ -1,4 +1,4 @@
-package checker
+package facts
 
 import (
 	"slices"
@@ -8,23 +8,23 @@ import (
 
 // attribute finds the sends behind the records that were read at offsets which
 // no acknowledgement named. Of several equal sends it takes the most innocent.
-func (f *facts) attribute(p *partition) {
-	orphans := slices.DeleteFunc(slices.Clone(p.slots), func(s *slot) bool { return s.owner != nil })
+func (f *Facts) attribute(p *Partition) {
+	orphans := slices.DeleteFunc(slices.Clone(p.Slots), func(s *Slot) bool { return s.Owner != nil })
 	if len(orphans) == 0 {
 		return
 	}
-	type candidates struct{ unplaced, placed []*sent }
+	type candidates struct{ unplaced, placed []*Sent }
 	content := func(r *model.Record) model.Digest { return model.Message{Key: r.Key, Value: r.Value}.Digest() }
 	alike := make(map[model.Digest]*candidates, len(orphans))
 	for _, s := range orphans {
 		alike[content(s.Record)] = &candidates{}
 	}
-	for _, snd := range p.sends {
-		for i := range snd.records {
-			r := &snd.records[i]
+	for _, snd := range p.Sends {
+		for i := range snd.Records {
+			r := &snd.Records[i]
 			switch c := alike[content(r.Record)]; {
 			case c == nil:
-			case r.slot == nil:
+			case r.Slot == nil:
 				c.unplaced = append(c.unplaced, r)
 			default:
 				c.placed = append(c.placed, r)
@@ -40,8 +40,8 @@ func (f *facts) attribute(p *partition) {
 		if best == nil {
 			continue
 		}
-		s.guessed = ties > 1 && f.blame(s, best) == 0
-		if best.slot == nil {
+		s.Guessed = ties > 1 && f.blame(s, best) == 0
+		if best.Slot == nil {
 			i := slices.Index(c.unplaced, best)
 			c.unplaced, c.placed = slices.Delete(c.unplaced, i, i+1), append(c.placed, best)
 		}
@@ -51,11 +51,11 @@ func (f *facts) attribute(p *partition) {
 
 // likeliest returns the first of the least blameworthy sends that can be
 // behind s, and how many are as good.
-func (f *facts) likeliest(s *slot, lists ...[]*sent) (best *sent, ties int) {
+func (f *Facts) likeliest(s *Slot, lists ...[]*Sent) (best *Sent, ties int) {
 	least := 0
 	for _, list := range lists {
 		for _, r := range list {
-			if r.send.call > s.firstRead.Return || !sameRecord(r.Record, s.Record) {
+			if r.Send.Call > s.FirstRead.Return || !SameRecord(r.Record, s.Record) {
 				continue
 			}
 			switch blame := f.blame(s, r); {
@@ -70,20 +70,20 @@ func (f *facts) likeliest(s *slot, lists ...[]*sent) (best *sent, ties int) {
 }
 
 // blame counts the promises that would be broken if r were behind s.
-func (f *facts) blame(s *slot, r *sent) int {
+func (f *Facts) blame(s *Slot, r *Sent) int {
 	n := 0
-	if r.slot != nil && !f.mayRepeat(r.send, s) {
+	if r.Slot != nil && !f.MayRepeat(r.Send, s) {
 		n++
 	}
-	if t := r.send.txn; r.send.outcome == model.Failed || s.shown != nil && t != nil && (t.refused() || t.commit.call > s.shown.Return) {
+	if t := r.Send.Txn; r.Send.Outcome == model.Failed || s.Shown != nil && t != nil && (t.Refused() || t.Commit.Call > s.Shown.Return) {
 		n++
 	}
 	return n
 }
 
-// mayRepeat reports whether the partition was free to take a retry of snd as a
+// MayRepeat reports whether the partition was free to take a retry of snd as a
 // new batch at s.
-func (f *facts) mayRepeat(snd *send, s *slot) bool {
-	expiry := f.header.ProducerExpiryMs
-	return snd.op.NonIdempotent || expiry > 0 && f.outlasts(snd.call, s.knownAt, expiry)
+func (f *Facts) MayRepeat(snd *Send, s *Slot) bool {
+	expiry := f.Header.ProducerExpiryMs
+	return snd.Op.NonIdempotent || expiry > 0 && f.Outlasts(snd.Call, s.knownAt, expiry)
 }

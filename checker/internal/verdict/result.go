@@ -1,9 +1,11 @@
-package checker
+// Package verdict collects what the checks of a history find, ranks it, and puts it into words.
+package verdict
 
 import (
 	"slices"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/search"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -21,25 +23,11 @@ const (
 // A Kind classifies a violation. docs/promises.md describes each.
 type Kind string
 
-// The kinds of violation.
+// The kinds that this package treats specially.
 const (
-	Lost                Kind = "lost"
-	Duplicate           Kind = "duplicate"
-	AbortedRead         Kind = "aborted-read"
-	PrecommittedRead    Kind = "precommitted-read"
-	TornTransaction     Kind = "torn-transaction"
-	InconsistentOffsets Kind = "inconsistent-offsets"
-	Phantom             Kind = "phantom"
-	Reordered           Kind = "reordered"
-	Skipped             Kind = "skipped"
-	StaleOffsets        Kind = "stale-offsets"
-	Revived             Kind = "revived"
-	WrongState          Kind = "wrong-state"
-	WrongOutput         Kind = "wrong-output"
-	NotLinearizable     Kind = "not-linearizable"
-	Stuck               Kind = "stuck"
-	// Assertion is for a panic, which the caller reports through [Result.Add].
-	Assertion Kind = "assertion"
+	NotLinearizable Kind = "not-linearizable"
+	Stuck           Kind = "stuck"
+	Assertion       Kind = "assertion"
 )
 
 // A Result is the judgement of a history.
@@ -52,7 +40,7 @@ type Result struct {
 	Violations []Violation `json:"violations,omitempty"`
 
 	// excerpt is the part of a Porcupine search that a report shows.
-	excerpt *excerpt
+	excerpt *search.Excerpt
 }
 
 // TxnCounts counts transactions by what their clients learned.
@@ -117,3 +105,6 @@ func (r *Result) Add(v Violation) {
 	}
 	r.Violations = slices.Insert(r.Violations, at, v)
 }
+
+// ExcerptOf returns the part of a search that a report of r shows, or nil.
+func ExcerptOf(r *Result) *search.Excerpt { return r.excerpt }

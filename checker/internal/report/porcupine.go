@@ -1,4 +1,4 @@
-package checker
+package report
 
 import (
 	"cmp"
@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/search"
 )
 
 // pagePorcupine is Porcupine's own page, and what it is about.
@@ -29,25 +32,25 @@ const (
       if (innerWidth) start(); else addEventListener('resize', start, {once: true})`
 )
 
-// draw has Porcupine check the excerpt once more, to get its picture of it.
-func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
-	if len(x.events) == 0 {
+// drawExcerpt has Porcupine check the excerpt once more, to get its picture of it.
+func drawExcerpt(x *search.Excerpt, events []Event) (*pagePorcupine, error) {
+	if len(x.Events) == 0 {
 		return nil, nil
 	}
-	s := x.search
+	s := x.Search
 	m := porcupine.Model{
-		Init: func() any { return x.start },
+		Init: func() any { return x.Start },
 		Step: func(state, input, _ any) (bool, any) {
-			next, ok := s.step(state, input.(*event))
+			next, ok := s.Step(state, input.(*search.Operation))
 			return ok, next
 		},
-		Equal:         s.equal,
-		DescribeState: func(state any) string { return inert(s.showState(state)) },
+		Equal:         s.Equal,
+		DescribeState: func(state any) string { return inert(s.ShowState(state)) },
 		DescribeOperation: func(input, _ any) string {
-			return inert(input.(*event).op.Client + ": " + s.showEvent(input.(*event)))
+			return inert(input.(*search.Operation).Op.Client + ": " + s.ShowEvent(input.(*search.Operation)))
 		},
 	}
-	ops, lanes, first, last := x.operations()
+	ops, lanes, first, last := operations(x)
 	_, info := porcupine.CheckOperationsVerbose(m, ops, 0)
 	// tags has the time at which each row of annotations is free again.
 	tags := map[string]time.Duration{}
@@ -70,18 +73,18 @@ func (x *excerpt) draw(events []Event) (*pagePorcupine, error) {
 	}
 	page := html.String()
 	if at := strings.LastIndex(page, renderCall); at >= 0 {
-		page = page[:at] + fmt.Sprintf(renderWhenSized, x.violated) + page[at+len(renderCall):]
+		page = page[:at] + fmt.Sprintf(renderWhenSized, x.Violated) + page[at+len(renderCall):]
 	}
 	const margin, laneHeight = 100, 45
-	return &pagePorcupine{x.check, s.subject, page, margin + laneHeight*(lanes+len(tags)), x.violated}, nil
+	return &pagePorcupine{x.Check, s.Subject, page, margin + laneHeight*(lanes+len(tags)), x.Violated}, nil
 }
 
 // operations gives each event a lane of its client on which it overlaps nothing.
-func (x *excerpt) operations() (ops []porcupine.Operation, laneCount int, first, last time.Duration) {
-	events := slices.SortedStableFunc(slices.Values(x.events), func(a, b *event) int { return cmp.Compare(a.call, b.call) })
+func operations(x *search.Excerpt) (ops []porcupine.Operation, laneCount int, first, last time.Duration) {
+	events := slices.SortedStableFunc(slices.Values(x.Events), func(a, b *search.Operation) int { return cmp.Compare(a.Call, b.Call) })
 	for _, e := range events {
-		if last = max(last, e.call); e.ret != never {
-			last = max(last, e.ret)
+		if last = max(last, e.Call); e.Return != facts.Never {
+			last = max(last, e.Return)
 		}
 	}
 	type lane struct {
@@ -90,13 +93,13 @@ func (x *excerpt) operations() (ops []porcupine.Operation, laneCount int, first,
 	}
 	var lanes []lane
 	for _, e := range events {
-		client, ret := laneOf(e.op.Client), min(e.ret, last+1)
-		i := slices.IndexFunc(lanes, func(l lane) bool { return l.client == client && l.free <= e.call })
+		client, ret := laneOf(e.Op.Client), min(e.Return, last+1)
+		i := slices.IndexFunc(lanes, func(l lane) bool { return l.client == client && l.free <= e.Call })
 		if i < 0 {
 			i, lanes = len(lanes), append(lanes, lane{client: client})
 		}
 		lanes[i].free = ret
-		ops = append(ops, porcupine.Operation{ClientId: i, Input: e, Call: int64(e.call), Return: int64(ret)})
+		ops = append(ops, porcupine.Operation{ClientId: i, Input: e, Call: int64(e.Call), Return: int64(ret)})
 	}
-	return ops, len(lanes), events[0].call, last
+	return ops, len(lanes), events[0].Call, last
 }

@@ -1,4 +1,4 @@
-package checker
+package report
 
 import (
 	"cmp"
@@ -8,6 +8,9 @@ import (
 	"sort"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/checker/internal/verdict"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -65,43 +68,41 @@ var lifeSuffix = regexp.MustCompile(`[.#]\d+$`)
 // laneOf puts the lives of one client on one lane.
 func laneOf(client string) string { return cmp.Or(lifeSuffix.ReplaceAllString(client, ""), client) }
 
-func (f fate) String() string { return [...]string{"open", "committed", "aborted"}[f] }
-
-func (t *txn) story() string {
+func story(t *facts.Txn) string {
 	switch {
-	case t.acknowledged():
+	case t.Acknowledged():
 		return "The commit was acknowledged."
-	case t.commit == nil && t.abort != nil:
+	case t.Commit == nil && t.Abort != nil:
 		return "The client aborted it."
-	case t.commit == nil:
+	case t.Commit == nil:
 		return "The client never asked to commit it."
-	case t.refused():
+	case t.Refused():
 		return "The commit was refused."
-	case t.fate == open:
+	case t.Fate == facts.Open:
 		return "The commit had no definite answer, and no reader shows how it ended."
 	}
-	return fmt.Sprintf("The commit had no definite answer; readers show that it was %s.", t.fate)
+	return fmt.Sprintf("The commit had no definite answer; readers show that it was %s.", t.Fate)
 }
 
-func (f *facts) pageTimeline(violations []Violation, events []Event) (pageTimeline, map[opID]int) {
-	tl := pageTimeline{Total: len(f.ops), Ops: []pageOp{}, Txns: []pageTxn{}, Events: []pageEvent{}}
+func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event) (pageTimeline, map[opKey]int) {
+	tl := pageTimeline{Total: len(f.Ops), Ops: []pageOp{}, Txns: []pageTxn{}, Events: []pageEvent{}}
 	// A real clock counts from long ago, and a simulated one from the run's start.
-	if len(f.ops) > 0 && f.ops[0].Call > 10*time.Minute {
-		tl.origin = f.ops[0].Call
+	if len(f.Ops) > 0 && f.Ops[0].Call > 10*time.Minute {
+		tl.origin = f.Ops[0].Call
 	}
 	since := func(t time.Duration) float64 { return (t - tl.origin).Round(time.Microsecond).Seconds() }
-	ops, anchors := f.pageOps(violations)
-	index, txns := map[opID]int{}, map[*txn]int{nil: -1}
+	ops, anchors := chooseOps(f, violations)
+	index, txns := map[opKey]int{}, map[*facts.Txn]int{nil: -1}
 	for i, op := range ops {
-		t := f.clientByName[op.Client].txns[op.Txn]
+		t := f.ClientByName[op.Client].Txns[op.Txn]
 		if _, ok := txns[t]; !ok {
 			txns[t] = len(tl.Txns)
-			tl.Txns = append(tl.Txns, pageTxn{op.Client, t.number, t.client.transactionalID, t.fate.String(), t.story()})
+			tl.Txns = append(tl.Txns, pageTxn{op.Client, t.Number, t.Client.TransactionalID, t.Fate.String(), story(t)})
 		}
-		index[opID{op.Client, op.ID}] = i
+		index[opKey{op.Client, op.ID}] = i
 		tl.Ops = append(tl.Ops, pageOp{
 			laneOf(op.Client), op.Client, op.Kind, op.Outcome, since(op.Call), since(max(op.Call, op.Return)),
-			describe(op), op.Final, sentRecords(op), txns[t],
+			show.Op(op), op.Final, sentRecords(op), txns[t],
 		})
 	}
 	for _, e := range pageEvents(events, anchors) {
@@ -124,7 +125,7 @@ func sentRecords(op *model.Op) []string {
 		if op.Outcome == model.OK && op.Offset >= 0 {
 			offset = fmt.Sprint(op.Offset + int64(i))
 		}
-		lines = append(lines, fmt.Sprintf("%s/%d@%s  %s", op.Topic, op.Partition, offset, pair(r.Key, r.Value)))
+		lines = append(lines, fmt.Sprintf("%s/%d@%s  %s", op.Topic, op.Partition, offset, show.Pair(r.Key, r.Value)))
 	}
 	if rest := len(op.Records) - most; rest > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", rest))
@@ -132,13 +133,13 @@ func sentRecords(op *model.Op) []string {
 	return lines
 }
 
-// pageOps returns the operations to draw: all the evidence, and the neighbours
+// chooseOps returns the operations to draw: all the evidence, and the neighbours
 // of the first violation's, whose times are the anchors.
-func (f *facts) pageOps(violations []Violation) (ops []*model.Op, anchors []time.Duration) {
-	cited := map[opID]bool{}
+func chooseOps(f *facts.Facts, violations []verdict.Violation) (ops []*model.Op, anchors []time.Duration) {
+	cited := map[opKey]bool{}
 	for _, v := range violations {
 		for _, e := range v.Evidence {
-			cited[opID{e.Client, e.ID}] = true
+			cited[opKey{e.Client, e.ID}] = true
 		}
 	}
 	if len(violations) > 0 {
@@ -146,16 +147,16 @@ func (f *facts) pageOps(violations []Violation) (ops []*model.Op, anchors []time
 			anchors = append(anchors, e.Call)
 		}
 	}
-	if len(anchors) == 0 && len(f.ops) > 0 {
+	if len(anchors) == 0 && len(f.Ops) > 0 {
 		// A panic or a stall comes at the end; a good run is shown from its start.
-		anchors = []time.Duration{f.ops[0].Call}
+		anchors = []time.Duration{f.Ops[0].Call}
 		if len(violations) > 0 {
-			anchors[0] = f.ops[len(f.ops)-1].Call
+			anchors[0] = f.Ops[len(f.Ops)-1].Call
 		}
 	}
-	keep := nearest(len(f.ops), maxPageOps, anchors, func(i int) time.Duration { return f.ops[i].Call })
-	for i, op := range f.ops {
-		if keep[i] || cited[opID{op.Client, op.ID}] {
+	keep := nearest(len(f.Ops), maxPageOps, anchors, func(i int) time.Duration { return f.Ops[i].Call })
+	for i, op := range f.Ops {
+		if keep[i] || cited[opKey{op.Client, op.ID}] {
 			ops = append(ops, op)
 		}
 	}
@@ -201,4 +202,9 @@ func nearest(n, limit int, anchors []time.Duration, at func(int) time.Duration) 
 		}
 	}
 	return keep
+}
+
+type opKey struct {
+	client string
+	id     int64
 }

@@ -1,0 +1,108 @@
+// Package report draws a run as one HTML page.
+package report
+
+import (
+	"cmp"
+	"embed"
+	"html/template"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/checker/internal/verdict"
+	"github.com/oncesim/oncesim/model"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	asset := func(name string) string {
+		text, err := pageFiles.ReadFile("page/" + name)
+		if err != nil {
+			panic(err)
+		}
+		return string(text)
+	}
+	return template.Must(template.New("report.html").Funcs(template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(asset("report.css")) },
+		"script": func() template.JS { return template.JS(asset("timeline.js") + asset("report.js")) },
+		"inc":    func(i int) int { return i + 1 },
+	}).ParseFS(pageFiles, "page/report.html"))
+})
+
+// page is what report.html shows.
+type page struct {
+	Run
+	*verdict.Result
+	Findings  []pageFinding
+	Faults    []pageFault
+	Logs      []pageLog
+	Timeline  pageTimeline
+	Porcupine *pagePorcupine
+}
+
+type pageFinding struct {
+	verdict.Violation
+	Rows []pageEvidence
+}
+
+type pageEvidence struct {
+	verdict.Evidence
+	Time string
+	// Op is the operation's index in the timeline, or -1.
+	Op int
+}
+
+type pageFault struct{ Time, Text, Victims string }
+
+// pageFaults has a line for each fault, however many lanes it struck.
+func pageFaults(events []Event, origin time.Duration) (list []pageFault) {
+	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind != FaultEvent })
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
+	for _, e := range events {
+		f := pageFault{show.Seconds(e.Start - origin), cmp.Or(e.Detail, e.Label), e.Lane}
+		if last := len(list) - 1; last >= 0 && list[last].Time == f.Time && list[last].Text == f.Text {
+			list[last].Victims += ", " + f.Victims
+		} else {
+			list = append(list, f)
+		}
+	}
+	return list
+}
+
+// Write writes one HTML page that works offline. r is what Check returned
+// for h, perhaps with more violations added. Of a long run, the timeline has
+// only the parts around the evidence.
+func Write(w io.Writer, h *model.History, r *verdict.Result, run Run) error {
+	h = cmp.Or(h, &model.History{})
+	f, err := facts.Survey(h, "")
+	if err != nil {
+		return err
+	}
+	run.Title = cmp.Or(run.Title, h.Header.Scenario, "history")
+	p := page{Run: run, Result: r, Logs: drawLogs(f, r.Violations)}
+	var index map[opKey]int
+	p.Timeline, index = drawTimeline(f, r.Violations, run.Events)
+	p.Faults = pageFaults(run.Events, p.Timeline.origin)
+	for _, v := range r.Violations {
+		finding := pageFinding{Violation: v}
+		for _, e := range v.Evidence {
+			op, ok := index[opKey{e.Client, e.ID}]
+			if !ok {
+				op = -1
+			}
+			finding.Rows = append(finding.Rows, pageEvidence{e, show.Seconds(e.Call - p.Timeline.origin), op})
+		}
+		p.Findings = append(p.Findings, finding)
+	}
+	if x := verdict.ExcerptOf(r); x != nil {
+		if p.Porcupine, err = drawExcerpt(x, run.Events); err != nil {
+			return err
+		}
+	}
+	return pageTemplate().Execute(w, p)
+}
