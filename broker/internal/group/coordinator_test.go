@@ -94,6 +94,17 @@ func TestOffsetsOfADeletedTopicStayGone(t *testing.T) {
 	p.hasOffsets(true, "orders=3")
 }
 
+func TestALateCommitForADeletedTopicSparesItsSuccessor(t *testing.T) {
+	p := started(t)
+	late := []Offset{{TopicPartition: orders, TopicID: p.topics["orders"], Offset: 7}}
+	p.topics["orders"] = [16]byte{9}
+	p.commit(nil, outsider, nil, orders, 3)
+	p.expect(nil, func(c *term) *kerr.Error { return c.Commit("g", outsider, nil, late) })
+	p.expect(nil, func(c *term) *kerr.Error { return c.Commit("g", outsider, &Transaction{ProducerID: 1}, late) })
+	p.marker(true)
+	p.hasOffsets(true, "orders=3")
+}
+
 func TestMembersSurviveFailoverForOneSession(t *testing.T) {
 	p := started(t)
 	who := p.enter()

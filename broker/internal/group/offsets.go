@@ -2,6 +2,7 @@ package group
 
 import (
 	"slices"
+	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -9,8 +10,13 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/batch"
 )
 
-// MaxMetadataBytes bounds the text that a client keeps beside an offset.
-const MaxMetadataBytes = 4096
+// maxMetadataLength bounds the text that a client keeps beside an offset.
+const maxMetadataLength = 4096
+
+// MetadataFits measures an offset's text as Kafka does, in Java's characters.
+func MetadataFits(text string) bool {
+	return len(text) <= maxMetadataLength || len(utf16.Encode([]rune(text))) <= maxMetadataLength
+}
 
 // maxCommitBytes bounds the records of one commit. Each repeats the names of the
 // group and the topic, so they can be far larger than the request.
@@ -50,6 +56,9 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 		c.host.Probe(probeCommitFenced)
 		return err
 	}
+	// An offset whose topic was deleted while the request waited is gone with that
+	// topic. Written now, it would replace one of a new topic with the same name.
+	offsets = slices.DeleteFunc(slices.Clone(offsets), c.topicIsGone)
 	if len(offsets) == 0 {
 		return nil
 	}
@@ -70,6 +79,11 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 		c.host.ProbeStall(probeOffsetsPending)
 	}
 	return err
+}
+
+func (c *Coordinator) topicIsGone(o Offset) bool {
+	id, exists := c.cfg.TopicID(o.Topic)
+	return !exists || id != o.TopicID
 }
 
 // Fetched is one partition's answer to Fetch.

@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -126,7 +127,7 @@ func (c *Coordinator) Leave(group string, leavers []kmsg.LeaveGroupRequestMember
 		return nil, err
 	}
 	if _, exists := c.lookup(group); !exists {
-		return nil, kerr.UnknownMemberID
+		return slices.Repeat([]*kerr.Error{kerr.UnknownMemberID}, len(leavers)), nil
 	}
 	g := c.activate(group)
 	errs := g.leave(leavers, c.host.Now())

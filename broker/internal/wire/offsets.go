@@ -25,8 +25,28 @@ const (
 type offsetBatch struct {
 	// refused is an error of the whole request, found before any offset was looked at.
 	refused *kerr.Error
+	// coordinator is nil if this node is not the group's, and elsewhere then says why.
+	coordinator *group.Coordinator
+	elsewhere   *kerr.Error
+
 	offsets []group.Offset
 	codes   []*int16
+}
+
+// newOffsetBatch waits for current metadata. An offset is filed under its topic's
+// id, so with old metadata it would go to a deleted topic of the same name.
+func (c *connection) newOffsetBatch(groupID string, denial *kerr.Error) offsetBatch {
+	b := offsetBatch{refused: denial}
+	b.coordinator, b.elsewhere = c.node.GroupCoordinator(groupID)
+	if b.refused != nil || b.elsewhere != nil {
+		return b
+	}
+	// An earlier catch-up will not do: the last coordinator may have filed offsets since.
+	c.caughtUp = nil
+	if !c.catchUp() {
+		b.refused = c.api.unavailable
+	}
+	return b
 }
 
 // admitOffset adds an offset to the batch, or sets its error code. It may wait.
@@ -38,7 +58,7 @@ func (c *connection) admitOffset(b *offsetBatch, offset group.Offset, note *stri
 	if note != nil {
 		offset.Metadata = *note
 	}
-	if err == nil && len(offset.Metadata) > group.MaxMetadataBytes {
+	if err == nil && !group.MetadataFits(offset.Metadata) {
 		err = kerr.OffsetMetadataTooLarge
 	}
 	if *errorCode = code(err); err == nil {
@@ -68,7 +88,7 @@ func (b *offsetBatch) answer(err *kerr.Error, knowsNotFound bool) {
 
 func (c *connection) offsetCommit(request *kmsg.OffsetCommitRequest) kmsg.Response {
 	response := &kmsg.OffsetCommitResponse{Topics: make([]kmsg.OffsetCommitResponseTopic, len(request.Topics))}
-	b := offsetBatch{refused: c.authorizeGroup(kmsg.ACLOperationRead, request.Group)}
+	b := c.newOffsetBatch(request.Group, c.authorizeGroup(kmsg.ACLOperationRead, request.Group))
 	for i, topic := range request.Topics {
 		var unnamed *kerr.Error
 		if request.Version >= firstOffsetsByTopicID {
@@ -86,10 +106,10 @@ func (c *connection) offsetCommit(request *kmsg.OffsetCommitRequest) kmsg.Respon
 		return nil
 	}
 	if len(b.offsets) > 0 {
-		coordinator, err := c.node.GroupCoordinator(request.Group)
+		err := b.elsewhere
 		if err == nil {
 			who := group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation}
-			err = coordinator.Commit(request.Group, who, nil, b.offsets)
+			err = b.coordinator.Commit(request.Group, who, nil, b.offsets)
 		}
 		b.answer(err, request.Version >= firstCommitNotFound)
 	}
@@ -98,8 +118,10 @@ func (c *connection) offsetCommit(request *kmsg.OffsetCommitRequest) kmsg.Respon
 
 func (c *connection) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	response := &kmsg.TxnOffsetCommitResponse{Topics: make([]kmsg.TxnOffsetCommitResponseTopic, len(request.Topics))}
-	b := offsetBatch{refused: cmp.Or(
-		c.authorizeTransaction(kmsg.ACLOperationWrite, request.TransactionalID), c.authorizeGroup(kmsg.ACLOperationRead, request.Group))}
+	b := c.newOffsetBatch(request.Group, cmp.Or(
+		c.authorizeTransaction(kmsg.ACLOperationWrite, request.TransactionalID),
+		c.authorizeGroup(kmsg.ACLOperationRead, request.Group),
+	))
 	for i, topic := range request.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.Partitions))
 		response.Topics[i] = kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, Partitions: answers}
@@ -110,16 +132,16 @@ func (c *connection) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest) kmsg.
 		}
 	}
 	if len(b.offsets) > 0 {
-		b.answer(c.commitInTransaction(request, b.offsets), false)
+		b.answer(c.commitInTransaction(request, &b), false)
 	}
 	return response
 }
 
-func (c *connection) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, offsets []group.Offset) *kerr.Error {
+func (c *connection) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, b *offsetBatch) *kerr.Error {
 	if request.Group == "" {
 		return kerr.InvalidGroupID
 	}
-	coordinator, err := c.node.GroupCoordinator(request.Group)
+	err := b.elsewhere
 	if err != nil {
 		return err
 	}
@@ -131,7 +153,7 @@ func (c *connection) commitInTransaction(request *kmsg.TxnOffsetCommitRequest, o
 	}
 	// The member is checked only now, since it may have been replaced during that wait.
 	who := group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation}
-	return coordinator.Commit(request.Group, who, &transaction, offsets)
+	return b.coordinator.Commit(request.Group, who, &transaction, b.offsets)
 }
 
 // groupPartition is where a group keeps one offset.
