@@ -37,6 +37,8 @@ func initProducer(e *Entry, f facts, held Producer, timeoutMs int32) decision {
 	switch {
 	case e == nil:
 		next.Producer = Producer{f.freshID, f.firstEpoch}
+	case e.awaitsNewID(held):
+		return refuse(kerr.ConcurrentTransactions)
 	case !fresh && held.ID != e.ID && (held.ID != e.PreviousID || held.Epoch < lastEpoch):
 		return refuse(kerr.ProducerFenced)
 	case e.Prepared():
@@ -58,11 +60,14 @@ func initProducer(e *Entry, f facts, held Producer, timeoutMs int32) decision {
 	return decision{next: &next, producer: next.Producer, needsID: next.ID == none}
 }
 
+// awaitsNewID reports that p has the id which EndTxn gave it when its epochs ran
+// out. That id takes over only after the markers.
+func (e *Entry) awaitsNewID(p Producer) bool { return e.Prepared() && p.ID == e.NextID && p.ID != none }
+
 // checkOwner refuses all but the current producer.
 func checkOwner(e *Entry, p Producer) *kerr.Error {
 	switch {
-	case e != nil && e.Prepared() && p.ID == e.NextID && p.ID != none:
-		// EndTxn has told the producer its new id, which takes over after the markers.
+	case e != nil && e.awaitsNewID(p):
 		return kerr.ConcurrentTransactions
 	case e == nil || p.ID != e.ID:
 		return kerr.InvalidProducerIDMapping
@@ -143,12 +148,12 @@ func endTV2(e *Entry, f facts, p Producer, commit bool) decision {
 	if e != nil && e.Epoch == 0 && p == (Producer{e.PreviousID, lastEpoch}) {
 		return refuse(kerr.ProducerFenced)
 	}
-	switch err := checkOwner(e, p); {
-	case err != nil:
+	// The owner may end its next transaction, which is empty, while the markers of
+	// the last are still on their way. It then has only to wait.
+	if err := checkWriter(e, p); err != nil {
 		return refuse(err)
-	case e.Prepared():
-		return refuse(kerr.ProducerFenced)
-	case commit && e.State != Ongoing:
+	}
+	if commit && e.State != Ongoing {
 		return refuse(kerr.InvalidTxnState)
 	}
 	return prepareTV2(e, f, prepare)

@@ -69,8 +69,8 @@ func TestVersion2EndTable(t *testing.T) {
 		//               commit, abort, commit retry, abort retry
 		Empty:          {"invalid", "ok PrepareAbort@6", "fenced", "fenced"},
 		Ongoing:        {"ok PrepareCommit@6", "ok PrepareAbort@6", "fenced", "fenced"},
-		PrepareCommit:  {"fenced", "fenced", "wait", "invalid"},
-		PrepareAbort:   {"fenced", "fenced", "invalid", "wait"},
+		PrepareCommit:  {"wait", "wait", "wait", "invalid"},
+		PrepareAbort:   {"wait", "wait", "invalid", "wait"},
 		CompleteCommit: {"invalid", "ok PrepareAbort@6", "ok", "invalid"},
 		CompleteAbort:  {"invalid", "ok PrepareAbort@6", "invalid", "ok"},
 	} {
@@ -80,6 +80,36 @@ func TestVersion2EndTable(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%v: got %q, want %q", state, got, want)
+		}
+	}
+}
+
+// A client cannot see the markers, so their speed must not decide whether it is refused.
+func TestWhatSucceedsAfterTheMarkersOnlyWaitsBeforeThem(t *testing.T) {
+	f := facts{freshID: spareID + 1, clusterTV2: true}
+	requests := map[string]func(*Entry, Producer) decision{
+		"init":     func(e *Entry, p Producer) decision { return initProducer(e, f, p, 1000) },
+		"add":      func(e *Entry, p Producer) decision { return addPartitions(e, f, p, []Partition{{"t", 1}}) },
+		"commit 1": func(e *Entry, p Producer) decision { return endTV1(e, p, true) },
+		"abort 1":  func(e *Entry, p Producer) decision { return endTV1(e, p, false) },
+		"commit 2": func(e *Entry, p Producer) decision { return endTV2(e, f, p, true) },
+		"abort 2":  func(e *Entry, p Producer) decision { return endTV2(e, f, p, false) },
+	}
+	for _, epoch := range []int16{0, 5, lastEpoch - 1, lastEpoch} {
+		open, owner := entryAt(Ongoing, epoch, true), Producer{ownerID, epoch}
+		endings := []decision{
+			endTV1(open, owner, true), endTV1(open, owner, false), forceAbort(open, facts{}),
+			endTV2(open, f, owner, true), endTV2(open, f, owner, false), forceAbort(open, f),
+		}
+		for _, ending := range endings {
+			before, after := ending.next, completed(ending.next)
+			for _, p := range []Producer{owner, before.Producer, after.Producer, {none, none}} {
+				for name, request := range requests {
+					if early := said(request(before, p)); request(after, p).err == nil && early != "wait" {
+						t.Errorf("%s by %v in %+v: got %q, want it to wait", name, p, *before, early)
+					}
+				}
+			}
 		}
 	}
 }
