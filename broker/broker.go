@@ -11,8 +11,12 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/cluster"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/wire"
+	"github.com/oncesim/oncesim/broker/nodeconfig"
 	"github.com/oncesim/oncesim/sim/host"
 )
+
+// Config is one node's configuration.
+type Config = nodeconfig.Config
 
 // ErrDamaged is in the chain of an error about synced data that was lost or
 // changed. A node that exits with it is rebuilt from its peers at its next start.
@@ -28,7 +32,7 @@ type Node struct {
 // for a bad configuration. On a disk error the node calls h.Exit, and should be
 // started again.
 func Start(h host.Host, config Config) (*Node, error) {
-	node, err := cluster.New(h, cluster.Config(config))
+	node, err := cluster.New(h, config)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,12 @@
-package broker
+// Package nodeconfig declares broker.Config. It stands apart so that the
+// broker's inner packages can import it too, and it imports nothing of ours.
+package nodeconfig
 
 import "time"
 
 // Config is one node's configuration. A zero field takes the default named
-// beside it. All nodes of a cluster must differ only in NodeID and Listen.
+// beside it. All nodes of a cluster must differ only in NodeID and Listen. Those
+// that disagree about users, ACLs or topic defaults refuse each other.
 type Config struct {
 	// NodeID is the node's position in Nodes, counted from 1.
 	NodeID int32
@@ -70,6 +73,9 @@ type Config struct {
 	EnforceACLs bool
 	// SuperUsers are user names that bypass ACLs.
 	SuperUsers []string
+	// GroupWriteGrantsRead lets an ACL that allows Write on a group allow Read on
+	// it too. Kafka has no such rule.
+	GroupWriteGrantsRead bool
 
 	// MaxFrameBytes bounds a request (16 MiB).
 	MaxFrameBytes int

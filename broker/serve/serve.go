@@ -76,7 +76,7 @@ func checkBroker(config broker.Config) error {
 		return err
 	}
 	defer h.Stop()
-	_, err = cluster.New(h, cluster.Config(config))
+	_, err = cluster.New(h, config)
 	return err
 }
 

@@ -11,46 +11,8 @@ import (
 
 	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/broker/internal/peer"
+	"github.com/oncesim/oncesim/broker/nodeconfig"
 )
-
-// Config is broker.Config, where the fields are documented.
-type Config struct {
-	NodeID int32
-	Nodes  []string
-	Listen string
-
-	Tick               time.Duration
-	ElectionTicks      int
-	CheckpointBytes    int
-	CatchUpEntries     int
-	SnapshotChunkBytes int
-	UnsafeNoSync       bool
-
-	TransactionVersion      int
-	InternalPartitions      int32
-	TopicDefaults           map[string]string
-	AutoCreateTopics        bool
-	CleanupInterval         time.Duration
-	CompactionKeys          int
-	TransactionScanInterval time.Duration
-	ProducerExpiry          time.Duration
-	TransactionalIDExpiry   time.Duration
-	MinSessionTimeout       time.Duration
-	InitialRebalanceDelay   time.Duration
-
-	FirstProducerEpoch int16
-	FirstSequence      int32
-
-	ClusterSecret   string
-	Users           map[string]string
-	SCRAMIterations int
-	EnforceACLs     bool
-	SuperUsers      []string
-
-	MaxFrameBytes        int
-	MaxDecompressedBytes int
-	MaxConnections       int
-}
 
 // Endpoint is where a node is reached.
 type Endpoint struct {
@@ -58,7 +20,7 @@ type Endpoint struct {
 	Port int32
 }
 
-func (c Config) withDefaults() Config {
+func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.Listen = cmp.Or(c.Listen, c.Nodes[c.NodeID-1])
 	c.Tick = cmp.Or(c.Tick, 100*time.Millisecond)
 	c.ElectionTicks = cmp.Or(c.ElectionTicks, 10)
@@ -81,14 +43,14 @@ func (c Config) withDefaults() Config {
 }
 
 // complete fills in the defaults, and names the first field that is wrong.
-func (c Config) complete() (Config, error) {
+func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 	if len(c.Nodes) < 1 || len(c.Nodes) > peer.MaxNodes {
 		return c, fmt.Errorf("a cluster has 1 to %d nodes, not %d", peer.MaxNodes, len(c.Nodes))
 	}
 	if c.NodeID < 1 || int(c.NodeID) > len(c.Nodes) {
 		return c, fmt.Errorf("the node id must be from 1 to %d, not %d", len(c.Nodes), c.NodeID)
 	}
-	c = c.withDefaults()
+	c = withDefaults(c)
 	for _, field := range []struct {
 		name               string
 		value, least, most int64

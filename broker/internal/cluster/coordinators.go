@@ -125,13 +125,30 @@ func (l coordinatorLog) AppendInTransaction(producerID int64, epoch int16, check
 }
 
 func (l coordinatorLog) append(writer batch.Producer, records []batch.Record, command partition.Append) *kerr.Error {
+	if l.replica.LacksReplicas() {
+		return kerr.CoordinatorNotAvailable
+	}
 	command.Now, command.FromCoordinator = l.replica.node.Host.UnixMilli(), true
 	command.Batch = batch.Build(writer, command.Now, records)
 	err := l.replica.Propose(l.term, command.Encode()).Wait(host.Forever).Err
+	if err == nil {
+		err = l.awaitReplicas()
+	}
 	if err == kerr.NotLeaderForPartition {
 		return kerr.NotCoordinator
 	}
 	return err
+}
+
+// awaitReplicas outlasts a node's absence, since the write can no longer be refused.
+func (l coordinatorLog) awaitReplicas() *kerr.Error {
+	n := l.replica.node
+	for {
+		if err := l.replica.AwaitReplicas(l.term, host.Forever); err != kerr.NotEnoughReplicasAfterAppend {
+			return err
+		}
+		n.Host.Sleep(n.Config.Tick)
+	}
 }
 
 func (l coordinatorLog) Confirm() *kerr.Error {

@@ -13,13 +13,14 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/broker/internal/peer"
 	"github.com/oncesim/oncesim/broker/internal/raft"
+	"github.com/oncesim/oncesim/broker/nodeconfig"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
 // Node is one member of a cluster.
 type Node struct {
 	Host   host.Host
-	Config Config
+	Config nodeconfig.Config
 	// Endpoints are those of nodes 1, 2 and so on.
 	Endpoints []Endpoint
 	// Metadata is this node's copy, which may lag. CatchUp makes it current.
@@ -41,8 +42,8 @@ type Node struct {
 }
 
 // New checks the configuration, and returns a node that is ready for Run.
-func New(h host.Host, config Config) (*Node, error) {
-	config, err := config.complete()
+func New(h host.Host, config nodeconfig.Config) (*Node, error) {
+	config, err := complete(config)
 	if err != nil {
 		return nil, err
 	}

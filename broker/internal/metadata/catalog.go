@@ -14,6 +14,7 @@ const (
 	messageTimestamp    = "message.timestamp.type"
 	minDirtyRatio       = "min.cleanable.dirty.ratio"
 	minCompactionLagMs  = "min.compaction.lag.ms"
+	minInSyncReplicas   = "min.insync.replicas"
 	retentionBytes      = "retention.bytes"
 	retentionMs         = "retention.ms"
 	segmentBytes        = "segment.bytes"
@@ -70,7 +71,8 @@ var catalog = []ConfigDef{
 		"The share of the log that must be uncompacted before compaction starts."),
 	long(minCompactionLagMs, "0", 0).does("log.cleaner.min.compaction.lag.ms",
 		"How long a record is safe from compaction."),
-	integer("min.insync.replicas", "1", 1, math.MaxInt32),
+	integer(minInSyncReplicas, "1", 1, math.MaxInt32).does(minInSyncReplicas,
+		"The nodes that must have synced a write with acks=all. A majority always must."),
 	boolean("preallocate", "false"),
 	boolean("remote.log.copy.disable", "false"),
 	boolean("remote.log.delete.on.disable", "false"),

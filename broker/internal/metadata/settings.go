@@ -25,6 +25,7 @@ type Settings struct {
 	MinCompactionLagMs, MaxCompactionLagMs int64
 	MinDirtyRatio                          float64
 	MaxMessageBytes                        int
+	MinInSync                              int
 }
 
 // Resolve takes each setting from a topic's configs, or else from the broker's
@@ -53,6 +54,7 @@ func Resolve(defaults, configs map[string]string) Settings {
 		MaxCompactionLagMs: number(maxCompactionLagMs),
 		MinDirtyRatio:      dirtyRatio,
 		MaxMessageBytes:    int(number(maxMessageBytes)),
+		MinInSync:          int(number(minInSyncReplicas)),
 	}
 }
 

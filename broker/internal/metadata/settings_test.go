@@ -54,7 +54,7 @@ func TestResolve(t *testing.T) {
 	)
 	want := Settings{
 		Compact: true, Delete: true, LogAppendTime: true, SegmentBytes: 500, SegmentMs: 7 * day, RetentionMs: 9,
-		RetentionBytes: -1, DeleteRetentionMs: day, MaxCompactionLagMs: math.MaxInt64, MinDirtyRatio: 0.5, MaxMessageBytes: 1048588,
+		RetentionBytes: -1, DeleteRetentionMs: day, MaxCompactionLagMs: math.MaxInt64, MinDirtyRatio: 0.5, MaxMessageBytes: 1048588, MinInSync: 1,
 	}
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)

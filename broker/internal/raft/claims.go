@@ -100,7 +100,7 @@ func (e *Engine) SessionOpened(node int32) {
 // NodeDied wakes every group, to elect a leader or to count its quorum.
 func (e *Engine) NodeDied(node int32) {
 	if e.host.Tracing() {
-		e.host.Trace("peer-silent", "node", node)
+		e.host.Trace("peer-silent", "peer", node)
 	}
 	e.wakeAll()
 }

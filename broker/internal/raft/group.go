@@ -46,6 +46,7 @@ type Group struct {
 	proposals []*Proposal
 	reads     readQueue
 	changed   host.Signal // the leader changed
+	copied    host.Signal // a replica has synced more of the log
 
 	// progress is what each node last shared, by node id.
 	progress [peer.MaxNodes + 1]int64
@@ -117,6 +118,9 @@ func (g *Group) MoveLeadership(node int32) {
 // treats as lost.
 func (g *Group) step(m *pb.Message) {
 	_ = g.raw.Step(*m)
+	if m.Type == pb.MsgAppResp {
+		g.copied.Broadcast()
+	}
 	g.touch()
 }
 

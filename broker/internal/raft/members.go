@@ -84,7 +84,7 @@ func (g *Group) applyMemberChange(data []byte) error {
 	g.changingMembers = false
 	h := g.engine.host
 	if h.Tracing() {
-		h.Trace("members", "group", g.name, "change", change.Type.String(), "node", peer.ID(change.NodeID).Node())
+		h.Trace("members", "group", g.name, "change", change.Type.String(), "peer", peer.ID(change.NodeID).Node())
 	}
 	switch change.Type {
 	case pb.ConfChangeRemoveNode:

@@ -23,7 +23,7 @@ func decodeRequest(key, version int16, r *kbin.Reader, fromNode bool) (kmsg.Requ
 	request := kmsg.RequestForKey(key)
 	request.SetVersion(version)
 	if request.IsFlexible() {
-		skipTags(r)
+		kmsg.SkipTags(r)
 	}
 	if !r.Ok() {
 		return nil, errCutShort
@@ -57,13 +57,6 @@ func hasOverlongString(request kmsg.Request) bool {
 		slices.ContainsFunc(produce.Topics, func(t kmsg.ProduceRequestTopic) bool { return len(t.Topic) > math.MaxInt16 })
 }
 
-func skipTags(r *kbin.Reader) {
-	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
-		r.Uvarint()
-		r.Span(int(r.Uvarint()))
-	}
-}
-
 // checkProduceCounts walks a large Produce request without allocating, so that
 // its size is known to come from records.
 func checkProduceCounts(r kbin.Reader, flexible bool) error {
@@ -79,7 +72,7 @@ func checkProduceCounts(r kbin.Reader, flexible bool) error {
 	endItem := func() {
 		if flexible {
 			before := len(r.Src)
-			skipTags(&r)
+			kmsg.SkipTags(&r)
 			items += before - len(r.Src) - 1
 		}
 	}

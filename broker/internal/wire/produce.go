@@ -15,6 +15,7 @@ import (
 const (
 	firstAbortableProduce = 11
 	firstTV2Produce       = 12
+	acksAll               = -1
 )
 
 // produced is one partition's batch on its way to the log.
@@ -26,7 +27,8 @@ type produced struct {
 	response *kmsg.ProduceResponseTopicPartition
 }
 
-// produce treats acks=1 as acks=all: nothing is acknowledged before a quorum has synced it.
+// produce acknowledges nothing before a majority has synced it, whatever acks
+// says. As in Kafka, min.insync.replicas binds only acks=all.
 func (c *connection) produce(request *kmsg.ProduceRequest) kmsg.Response {
 	response := kmsg.NewPtrProduceResponse()
 	response.Topics = make([]kmsg.ProduceResponseTopic, len(request.Topics))
@@ -46,7 +48,7 @@ func (c *connection) produce(request *kmsg.ProduceRequest) kmsg.Response {
 	if c.conn.WasReset() {
 		return nil
 	}
-	failed := c.appendBatches(batches, requestTimeout(request.TimeoutMillis))
+	failed := c.appendBatches(batches, request.Acks, requestTimeout(request.TimeoutMillis))
 	if request.Acks == 0 {
 		// Closing the connection is the only way to have this client refresh its metadata.
 		c.hangUp = failed
@@ -87,7 +89,10 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 	if records.IsTransactional() && request.TransactionID == nil {
 		return kerr.TransactionalIDAuthorizationFailed
 	}
-	if b.HoldsBack(records) {
+	if request.Acks == acksAll && b.LacksReplicas() {
+		return kerr.NotEnoughReplicas
+	}
+	if b.HoldBack(records) {
 		return kerr.NotEnoughReplicas // producers retry this one, and know that nothing was appended
 	}
 	b.command = partition.Append{
@@ -152,7 +157,7 @@ func enlistError(err *kerr.Error, knowsAbortable bool) *kerr.Error {
 }
 
 // appendBatches proposes all batches before it waits for any, so they share a sync.
-func (c *connection) appendBatches(batches []produced, timeout time.Duration) (failed bool) {
+func (c *connection) appendBatches(batches []produced, acks int16, timeout time.Duration) (failed bool) {
 	for i := range batches {
 		if b := &batches[i]; b.err == nil {
 			b.command.Now = c.host.UnixMilli()
@@ -164,7 +169,11 @@ func (c *connection) appendBatches(batches []produced, timeout time.Duration) (f
 		b := &batches[i]
 		if b.err == nil {
 			result := b.write.Wait(deadline - c.host.Now())
-			if b.err = result.Err; b.err == nil {
+			b.err = result.Err
+			if b.err == nil && acks == acksAll {
+				b.err = b.AwaitReplicas(b.term, deadline-c.host.Now())
+			}
+			if b.err == nil {
 				b.response.BaseOffset, b.response.LogAppendTime, b.response.LogStartOffset = result.BaseOffset, result.LogAppendTime, b.Log.LogStart()
 				inTransaction = inTransaction || b.command.Batch.IsTransactional()
 			}
