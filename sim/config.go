@@ -29,6 +29,11 @@ type Config struct {
 
 	// SyncTime is how long Sync and SyncDir take. The default is 200µs to 2ms.
 	SyncTime Range
+	// WorkTime is how long a host.Processor takes over a KiB. The default is 5µs.
+	WorkTime time.Duration
+	// LongestTurn is how much of that a task may spend without waiting. More
+	// would silence a real process, and is a panic here. The default is 1s.
+	LongestTurn time.Duration
 	// Epoch is what wall clocks show at time zero, by default the start of 2026.
 	Epoch time.Time
 
@@ -49,10 +54,14 @@ func (r Range) draw(random *rand.Rand) time.Duration {
 	return r.Min + time.Duration(random.Uint64N(uint64(r.Max-r.Min)+1))
 }
 
+func (c *Config) timeFor(bytes int) time.Duration { return time.Duration(bytes) * c.WorkTime / 1024 }
+
 func (c Config) withDefaults() Config {
 	const us, ms = time.Microsecond, time.Millisecond
 	c.Latency = cmp.Or(c.Latency, Range{100 * us, ms})
 	c.SyncTime = cmp.Or(c.SyncTime, Range{200 * us, 2 * ms})
+	c.WorkTime = cmp.Or(c.WorkTime, 5*us)
+	c.LongestTurn = cmp.Or(c.LongestTurn, time.Second)
 	c.spike, c.stall, c.linger = Range{5 * ms, 50 * ms}, Range{20 * ms, 200 * ms}, Range{50 * ms, 500 * ms}
 	if c.Epoch.IsZero() {
 		c.Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)

@@ -46,6 +46,9 @@ func (c *Conn) Sender(dir Direction) *Process { return c.ends[dir].process }
 // Receiver is the process that reads a direction.
 func (c *Conn) Receiver(dir Direction) *Process { return c.ends[dir].peer.process }
 
+// Queued is the size of the send queue of the process that writes in a direction.
+func (c *Conn) Queued(dir Direction) int { return c.ends[dir].Queued() }
+
 // Reset breaks the connection. Both ends learn of it at once, and lose what
 // they had not read, except as Config.LateRequests allows.
 func (c *Conn) Reset() {
@@ -181,6 +184,8 @@ func (s *socket) notify() {
 
 func (s *socket) WasReset() bool { return s.reset && s.in.unread() == 0 }
 
+func (s *socket) HungUp() bool { return s.eof || s.reset }
+
 func (s *socket) RemoteAddress() string {
 	if s.dir == Request {
 		return s.conn.address
@@ -192,6 +197,13 @@ func (s *socket) RemoteAddress() string {
 func (s *socket) Close() {
 	if !s.closed {
 		s.release(segmentClose)
+	}
+}
+
+func (s *socket) Abort() {
+	if !s.closed {
+		s.release(segmentReset)
+		s.peer.abort()
 	}
 }
 

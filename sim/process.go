@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -24,6 +25,8 @@ type Process struct {
 	sockets   []*socket
 	listeners []*listener
 	openFiles int
+	// turnWork is the bytes that the running task or timer has spent in its turn.
+	turnWork int
 
 	dead    bool
 	exited  bool
@@ -189,6 +192,16 @@ func (h *processHost) Park(timeout time.Duration) bool {
 func (h *processHost) Sleep(d time.Duration) {
 	(*Process)(h).running().wait(sleeping, h.machine.deadline(d))
 }
+
+func (h *processHost) Spend(bytes int) {
+	config := &h.world.config
+	h.turnWork += bytes
+	if took := config.timeFor(h.turnWork); took > config.LongestTurn {
+		panic(fmt.Sprintf("sim: the process was silent for %v, while one task worked without waiting", took))
+	}
+}
+
+func (h *processHost) Compute(work func() int) { h.Sleep(h.world.config.timeFor(work())) }
 
 func (h *processHost) Exit(cause error) {
 	(*Process)(h).exit(cause)

@@ -85,6 +85,7 @@ func (t *task) fire() {
 		t.coroutine.task = t
 	}
 	t.reason = notWaiting
+	t.owner.turnWork = 0
 	w.process, w.task = t.owner, t
 	t.coroutine.resume()
 	w.process, w.task = nil, nil
@@ -140,6 +141,7 @@ func (t *timer) Stop() { t.owner.world.queue.cancel(&t.event) }
 
 func (t *timer) fire() {
 	w := t.owner.world
+	t.owner.turnWork = 0
 	w.process = t.owner
 	t.run()
 	w.process = nil

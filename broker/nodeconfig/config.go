@@ -83,4 +83,10 @@ type Config struct {
 	MaxDecompressedBytes int
 	// MaxConnections bounds the client connections of a node (4,096).
 	MaxConnections int
+	// MemoryBytes bounds the large requests and the unsent responses that a node
+	// holds for all its clients together (96 MiB).
+	MemoryBytes int
+	// WorkSliceBytes is how much data a node works through before its other
+	// tasks get a turn (256 KiB).
+	WorkSliceBytes int
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -31,34 +32,64 @@ type FrameReader struct {
 // valid until the next call. The timeout bounds each silence, and after
 // ErrTimeout Next may be called again.
 func (r *FrameReader) Next(timeout time.Duration) ([]byte, error) {
-	for {
-		unread := r.buf[r.start:r.end]
-		if len(unread) >= framePrefix {
-			size := int64(binary.BigEndian.Uint32(unread))
-			if size > int64(r.Limit) {
-				return nil, fmt.Errorf("%w: %d bytes, the limit is %d", ErrFrameSize, size, r.Limit)
-			}
-			if end := framePrefix + int(size); end <= len(unread) {
-				r.start += end
-				return unread[framePrefix:end:end], nil
-			}
-		}
-		r.makeRoom()
-		n, err := r.Conn.Read(r.buf[r.end:], timeout)
-		r.end += n
-		if err != nil {
-			return nil, err
-		}
+	size, _, err := r.Peek(0, timeout)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.fill(framePrefix+size, timeout); err != nil {
+		return nil, err
+	}
+	start := r.start + framePrefix
+	r.start = start + size
+	return r.buf[start:r.start:r.start], nil
+}
+
+// Peek waits for the next frame's size and up to n of its first bytes, and
+// leaves the frame to Next. It ends the life of the frame before, as Next does.
+func (r *FrameReader) Peek(n int, timeout time.Duration) (size int, first []byte, err error) {
+	if err := r.fill(framePrefix, timeout); err != nil {
+		return 0, nil, err
+	}
+	claimed := int64(binary.BigEndian.Uint32(r.buf[r.start:]))
+	if claimed > int64(r.Limit) {
+		return 0, nil, fmt.Errorf("%w: %d bytes, the limit is %d", ErrFrameSize, claimed, r.Limit)
+	}
+	size = int(claimed)
+	n = min(n, size)
+	if err := r.fill(framePrefix+n, timeout); err != nil {
+		return 0, nil, err
+	}
+	return size, r.buf[r.start+framePrefix:][:n], nil
+}
+
+// Shrink lets go of a buffer that has grown beyond size.
+func (r *FrameReader) Shrink(size int) {
+	if len(r.buf) > size {
+		r.buf = slices.Clone(r.buf[r.start:r.end])
+		r.start, r.end = 0, len(r.buf)
 	}
 }
 
-func (r *FrameReader) makeRoom() {
+// fill waits until need bytes are unread.
+func (r *FrameReader) fill(need int, timeout time.Duration) error {
+	for r.end-r.start < need {
+		r.makeRoom(need)
+		n, err := r.Conn.Read(r.buf[r.end:], timeout)
+		r.end += n
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *FrameReader) makeRoom(need int) {
 	unread := r.buf[r.start:r.end]
 	switch {
 	case len(unread) == 0 && len(r.buf) > keptBufferSize:
 		r.buf = make([]byte, firstBufferSize)
 	case len(unread) == len(r.buf):
-		r.buf = make([]byte, max(firstBufferSize, 2*len(unread)))
+		r.buf = make([]byte, min(max(firstBufferSize, 4*len(unread)), need+firstBufferSize))
 	case r.start == 0:
 		return
 	}

@@ -72,7 +72,7 @@ func TestARealClientReadsWhatWeWrite(t *testing.T) {
 	for _, codec := range codecs {
 		b := must(sampleBatch().Compressed(codec))
 		b.Place(40, 9)
-		b = must(b.Rewrite(limit, 86_400_000, func(r Record) bool { return r.Offset > 40 }))
+		b = must(must(b.Open(limit)).Rewrite(86_400_000, func(r Record) bool { return r.Offset > 40 }))
 		if horizon, ok := b.DeleteHorizon(); !ok || horizon != 86_400_000 || b.Codec() != codec || b.BaseOffset() != 40 || b.LastSequence() != 7 {
 			t.Errorf("codec %d: the rewritten header is %x", codec, b[:HeaderSize])
 		}
@@ -174,7 +174,7 @@ func TestValidate(t *testing.T) {
 		{"transaction with no producer", edit(func(b Batch) { b.setInt64(producerIDAt, -1) }), Rules{}, kerr.InvalidRecord},
 		{"null key on a compacted topic", good, Rules{RequireKeys: true}, kerr.InvalidRecord},
 	} {
-		if _, got := Validate(c.records, c.rules); got != c.want {
+		if _, got := Validate(c.records, c.rules, OpenNow); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}
@@ -184,7 +184,7 @@ func TestValidateCorrectsTheGreatestTimestampInACopy(t *testing.T) {
 	sent := sampleBatch()
 	sent.setInt64(maxTimestampAt, -1)
 	sent.seal()
-	got, refusal := Validate(sent, Rules{})
+	got, refusal := Validate(sent, Rules{}, OpenNow)
 	if refusal != nil || !bytes.Equal(got, sampleBatch()) || sent.MaxTimestamp() != -1 {
 		t.Errorf("refusal %v, stored %d, sent %d", refusal, got.MaxTimestamp(), sent.MaxTimestamp())
 	}
@@ -231,16 +231,16 @@ func FuzzValidate(f *testing.F) {
 	f.Add([]byte(withBody(small, Snappy, xerial(small[HeaderSize:]))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		rules := Rules{MaxDecompressedBytes: limit}
-		if _, refusal := Validate(data, rules); refusal != nil && len(data) >= HeaderSize {
+		if _, refusal := Validate(data, rules, OpenNow); refusal != nil && len(data) >= HeaderSize {
 			data = slices.Clone(data)
 			Batch(data).seal() // Or the CRC would stop nearly every input.
 		}
-		b, refusal := Validate(data, rules)
+		b, refusal := Validate(data, rules, OpenNow)
 		if refusal != nil {
 			return
 		}
 		records := must(b.Records(limit))
-		rewritten := must(b.Rewrite(limit, 1<<40, func(Record) bool { return true }))
+		rewritten := must(must(b.Open(limit)).Rewrite(1<<40, func(Record) bool { return true }))
 		if got := must(rewritten.Records(3 * limit)); !reflect.DeepEqual(got, records) {
 			t.Errorf("rewriting turned %v into %v", records, got)
 		}

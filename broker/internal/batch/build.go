@@ -106,15 +106,16 @@ const NoHorizon int64 = -1 << 63
 
 // Rewrite returns a copy with only the records that keep accepts, and with the
 // given delete horizon. Offsets, timestamps, codec and producer stay the same.
-func (b Batch) Rewrite(limit int, horizon int64, keep func(Record) bool) (Batch, error) {
+func (o Opened) Rewrite(horizon int64, keep func(Record) bool) (Batch, error) {
+	b := o.batch
 	header := slices.Clone(b[:HeaderSize])
 	if horizon != NoHorizon {
 		header[attributesAt+1] |= deleteHorizonFlag
 		header.setInt64(baseTimestampAt, horizon)
 	}
-	var body []byte
+	body := make([]byte, 0, o.Size()+o.Size()/16) // a horizon lengthens the timestamps
 	count, newest := int32(0), int64(-1)
-	err := b.Each(limit, func(r Record) {
+	err := o.Each(func(r Record) {
 		if keep(r) {
 			body = appendRecord(body, header, r)
 			count, newest = count+1, max(newest, r.Timestamp)

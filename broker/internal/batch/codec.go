@@ -130,7 +130,7 @@ func decompressZstd(src []byte, limit int) ([]byte, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 	})
 	defer zstdDecoders.Put(d)
-	for size := min(limit, 8*len(src)+256); ; size = min(limit, 4*size) {
+	for size := min(limit, 8*len(src)+256); ; size = min(limit, 2*size) {
 		out, err := d.DecodeAll(src, make([]byte, 0, size))
 		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return out, err

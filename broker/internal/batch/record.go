@@ -23,14 +23,43 @@ type Record struct {
 	Headers []byte
 }
 
-// Each calls visit on the records in order. Compressed records that expand
-// beyond limit bytes give ErrTooLarge.
-func (b Batch) Each(limit int, visit func(Record)) error {
+// Opened is a batch with its records expanded.
+type Opened struct {
+	batch Batch
+	body  []byte
+}
+
+// Open expands the records. If they are compressed and exceed limit bytes, it
+// returns ErrTooLarge.
+func (b Batch) Open(limit int) (Opened, error) {
 	body, err := b.Codec().decompress(b[HeaderSize:], limit)
+	return Opened{b, body}, err
+}
+
+// Opener opens a batch and runs a job on it. A few kilobytes can expand to
+// many megabytes, so a node does that beside its other work.
+type Opener func(b Batch, limit int, job func(Opened) error) error
+
+// OpenNow is the Opener that never waits.
+func OpenNow(b Batch, limit int, job func(Opened) error) error {
+	opened, err := b.Open(limit)
 	if err != nil {
 		return err
 	}
-	in := fields{rest: body}
+	return job(opened)
+}
+
+// Each opens the batch, and calls visit on the records in order.
+func (b Batch) Each(limit int, visit func(Record)) error {
+	return OpenNow(b, limit, func(o Opened) error { return o.Each(visit) })
+}
+
+// Size is the number of bytes that the records take.
+func (o Opened) Size() int { return len(o.body) }
+
+// Each calls visit on the records in order.
+func (o Opened) Each(visit func(Record)) error {
+	b, in := o.batch, fields{rest: o.body}
 	for i := range b.Count() {
 		record, ok := b.parseRecord(in.bytes())
 		if !ok {

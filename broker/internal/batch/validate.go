@@ -21,7 +21,7 @@ type Rules struct {
 // Validate checks the bytes that a Produce request holds for one partition.
 // The result aliases them, unless the header's greatest timestamp was wrong:
 // like Kafka, Validate corrects that, in a copy.
-func Validate(records []byte, rules Rules) (Batch, *kerr.Error) {
+func Validate(records []byte, rules Rules, open Opener) (Batch, *kerr.Error) {
 	if len(records) == 0 || len(records) > magicAt && records[magicAt] != magic {
 		return nil, kerr.InvalidRecord
 	}
@@ -39,7 +39,7 @@ func Validate(records []byte, rules Rules) (Batch, *kerr.Error) {
 	if refusal := validateHeader(b); refusal != nil {
 		return nil, refusal
 	}
-	newest, refusal := validateRecords(b, rules)
+	newest, refusal := validateRecords(b, rules, open)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -70,16 +70,18 @@ func validateHeader(b Batch) *kerr.Error {
 	return nil
 }
 
-func validateRecords(b Batch, rules Rules) (newest int64, refusal *kerr.Error) {
+func validateRecords(b Batch, rules Rules, open Opener) (newest int64, refusal *kerr.Error) {
 	limit := rules.MaxDecompressedBytes
 	if limit <= 0 {
 		limit = math.MaxInt32
 	}
 	newest = -1
 	next, valid := int64(0), true
-	err := b.Each(limit, func(r Record) {
-		valid = valid && r.Offset == next && (r.Key != nil || !rules.RequireKeys)
-		next, newest = next+1, max(newest, r.Timestamp)
+	err := open(b, limit, func(o Opened) error {
+		return o.Each(func(r Record) {
+			valid = valid && r.Offset == next && (r.Key != nil || !rules.RequireKeys)
+			next, newest = next+1, max(newest, r.Timestamp)
+		})
 	})
 	switch {
 	case errors.Is(err, ErrTooLarge):

@@ -39,6 +39,8 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.MaxFrameBytes = cmp.Or(c.MaxFrameBytes, 16<<20)
 	c.MaxDecompressedBytes = cmp.Or(c.MaxDecompressedBytes, 64<<20)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
+	c.MemoryBytes = cmp.Or(c.MemoryBytes, 96<<20)
+	c.WorkSliceBytes = cmp.Or(c.WorkSliceBytes, 256<<10)
 	return c
 }
 
@@ -73,6 +75,8 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"MaxFrameBytes", int64(c.MaxFrameBytes), 1 << 10, 512 << 20},
 		{"MaxDecompressedBytes", int64(c.MaxDecompressedBytes), 1, math.MaxInt32},
 		{"MaxConnections", int64(c.MaxConnections), 1, math.MaxInt32},
+		{"MemoryBytes", int64(c.MemoryBytes), 1 << 10, math.MaxInt32},
+		{"WorkSliceBytes", int64(c.WorkSliceBytes), 64, 16 << 20},
 	} {
 		if field.value < field.least || field.value > field.most {
 			return c, fmt.Errorf("%s must be from %d to %d, not %d", field.name, field.least, field.most, field.value)

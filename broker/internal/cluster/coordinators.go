@@ -64,7 +64,8 @@ func (n *Node) whyNotCoordinator(r *Replica) *kerr.Error {
 }
 
 // loadCoordinator builds an internal partition's coordinator from its log, which
-// by now holds all that any earlier leader committed.
+// by now holds all that any earlier leader committed. It waits, and gives up if
+// the term ends.
 func (r *Replica) loadCoordinator(term uint64) error {
 	n, log := r.node, coordinatorLog{r, term}
 	switch r.Topic.Name {
@@ -73,7 +74,7 @@ func (r *Replica) loadCoordinator(term uint64) error {
 			Epoch: int32(term), TV2: n.Config.TransactionVersion == 2, FirstEpoch: n.Config.FirstProducerEpoch,
 			ScanInterval: n.Config.TransactionScanInterval, IDExpiry: n.Config.TransactionalIDExpiry, Backoff: n.Config.Tick,
 		})
-		if err := r.Log.Scan(c.Replay); err != nil {
+		if err := log.replay(c.Replay); err != nil || log.over() {
 			return err
 		}
 		r.Transactions = c
@@ -82,7 +83,7 @@ func (r *Replica) loadCoordinator(term uint64) error {
 		c := group.New(n.Host, log, group.Config{
 			MinSessionTimeout: n.Config.MinSessionTimeout, InitialRebalanceDelay: n.Config.InitialRebalanceDelay, TopicID: n.topicID,
 		})
-		if err := r.Log.Scan(c.Replay); err != nil {
+		if err := log.replay(c.Replay); err != nil || log.over() {
 			return err
 		}
 		r.Groups = c
@@ -114,6 +115,17 @@ func (n *Node) topicID(name string) (id [16]byte, ok bool) {
 type coordinatorLog struct {
 	replica *Replica
 	term    uint64
+}
+
+func (l coordinatorLog) over() bool { return l.replica.Group.ServingTerm() != l.term }
+
+func (l coordinatorLog) replay(visit func(batch.Batch) error) error {
+	return l.replica.Log.Scan(func(b batch.Batch) (bool, error) {
+		if l.over() {
+			return false, nil
+		}
+		return true, visit(b)
+	})
 }
 
 func (l coordinatorLog) Append(records []batch.Record) *kerr.Error {

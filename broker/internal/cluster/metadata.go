@@ -89,7 +89,7 @@ func (n *Node) updateReplicas(topic *metadata.Topic, replicas []*Replica) ([]*Re
 		Compact: s.Compact, Delete: s.Delete, LogAppendTime: s.LogAppendTime, SegmentBytes: s.SegmentBytes, SegmentMs: s.SegmentMs,
 		RetentionMs: s.RetentionMs, RetentionBytes: s.RetentionBytes, DeleteRetentionMs: s.DeleteRetentionMs,
 		MinCompactionLagMs: s.MinCompactionLagMs, MaxCompactionLagMs: s.MaxCompactionLagMs, MinDirtyRatio: s.MinDirtyRatio,
-		MaxDecompressedBytes: n.Config.MaxDecompressedBytes, PassKeys: n.Config.CompactionKeys,
+		MaxDecompressedBytes: n.Config.MaxDecompressedBytes, PassKeys: n.Config.CompactionKeys, Work: n.Work,
 	}
 	for _, r := range replicas {
 		r.Topic, r.Settings = topic, s

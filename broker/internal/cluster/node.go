@@ -7,6 +7,7 @@ package cluster
 import (
 	"encoding/base64"
 
+	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/controller"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
@@ -21,6 +22,8 @@ import (
 type Node struct {
 	Host   host.Host
 	Config nodeconfig.Config
+	// Work paces all of the node's long work.
+	Work *budget.Pacer
 	// Endpoints are those of nodes 1, 2 and so on.
 	Endpoints []Endpoint
 	// Metadata is this node's copy, which may lag. CatchUp makes it current.
@@ -51,7 +54,10 @@ func New(h host.Host, config nodeconfig.Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Node{Host: h, Config: config, Endpoints: endpoints, Metadata: metadata.New(), idleLinks: make([][]*peer.Link, len(endpoints))}, nil
+	return &Node{
+		Host: h, Config: config, Work: budget.NewPacer(h, config.WorkSliceBytes),
+		Endpoints: endpoints, Metadata: metadata.New(), idleLinks: make([][]*peer.Link, len(endpoints)),
+	}, nil
 }
 
 // Started reports whether the node has recovered and joined a cluster.

@@ -82,7 +82,10 @@ func (r *Replica) Lead(term uint64) error {
 		r.closeCoordinator()
 		return nil
 	}
-	return r.loadCoordinator(term)
+	if r.Topic.Internal {
+		r.node.Host.Go("load-coordinator", func() { r.node.Check(r.loadCoordinator(term)) })
+	}
+	return nil
 }
 
 // Write is a command on its way through a partition's log.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/controller"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/group"
@@ -21,7 +22,7 @@ const probeRecoveryDamage = "recovery.damage-found"
 // Probes lists the probes of the node and its parts.
 func Probes() []host.ProbeInfo {
 	own := []host.ProbeInfo{{Name: probeRecoveryDamage, Help: "a starting node found its data damaged, and is taking a new identity", Stalls: true}}
-	return slices.Concat(txn.Probes(), raft.Probes(), own, controller.Probes(), partition.Probes(), group.Probes())
+	return slices.Concat(txn.Probes(), raft.Probes(), own, controller.Probes(), partition.Probes(), group.Probes(), budget.Probes())
 }
 
 // Run recovers the node, joins the cluster and starts the node's tasks. It calls

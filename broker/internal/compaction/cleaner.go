@@ -1,9 +1,12 @@
 // Package compaction owns the cleaning of a compacted partition: when a pass is
 // due, what it removes, and how it is split into steps of bounded size. It
-// imports batch, partlog and host.
+// imports batch, budget, partlog and host.
 package compaction
 
 import (
+	"errors"
+
+	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -45,6 +48,8 @@ type Policy struct {
 	StepBytes int64
 	// MaxDecompressedBytes bounds the records of one batch.
 	MaxDecompressedBytes int
+	// Work paces a step.
+	Work *budget.Pacer
 }
 
 // Producers is what compaction needs to know of a partition's producers.
@@ -74,8 +79,9 @@ func (c *Cleaner) Busy() bool { return c.pass != nil }
 // Cancel abandons the pass under way. What it has swapped in stays.
 func (c *Cleaner) Cancel() { c.pass = nil }
 
-// Step does a bounded amount of work, and no I/O unless a pass is due. The log
-// may be appended to and trimmed between steps.
+// Step does a bounded amount of work, and no I/O unless a pass is due. It
+// waits between batches, and meanwhile the log may be appended to and trimmed,
+// and the pass cancelled. Only one task may call it.
 func (c *Cleaner) Step(policy Policy, now int64) error {
 	if c.pass == nil {
 		if c.pass = c.plan(policy, now); c.pass == nil {
@@ -85,12 +91,17 @@ func (c *Cleaner) Step(policy Policy, now int64) error {
 	p := c.pass
 	p.policy, p.now, p.work = policy, now, 0
 	for p.work == 0 || p.work < policy.StepBytes {
-		if done, err := p.advance(); err != nil {
+		done, err := p.advance()
+		switch {
+		case errors.Is(err, errOvertaken):
+			c.pass = nil
+			return nil
+		case err != nil:
 			c.pass = nil
 			return err
-		} else if done {
+		case done:
 			c.CleanedTo, c.pass = max(c.CleanedTo, p.end), nil
-			break
+			return nil
 		}
 	}
 	return nil

@@ -50,7 +50,7 @@ func (f *filter) cleanMarker(b batch.Batch) (batch.Batch, error) {
 		return b, nil
 	}
 	f.changed = true
-	return b.Rewrite(0, f.newHorizon(), func(batch.Record) bool { return true })
+	return f.rewrite(b, f.newHorizon(), func(batch.Record) bool { return true })
 }
 
 func (f *filter) cleanRecords(b batch.Batch) (batch.Batch, error) {
@@ -104,7 +104,7 @@ func (f *filter) cleanRecords(b batch.Batch) (batch.Batch, error) {
 		return b, nil
 	}
 	f.changed = true
-	return b.Rewrite(f.policy.MaxDecompressedBytes, stamp, keep)
+	return f.rewrite(b, stamp, keep)
 }
 
 // newHorizon is the horizon for a batch that is stamped now.

@@ -2,10 +2,16 @@ package compaction
 
 import (
 	"crypto/sha256"
+	"errors"
+	"slices"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 )
+
+// errOvertaken ends a pass that was cancelled, or whose segments were trimmed,
+// while it waited. The next one starts again.
+var errOvertaken = errors.New("the log changed under a pass of compaction")
 
 // keyHash stands for a key, so that memory does not depend on the keys' size. A
 // short key stands for itself, and the first byte is its length or says that it is long.
@@ -74,7 +80,7 @@ func (p *pass) mapKeys(s *partlog.Segment) error {
 	if err != nil {
 		return err
 	}
-	return p.Log.Scan(from, s.Next, func(b batch.Batch) (bool, error) {
+	return p.walk(from, s.Next, func(b batch.Batch) (bool, error) {
 		// A marker's key is no record's key, even if their bytes are equal.
 		if _, isAborted := aborted.Find(b); isAborted || b.IsControl() {
 			return true, nil
@@ -94,15 +100,37 @@ func (p *pass) mapKeys(s *partlog.Segment) error {
 	})
 }
 
-// each visits a batch's records, and counts what decompression adds to the work.
-func (p *pass) each(b batch.Batch, visit func(batch.Record)) error {
-	if b.Codec() == batch.None {
-		return b.Each(0, visit)
-	}
-	return b.Each(p.policy.MaxDecompressedBytes, func(r batch.Record) {
-		p.work += int64(1 + len(r.Key) + len(r.Value) + len(r.Headers))
-		visit(r)
+// walk visits batches at the node's pace, until the pass is cancelled.
+func (p *pass) walk(from, to int64, visit partlog.Visitor) error {
+	return p.Log.Walk(from, to, func(b batch.Batch) (bool, error) {
+		more, err := visit(b)
+		p.policy.Work.Spend(batch.HeaderSize)
+		p.policy.Work.Pause()
+		if p.Cleaner.pass != p {
+			return false, errOvertaken
+		}
+		return more, err
 	})
+}
+
+// each visits a batch's records, and counts what decompression adds to the work.
+// visit may run beside the node's tasks, so it uses nothing but the pass.
+func (p *pass) each(b batch.Batch, visit func(batch.Record)) error {
+	return p.policy.Work.Open(b, p.policy.MaxDecompressedBytes, func(o batch.Opened) error {
+		if b.Codec() != batch.None {
+			p.work += int64(o.Size())
+		}
+		return o.Each(visit)
+	})
+}
+
+// rewrite is Opened.Rewrite, and keep is bound as each's visit is.
+func (p *pass) rewrite(b batch.Batch, horizon int64, keep func(batch.Record) bool) (kept batch.Batch, err error) {
+	err = p.policy.Work.Open(b, p.policy.MaxDecompressedBytes, func(o batch.Opened) (err error) {
+		kept, err = o.Rewrite(horizon, keep)
+		return err
+	})
+	return kept, err
 }
 
 // cleanGroup replaces the segments in [from, to) with one, unless it would be a copy.
@@ -119,7 +147,7 @@ func (p *pass) cleanGroup(from, to int) error {
 	}
 	f := filter{pass: p, left: partlog.Leftovers{Due: partlog.Never, Waiting: partlog.Never}}
 	draft := partlog.NewDraft()
-	err = p.Log.Scan(first.Base, next, func(b batch.Batch) (bool, error) {
+	err = p.walk(first.Base, next, func(b batch.Batch) (bool, error) {
 		transaction, isAborted := aborted.Find(b)
 		kept, err := f.clean(b, isAborted)
 		if kept != nil {
@@ -135,11 +163,16 @@ func (p *pass) cleanGroup(from, to int) error {
 	if err != nil {
 		return err
 	}
+	// Trimming takes segments from the front, so if the first is left, all are.
+	from = slices.Index(p.Log.Sealed(), first)
+	if from < 0 {
+		return errOvertaken
+	}
 	if !f.changed && len(group) == 1 {
 		first.Leftovers = f.left
 		return nil
 	}
-	if err := p.Log.Replace(from, to, draft, f.left); err != nil {
+	if err := p.Log.Replace(from, from+len(group), draft, f.left); err != nil {
 		return err
 	}
 	p.Probe(probeSwapped)

@@ -177,7 +177,8 @@ func (p *partition) compact() {
 			}
 		}
 		var err error
-		if p.batches[i], err = b.Rewrite(1<<20, batch.NoHorizon, func(r batch.Record) bool { return kept[r.Offset] }); err != nil {
+		opened, _ := b.Open(1 << 20)
+		if p.batches[i], err = opened.Rewrite(batch.NoHorizon, func(r batch.Record) bool { return kept[r.Offset] }); err != nil {
 			p.t.Fatalf("%v", err)
 		}
 	}

@@ -1,8 +1,8 @@
 // Package partition is the state machine of one partition's replica. Applying
 // the same commands gives the same results on every replica, whenever each
-// rolls and compacts its segments. Nothing here waits, syncs or reads a clock:
+// rolls and compacts its segments. Nothing here syncs or reads a clock:
 // a checkpoint stores an Image, and recovery restores it and applies later
-// commands again. It imports batch, partlog, producer, compaction, codec,
+// commands again. It imports batch, budget, partlog, producer, compaction, codec,
 // datadir and host.
 package partition
 
@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/compaction"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
@@ -53,6 +54,8 @@ type Config struct {
 	MaxDecompressedBytes int
 	// PassKeys bounds the keys in a pass of compaction further, if positive.
 	PassKeys int
+	// Work paces Compact, Scan and OffsetForTime, which wait unless it is nil.
+	Work *budget.Pacer
 }
 
 // Partition is one replica. After an error from any method, it must not be
@@ -69,6 +72,8 @@ type Partition struct {
 	// recordsLimit bounds what a stored batch expands to. It never falls, so
 	// that a lower setting leaves older batches readable.
 	recordsLimit int
+	// scans counts the calls of Scan under way.
+	scans int
 
 	appended  []byte // Backs Result.Appended.
 	imageSize int    // Of the last image, as a guess at the next.

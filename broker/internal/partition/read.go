@@ -67,10 +67,18 @@ func (p *Partition) Read(offset int64, maxBytes int, committedOnly bool) (Slice,
 }
 
 // Scan visits every batch from the log start, markers and undecided or aborted
-// data included. visit may keep the batch, and must not change the partition.
-func (p *Partition) Scan(visit func(batch.Batch) error) error {
-	return p.log.Scan(p.log.Start(), p.log.End(), func(b batch.Batch) (bool, error) {
-		return true, visit(slices.Clone(b))
+// data included, for as long as visit wants more. visit may keep the batch. Scan
+// waits between batches, but not after the last: when it returns, visit has seen
+// all that was applied meanwhile.
+func (p *Partition) Scan(visit partlog.Visitor) error {
+	// Compaction could remove a tombstone or a marker whose data visit has seen.
+	p.cleaner.Cancel()
+	p.scans++
+	defer func() { p.scans-- }()
+	return p.log.Walk(p.log.Start(), partlog.Never, func(b batch.Batch) (bool, error) {
+		p.cfg.Work.Pause()
+		p.cfg.Work.Spend(len(b))
+		return visit(b)
 	})
 }
 
@@ -95,14 +103,18 @@ func (p *Partition) EachCommitted(visit func(batch.Record)) error {
 
 // OffsetForTime finds the first readable record at or after a timestamp, or
 // with the MaxTimestamp. As in Kafka, markers and aborted records count. If
-// there is none, the results are -1.
+// there is none, the results are -1. It waits, and answers as of the call.
 func (p *Partition) OffsetForTime(timestamp int64, committedOnly bool) (offset, foundTimestamp int64, epoch int32, err error) {
-	var found partlog.Found
+	var search *partlog.Search
 	if to := p.readableEnd(committedOnly); timestamp == MaxTimestamp {
-		found, err = p.log.Latest(to, p.recordsLimit)
+		search, err = p.log.Latest(to)
 	} else {
-		found, err = p.log.FirstAtOrAfter(max(0, timestamp), to, p.recordsLimit)
+		search, err = p.log.FirstAtOrAfter(max(0, timestamp), to)
 	}
+	if err != nil {
+		return -1, -1, -1, err
+	}
+	found, err := search.Finish(p.cfg.Work.Open, p.recordsLimit)
 	return found.Offset, found.Timestamp, found.LeaderEpoch, err
 }
 

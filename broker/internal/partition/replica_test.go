@@ -174,7 +174,7 @@ func show(list []batch.Record) string {
 // contents shows what is stored. A star marks a batch with a delete horizon.
 func (r *replica) contents() string {
 	var fields []string
-	check(r.Scan(func(b batch.Batch) error {
+	check(r.Scan(func(b batch.Batch) (bool, error) {
 		field := show(must(b.Records(noLimit)))
 		if commit, ok := b.Marker(); ok {
 			field = fmt.Sprintf("%d:%s", b.BaseOffset(), map[bool]string{true: "COMMIT", false: "ABORT"}[commit])
@@ -185,7 +185,7 @@ func (r *replica) contents() string {
 			field += "*"
 		}
 		fields = append(fields, field)
-		return nil
+		return true, nil
 	}))
 	return strings.Join(fields, " ")
 }

@@ -44,9 +44,9 @@ func (p *Partition) rollIfDue(incoming int, now int64) error {
 }
 
 // Compact seals an active segment that is too old, and does a bounded step of
-// compaction if the topic is compacted and any is due.
+// compaction if the topic is compacted and any is due. The step waits.
 func (p *Partition) Compact(now int64) error {
-	if err := p.rollIfDue(0, now); err != nil || !p.cfg.Compact {
+	if err := p.rollIfDue(0, now); err != nil || !p.cfg.Compact || p.scans > 0 {
 		return err
 	}
 	// Small segments get small limits, so that small logs meet them too.
@@ -60,6 +60,7 @@ func (p *Partition) Compact(now int64) error {
 		MaxKeys:              min(cmp.Or(p.cfg.PassKeys, maxPassKeys), int(max(8, segment/32))),
 		StepBytes:            min(maxStepBytes, 256*segment),
 		MaxDecompressedBytes: p.recordsLimit,
+		Work:                 p.cfg.Work,
 	}, now)
 }
 

@@ -174,10 +174,10 @@ func (m *logMachine) Check(t *rapid.T) {
 			}
 		}
 	}
-	if got := must(m.log.FirstAtOrAfter(timestamp, to, 0)); got != first {
+	if got := must(must(m.log.FirstAtOrAfter(timestamp, to)).Finish(batch.OpenNow, 0)); got != first {
 		t.Fatalf("FirstAtOrAfter(%d, %d) = %v, want %v", timestamp, to, got, first)
 	}
-	if got := must(m.log.Latest(to, 0)); got != latest {
+	if got := must(must(m.log.Latest(to)).Finish(batch.OpenNow, 0)); got != latest {
 		t.Fatalf("Latest(%d) = %v, want %v", to, got, latest)
 	}
 

@@ -80,9 +80,12 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 	if b.Topic.Internal {
 		return kerr.InvalidTopicException
 	}
-	records, err := batch.Validate(p.Records, batch.Rules{
-		RequireKeys: b.Settings.Compact, MaxBytes: b.Settings.MaxMessageBytes, MaxDecompressedBytes: c.node.Config.MaxDecompressedBytes,
-	})
+	rules := batch.Rules{
+		RequireKeys:          b.Settings.Compact,
+		MaxBytes:             b.Settings.MaxMessageBytes,
+		MaxDecompressedBytes: c.node.Config.MaxDecompressedBytes,
+	}
+	records, err := batch.Validate(p.Records, rules, c.node.Work.Open)
 	if err != nil {
 		return err
 	}

@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	// readAhead bounds what is read before a task asks. Reading ahead is how
-	// WasReset learns of a reset while the task is busy with a request.
-	readAhead      = 256 << 10
+	// A connection reads ahead as much as its task last asked for, within these
+	// bounds. That is how it learns of a hang-up while the task is busy.
+	leastReadAhead = 16 << 10
+	mostReadAhead  = 256 << 10
 	firstReadSize  = 4 << 10
-	keptBufferSize = 1 << 20
+	// keptBufferSize is small because a server has thousands of idle connections.
+	keptBufferSize = 16 << 10
 	// readsPerTurn keeps a peer that never falls silent from starving the others.
 	readsPerTurn     = 16
 	handshakeTimeout = 10 * time.Second
@@ -38,22 +40,23 @@ type conn struct {
 	readEnded chan struct{}
 	eagerRuns int // reads since the reader last waited
 
-	mu       sync.Mutex
-	hasRoom  sync.Cond // for readLoop
-	hasWork  sync.Cond // for writeLoop
-	in       bytes.Buffer
-	out      []byte
-	sending  int           // bytes that writeLoop has taken from out
-	drained  chan struct{} // made by Flush, closed when the queue empties
-	eof      bool
-	resetErr error
-	closed   bool
+	mu        sync.Mutex
+	hasRoom   sync.Cond // for readLoop
+	hasWork   sync.Cond // for writeLoop
+	in        bytes.Buffer
+	readAhead int
+	out       []byte
+	sending   int           // bytes that writeLoop has taken from out
+	drained   chan struct{} // made by Flush, closed when the queue empties
+	eof       bool
+	resetErr  error
+	closed    bool
 }
 
 // newConn starts a connection's goroutines. Go has already set TCP_NODELAY.
 func (h *Host) newConn(tcp, stream net.Conn) *conn {
 	c := &conn{
-		host: h, tcp: tcp.(*net.TCPConn), stream: stream,
+		host: h, tcp: tcp.(*net.TCPConn), stream: stream, readAhead: leastReadAhead,
 		readable: make(chan struct{}, 1), readEnded: make(chan struct{}),
 	}
 	c.hasRoom.L, c.hasWork.L = &c.mu, &c.mu
@@ -86,6 +89,10 @@ func (c *conn) Read(p []byte, timeout time.Duration) (int, error) {
 func (c *conn) take(p []byte) (n int, ok bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.readAhead = min(max(len(p), leastReadAhead), mostReadAhead)
+	if c.in.Len() == 0 && c.in.Cap() > 4*c.readAhead {
+		c.in = bytes.Buffer{}
+	}
 	switch {
 	case c.closed:
 		return 0, true, host.ErrClosed
@@ -109,15 +116,19 @@ func (c *conn) readLoop() {
 			c.in.Write(buf[:n])
 			notify(c.readable)
 		}
-		for c.in.Len() >= readAhead && c.broken() == nil {
+		for c.in.Len() >= c.readAhead && c.broken() == nil {
 			c.hasRoom.Wait()
 		}
-		if err == nil && c.in.Len() >= readAhead {
+		if err == nil && c.in.Len() >= c.readAhead {
 			err = c.resetErr
 		}
+		largest := c.readAhead
 		c.mu.Unlock()
-		if n == len(buf) && n < readAhead/2 {
+		switch {
+		case n == len(buf) && 2*n <= largest:
 			buf = make([]byte, 2*n)
+		case len(buf) > 4*largest:
+			buf = make([]byte, largest)
 		}
 	}
 	c.mu.Lock()
@@ -218,6 +229,7 @@ func (c *conn) Queued() int {
 
 func (c *conn) Flush(timeout time.Duration) error {
 	t, deadline := c.host.running(), c.host.deadline(timeout)
+	t.yield() // or a task that streams to a fast peer would never give up its turn
 	for inTime := true; ; {
 		c.mu.Lock()
 		queued, err := c.queued(), c.broken()
@@ -242,6 +254,12 @@ func (c *conn) WasReset() bool {
 	return c.resetErr != nil
 }
 
+func (c *conn) HungUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.eof || c.resetErr != nil
+}
+
 func (c *conn) RemoteAddress() string { return c.tcp.RemoteAddr().String() }
 
 func (c *conn) Close() {
@@ -252,6 +270,11 @@ func (c *conn) Close() {
 		_ = c.tcp.SetDeadline(time.Now().Add(closeTimeout))
 		c.wakeAll()
 	}
+}
+
+func (c *conn) Abort() {
+	c.abort()
+	c.Close()
 }
 
 func (c *conn) abort() {

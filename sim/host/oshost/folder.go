@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/oncesim/oncesim/sim/host"
@@ -18,11 +19,14 @@ var errNoFolder = errors.New("the host was given no folder")
 type folder struct {
 	host *Host
 	root *os.Root
-	open map[*file]struct{}
+	// named is the open files that have a name, and holders those that have a descriptor.
+	named   map[string][]*file
+	holders []*file
+	uses    uint64
 }
 
 func openFolder(h *Host, path string) (*folder, error) {
-	d := &folder{host: h, open: map[*file]struct{}{}}
+	d := &folder{host: h, named: map[string][]*file{}}
 	if path == "" {
 		return d, nil
 	}
@@ -54,7 +58,7 @@ func makeFolder(path string) error {
 
 // close runs after the last task has ended.
 func (d *folder) close() {
-	for f := range d.open {
+	for _, f := range d.holders {
 		_ = f.os.Close()
 	}
 	if d.root != nil {
@@ -82,7 +86,7 @@ func (d *folder) Create(name string) (host.File, error) {
 	if err := d.check("create", name); err != nil {
 		return nil, err
 	}
-	if err := d.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := d.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return d.openFile(name, os.O_CREATE|os.O_EXCL)
@@ -96,12 +100,11 @@ func (d *folder) Open(name string) (host.File, error) {
 }
 
 func (d *folder) openFile(name string, flags int) (host.File, error) {
-	handle, err := d.root.OpenFile(name, os.O_RDWR|flags, 0o600)
-	if err != nil {
+	f := &file{folder: d, name: name}
+	if err := f.acquire(flags); err != nil {
 		return nil, err
 	}
-	f := &file{folder: d, os: handle}
-	d.open[f] = struct{}{}
+	d.named[name] = append(d.named[name], f)
 	return f, nil
 }
 
@@ -109,7 +112,11 @@ func (d *folder) List() ([]string, error) {
 	if err := d.check("list"); err != nil {
 		return nil, err
 	}
-	entries, err := fs.ReadDir(d.root.FS(), ".")
+	var entries []fs.DirEntry
+	err := d.withDescriptor(func() (err error) {
+		entries, err = fs.ReadDir(d.root.FS(), ".")
+		return err
+	})
 	var names []string
 	for _, entry := range entries {
 		if !entry.IsDir() {
@@ -123,6 +130,12 @@ func (d *folder) Rename(from, to string) error {
 	if err := d.check("rename", from, to); err != nil {
 		return err
 	}
+	if err := d.unname(to); err != nil {
+		return err
+	}
+	if err := d.unname(from); err != nil {
+		return err
+	}
 	return d.root.Rename(from, to)
 }
 
@@ -130,85 +143,103 @@ func (d *folder) Remove(name string) error {
 	if err := d.check("remove", name); err != nil {
 		return err
 	}
+	if err := d.unname(name); err != nil {
+		return err
+	}
 	return d.root.Remove(name)
 }
 
 func (d *folder) SyncDir() error {
 	t, err := d.host.running(), d.check("sync")
-	if err == nil {
-		t.outside(func() { err = syncFolder(d.root.Open, ".") })
+	if err != nil {
+		return err
 	}
-	return err
+	return d.withDescriptor(func() (err error) {
+		t.outside(func() { err = syncFolder(d.root.Open, ".") })
+		return err
+	})
 }
 
 type file struct {
-	folder  *folder
-	os      *os.File
-	syncing int // the descriptor outlives Close until these have returned
-	closed  bool
+	folder *folder
+	name   string
+	// nameless says that name may no longer lead to this file.
+	nameless bool
+	os       *os.File // nil while the file has no descriptor
+	lastUse  uint64
+	syncing  int // the descriptor outlives Close until these have returned
+	closed   bool
 }
 
 func (f *file) check(op string) error {
 	if f.closed {
-		return &fs.PathError{Op: op, Path: f.os.Name(), Err: fs.ErrClosed}
+		return &fs.PathError{Op: op, Path: f.name, Err: fs.ErrClosed}
 	}
 	return f.folder.check(op)
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (int, error) {
-	if err := f.check("read"); err != nil {
+	handle, err := f.descriptor("read")
+	if err != nil {
 		return 0, err
 	}
-	return f.os.ReadAt(p, offset)
+	return handle.ReadAt(p, offset)
 }
 
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
-	if err := f.check("write"); err != nil {
+	handle, err := f.descriptor("write")
+	if err != nil {
 		return 0, err
 	}
-	return f.os.WriteAt(p, offset)
+	return handle.WriteAt(p, offset)
 }
 
 func (f *file) Truncate(size int64) error {
-	if err := f.check("truncate"); err != nil {
+	handle, err := f.descriptor("truncate")
+	if err != nil {
 		return err
 	}
-	return f.os.Truncate(size)
+	return handle.Truncate(size)
 }
 
 func (f *file) Size() (int64, error) {
-	if err := f.check("stat"); err != nil {
+	handle, err := f.descriptor("stat")
+	if err != nil {
 		return 0, err
 	}
-	info, err := f.os.Stat()
+	info, err := handle.Stat()
 	if err != nil {
 		return 0, err
 	}
 	return info.Size(), nil
 }
 
+// Sync covers what was written through earlier descriptors too: the system syncs the file.
 func (f *file) Sync() error {
-	t, err := f.folder.host.running(), f.check("sync")
+	t := f.folder.host.running()
+	handle, err := f.descriptor("sync")
 	if err != nil {
 		return err
 	}
 	f.syncing++
-	t.outside(func() { err = syncData(f.os) })
+	t.outside(func() { err = syncData(handle) })
 	f.syncing--
 	f.release()
 	return err
 }
 
 func (f *file) Close() {
-	if !f.closed {
-		f.closed = true
-		f.release()
+	d := f.folder
+	d.named[f.name] = slices.DeleteFunc(d.named[f.name], func(other *file) bool { return other == f })
+	if len(d.named[f.name]) == 0 {
+		delete(d.named, f.name)
 	}
+	f.closed = true
+	f.release()
 }
 
 func (f *file) release() {
 	if f.closed && f.syncing == 0 {
-		_ = f.os.Close() // only Sync promises anything about the contents
-		delete(f.folder.open, f)
+		f.dropDescriptor()
 	}
 }

@@ -73,7 +73,11 @@ type Host struct {
 // socket is a connection or a listener, which must end with its host.
 type socket interface{ abort() }
 
-var _ host.Host = (*Host)(nil)
+var (
+	_ host.Host       = (*Host)(nil)
+	_ host.Processor  = (*Host)(nil)
+	_ host.ServerConn = (*conn)(nil)
+)
 
 // New starts a host that has no tasks yet. Stop it to release its resources.
 func New(options Options) (*Host, error) {

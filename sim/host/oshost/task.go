@@ -181,16 +181,28 @@ func (t *task) unpark() bool {
 // Sleep waits for d.
 func (h *Host) Sleep(d time.Duration) { h.running().await(nil, d) }
 
+// Spend does nothing: here work has taken its time already.
+func (h *Host) Spend(int) {}
+
+// Compute runs work in parallel with the host's other tasks.
+func (h *Host) Compute(work func() int) { h.running().outside(func() { work() }) }
+
 // outside runs a blocking call while other tasks take their turns.
 func (t *task) outside(call func()) {
+	t.host.group.release()
+	func() {
+		defer t.awaitTurn() // a panic must unwind in the task's own turn too
+		call()
+	}()
+	t.resumed()
+}
+
+func (t *task) awaitTurn() {
 	g := t.host.group
-	g.release()
-	call()
 	g.mu.Lock()
 	g.enqueue(t)
 	g.mu.Unlock()
 	<-t.turn
-	t.resumed()
 }
 
 func (t *task) yield() { t.outside(func() {}) }
