@@ -9,17 +9,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Limits on one line of a history file.
-const (
-	maxLineBytes = 64 << 20
-	maxNesting   = 8
-)
+const maxLineBytes = 64 << 20
 
 // ReadFile reads the history file at path.
 func ReadFile(path string) (*History, error) {
@@ -144,7 +141,7 @@ func (d *decoder) history() (*History, error) {
 }
 
 func (d *decoder) header() (Header, error) {
-	const want = `expected a header such as {"oncesim_history":1}`
+	const want = `expected a header such as {"oncesim_history":2}`
 	if !d.next() {
 		return Header{}, cmp.Or(d.lines.Err(), errors.New("the history is empty: "+want))
 	}
@@ -156,8 +153,8 @@ func (d *decoder) header() (Header, error) {
 		return Header{}, fmt.Errorf("%s: %w", want, err)
 	case line.Version == 0:
 		return Header{}, errors.New(want)
-	case line.Version != Version:
-		return Header{}, fmt.Errorf("the history has version %d: expected version %d", line.Version, Version)
+	case line.Version < 0 || line.Version > Version:
+		return Header{}, fmt.Errorf("the history has version %d: expected version 1 to %d", line.Version, Version)
 	case err != nil:
 		return Header{}, err
 	}
@@ -187,6 +184,9 @@ func (d *decoder) parse() (opLine, error) {
 	line := opLine{Op: new(Op)}
 	err := d.unmarshal(&line)
 	line.Kind, line.Outcome = intern(d, fold(line.Kind)), intern(d, fold(line.Outcome))
+	if line.Answer != nil {
+		line.Answer.Code = strings.ToUpper(strings.TrimSpace(line.Answer.Code))
+	}
 	return line, err
 }
 
@@ -249,6 +249,8 @@ func (op *Op) changedArgument(ret opLine) string {
 		{"partition", changes(op.Partition, ret.Partition)},
 		{"group", changes(op.Group, ret.Group)},
 		{"acl", ret.ACL != nil && (op.ACL == nil || *ret.ACL != *op.ACL)},
+		{"asked", ret.Asked != nil && !reflect.DeepEqual(ret.Asked, op.Asked)},
+		{"pass", changes(op.Pass, ret.Pass)},
 		{"non_idempotent", changes(op.NonIdempotent, ret.NonIdempotent)},
 		{"uncommitted", changes(op.Uncommitted, ret.Uncommitted)},
 		{"inspect", changes(op.Inspect, ret.Inspect)},
@@ -269,6 +271,7 @@ func changes[T comparable](old, given T) bool {
 func (op *Op) takeResults(ret *Op) {
 	op.Outcome, op.Error = ret.Outcome, cmp.Or(ret.Error, op.Error)
 	op.Next, op.End, op.Denied = ret.Next, ret.End, ret.Denied
+	op.Answer = ret.Answer
 	op.TxnVersion = cmp.Or(ret.TxnVersion, op.TxnVersion)
 	if ret.Records != nil {
 		op.Records = ret.Records

@@ -18,9 +18,6 @@ func (d *decoder) unmarshal(into any) error {
 	if !utf8.Valid(d.text) {
 		return errors.New(`expected UTF-8: write other bytes as {"base64":"..."}`)
 	}
-	if nesting(d.text) > maxNesting {
-		return fmt.Errorf("expected JSON nested at most %d deep", maxNesting)
-	}
 	d.source.Reset(d.text)
 	start := d.json.InputOffset()
 	err := d.json.Decode(into)
@@ -39,24 +36,6 @@ func (d *decoder) unmarshal(into any) error {
 		return errors.New("expected one JSON object on the line, found more after it")
 	}
 	return nil
-}
-
-func nesting(text []byte) int {
-	depth, deepest, quoted := 0, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case !quoted && (c == '{' || c == '['):
-			depth++
-			deepest = max(deepest, depth)
-		case !quoted && (c == '}' || c == ']'):
-			depth--
-		}
-	}
-	return deepest
 }
 
 func jsonType(t reflect.Type) string {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,8 +11,9 @@ import (
 	"unicode/utf8"
 )
 
-// Version is the version of the file format.
-const Version = 1
+// Version is the version of the file format that Encode writes. Decode reads
+// every earlier one too.
+const Version = 2
 
 // Kinds of line that are not operations.
 const (
@@ -93,7 +95,7 @@ func (b *Bytes) UnmarshalJSON(data []byte) error {
 	switch {
 	case string(data) == "null":
 		*b = nil
-	case isPlainString(data):
+	case len(data) >= 2 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0:
 		*b = append(Bytes{}, data[1:len(data)-1]...)
 	case json.Unmarshal(data, &text) == nil:
 		*b = append(Bytes{}, text...)
@@ -103,13 +105,4 @@ func (b *Bytes) UnmarshalJSON(data []byte) error {
 		return errors.New(`expected a key or value to be a string, null or {"base64":"..."}`)
 	}
 	return nil
-}
-
-func isPlainString(data []byte) bool {
-	for _, c := range data {
-		if c == '\\' {
-			return false
-		}
-	}
-	return len(data) >= 2 && data[0] == '"'
 }

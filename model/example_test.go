@@ -20,7 +20,7 @@ func ExampleRecorder() {
 		log.Fatal(err)
 	}
 	// Output:
-	// {"oncesim_history":1}
+	// {"oncesim_history":2}
 	// {"op":"send","client":"producer","id":1,"outcome":"ok","topic":"orders","records":[{"value":"tea"}],"call":10,"return":20,"offset":7}
 	// {"op":"end","count":1}
 }

@@ -104,7 +104,7 @@ func TestEveryTruncationIsRefused(t *testing.T) {
 
 func TestBadFilesNameTheLine(t *testing.T) {
 	for _, tc := range []struct{ old, new, want string }{
-		{`"oncesim_history":1`, `"oncesim_history":2,"novelty":1`, "line 1: the history has version 2"},
+		{`"oncesim_history":1`, `"oncesim_history":3,"novelty":1`, "line 1: the history has version 3"},
 		{`"oncesim_history":1,`, ``, "line 1: expected a header"},
 		{`"upper"`, `"lower"`, `line 1: application "shout": expected the reference copy`},
 		{`"upper"`, `"tumbling"`, `line 1: application "shout": expected parameter "size"`},
@@ -121,7 +121,7 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		{`40,"outcome":"ok"`, `40,"outcome":"fine"`, `line 3: expected outcome "ok"`},
 		{`"txn_version":2}`, `"txn_version":2} {}`, `line 3: expected one JSON object`},
 		{"\n", "\r", `line 1: expected lines that end in LF or CRLF`},
-		{`"txn_version":2}`, `"txn_version":` + strings.Repeat("[", 100), `line 3: expected JSON nested at most 8`},
+		{`"txn_version":2}`, `"txn_version":` + strings.Repeat("[", 20_000), `exceeded max depth`},
 		{`"id":2,"call":50`, `"id":1,"call":50`, `line 4: expected a new id`},
 		{`"id":2,"call":50`, `"id":2,"retry_of":9,"call":50`, `line 4: expected "retry_of"`},
 		{`"from":0,`, ``, `line 4: expected "from"`},
@@ -142,6 +142,36 @@ func TestBadFilesNameTheLine(t *testing.T) {
 	}
 	if _, err := model.Decode(strings.NewReader("{\"oncesim_history\":1}\n{\"op\":\"end\",\"count\":0}")); err == nil {
 		t.Error("a history without operations passes")
+	}
+}
+
+func TestRequestsKeepTheirAnswers(t *testing.T) {
+	const text = `{"oncesim_history":2,"transactional_id_expiry_ms":9}
+{"op":"request","client":"w","id":1,"call":5,"transactional_id":"t",` +
+		`"asked":{"api":"EndTxn","version":5,"producer":{"id":7,"epoch":0},"commit":true}}
+{"op":"return","client":"w","id":1,"return":6,"outcome":"failed","answer":{"code":"producer_fenced"}}
+{"op":"end","count":2}`
+	h := decode(t, text)
+	if op := h.Ops[0]; !op.Asked.Commit || op.Asked.Producer.ID != 7 || op.Answer.Code != "PRODUCER_FENCED" {
+		t.Errorf("got %+v and %+v", op.Asked, op.Answer)
+	}
+	var file strings.Builder
+	if err := h.Encode(&file); err != nil || !reflect.DeepEqual(decode(t, file.String()), h) {
+		t.Errorf("the history changed on its way through (%v)\n%s", err, file.String())
+	}
+	for _, tc := range []struct{ old, new, want string }{
+		{`"EndTxn"`, `"End"`, `line 2: expected "asked" with an "api"`},
+		{`"transactional_id":"t",`, ``, `line 2: expected "transactional_id" and "producer"`},
+		{`"op":"request"`, `"op":"stuck"`, `line 2: expected "asked" and "answer" only in a request`},
+		{`,"answer":{"code":"producer_fenced"}`, ``, `line 3: expected "answer"`},
+		{`"failed"`, `"ok"`, `line 3: expected a "code"`},
+		{`"return":6`, `"return":6,"asked":{"api":"EndTxn"}`, `line 3: expected "asked" in the call`},
+		{`_ms":9`, `_ms":-9`, `line 1: expected "transactional_id_expiry_ms"`},
+	} {
+		_, err := model.Decode(strings.NewReader(strings.Replace(text, tc.old, tc.new, 1)))
+		if err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s as %s: got %v, want %s", tc.old, tc.new, err, tc.want)
+		}
 	}
 }
 

@@ -48,9 +48,15 @@ type Header struct {
 	// ProducerExpiryMs is how long a partition remembers an idle producer;
 	// a retry that comes later may be appended twice. Zero means for ever.
 	ProducerExpiryMs int64 `json:"producer_expiry_ms,omitzero"`
+	// TransactionalIDExpiryMs is how long a coordinator remembers an idle
+	// transactional id. Zero means for ever.
+	TransactionalIDExpiryMs int64 `json:"transactional_id_expiry_ms,omitzero"`
+	// NoLateRequests says that no request took effect after its client had
+	// given up the connection. It rules out a cause, and changes no verdict.
+	NoLateRequests bool `json:"no_late_requests,omitzero"`
 	// ClockSkew bounds how far any two clocks of the run disagreed, or one
 	// erred over an interval: offsets, drift and all jumps, added up. Each
-	// retention period is taken to be that much shorter.
+	// retention period and timeout is taken to be that much shorter.
 	ClockSkew time.Duration `json:"clock_skew,omitzero"`
 }
 

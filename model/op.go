@@ -30,7 +30,7 @@ const (
 	// Read claims that Records are all there is to see in [From, Next) of one
 	// partition. Reads that fail or find nothing need not be recorded, unless
 	// Final.
-	//	Topic, Partition, Uncommitted, Inspect, Final -> From, Next, Records, End
+	//	Topic, Partition, Uncommitted, Inspect, Final, Pass -> From, Next, Records, End
 	Read Kind = "read"
 	// EndOffset asks a leader for its high watermark (ListOffsets, latest,
 	// read_uncommitted).
@@ -62,6 +62,11 @@ const (
 	// healed.
 	//	Error, saying what was awaited
 	Stuck Kind = "stuck"
+	// Request is one attempt on the wire, with its answer. It stands beside the
+	// operation that it serves, and is what refusals are judged by. A history
+	// with one request of a transactional id, producer id or group has them all.
+	//	Asked, and what its API lists -> Answer, which counts for any outcome
+	Request Kind = "request"
 )
 
 // An Outcome is what a client learned of an operation.
@@ -119,11 +124,19 @@ type Op struct {
 	Next int64 `json:"next,omitzero"`
 	// End is the high watermark that a Final read was told of.
 	End int64 `json:"end,omitzero"`
+	// Pass, if positive, is shared by the reads that one consumer of the client
+	// made of the partition with no seek or rebalance between them. A reset
+	// after OFFSET_OUT_OF_RANGE is no seek.
+	Pass int64 `json:"pass,omitzero"`
 
 	Group   string     `json:"group,omitzero"`
 	Offsets []Position `json:"offsets,omitzero"`
 
 	ACL *ACL `json:"acl,omitzero"`
+
+	Asked *Asked `json:"asked,omitzero"`
+	// Answer is nil if none came.
+	Answer *Answer `json:"answer,omitzero"`
 
 	// NonIdempotent marks a Send without sequence numbers, which a retry may
 	// append twice or out of order.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"sync"
@@ -43,12 +44,14 @@ func (r *Recorder) Return(op *Op, outcome Outcome, err error) {
 	}
 }
 
-// Done records an operation that began at call and has just succeeded. It
-// suits those that change nothing, such as reads.
+// Done records an operation that began at call and has just ended: in success,
+// unless op has another outcome. It suits those that change nothing, such as reads.
 func (r *Recorder) Done(call time.Duration, op Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	op.ID, op.Call, op.Return, op.Outcome = int64(len(r.ops)+1), call, r.now(), OK
+	op.ID = int64(len(r.ops) + 1)
+	op.Call, op.Return = call, r.now()
+	op.Outcome = cmp.Or(op.Outcome, OK)
 	r.ops = append(r.ops, &op)
 }
 

@@ -10,7 +10,7 @@ import (
 var (
 	kinds = []Kind{
 		Init, Send, CommitOffsets, Commit, Abort, FetchOffsets, Read, EndOffset,
-		DeleteRecords, Restore, Effect, Grant, Revoke, Access, Stuck,
+		DeleteRecords, Restore, Effect, Grant, Revoke, Access, Stuck, Request,
 	}
 	aclResources  = []string{"topic", "group", "transactional-id", "cluster"}
 	aclOperations = []string{
@@ -42,6 +42,9 @@ func (h *Header) validate() error {
 	}
 	if !inRange(h.ClockSkew) || !isPeriod(h.ProducerExpiryMs) || h.ProducerExpiryMs < 0 {
 		return errors.New(`expected "clock_skew" and "producer_expiry_ms" between 0 and 100 years`)
+	}
+	if !isPeriod(h.TransactionalIDExpiryMs) || h.TransactionalIDExpiryMs < 0 {
+		return errors.New(`expected "transactional_id_expiry_ms" between 0 and 100 years`)
 	}
 	topics := map[string]bool{}
 	for _, t := range h.Topics {
@@ -131,8 +134,10 @@ func (op *Op) validate() error {
 		return errors.New("expected times between 0 and 2^62 nanoseconds")
 	case op.Return < op.Call && (op.Return != 0 || op.Outcome != Unknown):
 		return fmt.Errorf("expected the return (%d) no earlier than the call (%d)", op.Return, op.Call)
-	case op.Txn < 0 || op.Partition < 0:
-		return errors.New(`expected "txn" and "partition" not to be negative`)
+	case op.Txn < 0 || op.Partition < 0 || op.Pass < 0:
+		return errors.New(`expected "txn", "partition" and "pass" not to be negative`)
+	case op.Kind != Request && (op.Asked != nil || op.Answer != nil):
+		return errors.New(`expected "asked" and "answer" only in a request`)
 	case !isOffset(op.Offset) || !isOffset(op.From) || !isOffset(op.Next) || !isOffset(op.End):
 		return errors.New("expected offsets between -1 and 2^62")
 	}
@@ -165,6 +170,8 @@ func (op *Op) validateArguments() error {
 		if op.ACL == nil || op.ACL.Principal == "" || !slices.Contains(aclResources, op.ACL.Resource) || !slices.Contains(aclOperations, op.ACL.Operation) {
 			return fmt.Errorf(`expected "acl" with a principal, a resource from %v and an operation from %v`, aclResources, aclOperations)
 		}
+	case Request:
+		return op.validateRequest()
 	case Stuck:
 	}
 	return nil
