@@ -1,28 +1,28 @@
-// Package bridge lets ordinary goroutines use a simulated network through
-// net.Conn. It works inside a testing/synctest bubble, whose clock it keeps in
-// step with the world's. It may import sim.
-//
-//	synctest.Test(t, func(t *testing.T) {
-//		world := sim.New(seed, sim.Config{Epoch: time.Now()})
-//		driver := bridge.NewDriver(world)
-//		endpoint := driver.Endpoint(world.Machine("app").Start(), nil)
-//		driver.Run(func() { use(endpoint.Dial) })
-//		driver.Close()
-//	})
+// Package bridge joins a simulated world to what is not simulated. A [Driver]
+// paces the world by package time: that is the wall clock, or inside a
+// testing/synctest bubble the bubble's. On it, an [Endpoint] lets goroutines dial
+// into the world, and a [Relay] lets the world dial out. It may import sim.
 //
 // The goroutine that steps the driver owns the world. All others reach it
-// through [Driver.Do] and an [Endpoint].
+// through [Driver.Post], [Driver.Do] and an [Endpoint].
+//
+// The world may lag behind the clock, but is never ahead of it, and what is
+// posted runs no earlier in the world than it was posted. So by the world's time
+// a request is sent no later than it really left, and a reply comes no earlier
+// than it really came: a history stays sound under any load.
 package bridge
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/host"
 )
 
-// Driver steps a world on the bubble's clock.
+// Driver steps a world no faster than the clock.
 type Driver struct {
 	world     *sim.World
 	origin    time.Time
@@ -30,16 +30,25 @@ type Driver struct {
 	endpoints []*Endpoint
 
 	mu     sync.Mutex
-	inbox  []func()
+	inbox  []letter
 	posted chan struct{}
-	closed chan struct{}
+	// ctx ends with Close.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
-// NewDriver ties a world's present to the bubble's.
+// letter is a function that was posted, and when.
+type letter struct {
+	at time.Duration
+	fn func()
+}
+
+// NewDriver ties a world's present to the clock's.
 func NewDriver(world *sim.World) *Driver {
+	ctx, cancel := context.WithCancel(context.Background())
 	return &Driver{
 		world: world, origin: time.Now().Add(-world.Now()), timer: time.NewTimer(0),
-		posted: make(chan struct{}, 1), closed: make(chan struct{}),
+		posted: make(chan struct{}, 1), ctx: ctx, cancel: cancel,
 	}
 }
 
@@ -47,10 +56,10 @@ func NewDriver(world *sim.World) *Driver {
 // goroutines may cause an earlier one.
 func (d *Driver) Step() {
 	for {
-		now := time.Since(d.origin)
-		for _, fn := range d.takeInbox() {
-			d.world.At(now, fn)
+		for _, l := range d.takeInbox() {
+			d.world.At(l.at, l.fn)
 		}
+		now := d.now()
 		next, ok := d.world.NextTime()
 		switch {
 		case !ok:
@@ -69,6 +78,17 @@ func (d *Driver) Step() {
 	}
 }
 
+// now is the world's time if it does not lag.
+func (d *Driver) now() time.Duration { return time.Since(d.origin) }
+
+// worldTime is the world's present. Only its owner may ask.
+func (d *Driver) worldTime() time.Duration {
+	if d.world == nil {
+		return d.now()
+	}
+	return d.world.Now()
+}
+
 // Run calls main on a goroutine of its own, and steps until it has returned.
 func (d *Driver) Run(main func()) {
 	returned := false
@@ -84,7 +104,7 @@ func (d *Driver) Run(main func()) {
 // Post has fn run as an event of the world, and does not wait. Any goroutine may call it.
 func (d *Driver) Post(fn func()) {
 	d.mu.Lock()
-	d.inbox = append(d.inbox, fn)
+	d.inbox = append(d.inbox, letter{d.now(), fn})
 	d.mu.Unlock()
 	signal(d.posted)
 }
@@ -96,11 +116,27 @@ func (d *Driver) Do(fn func()) bool {
 		fn()
 		close(done)
 	})
-	return first(done, d.closed)
+	return first(done, d.Closed())
+}
+
+// Await calls fn on a goroutine of its own, where it may block, and has the
+// running task of h wait for it. If the process dies meanwhile, fn runs on.
+func (d *Driver) Await(h host.Host, fn func()) {
+	task, returned := h.Self(), false
+	go func() {
+		fn()
+		d.Post(func() {
+			returned = true
+			task.Wake()
+		})
+	}()
+	for !returned {
+		h.Park(host.Forever)
+	}
 }
 
 // Closed is closed by Close.
-func (d *Driver) Closed() <-chan struct{} { return d.closed }
+func (d *Driver) Closed() <-chan struct{} { return d.ctx.Done() }
 
 // Close closes the world, and fails every call that waits for it.
 func (d *Driver) Close() {
@@ -109,10 +145,10 @@ func (d *Driver) Close() {
 	d.timer.Stop()
 	d.world = nil
 	d.takeInbox()
-	close(d.closed)
+	d.cancel()
 }
 
-func (d *Driver) takeInbox() []func() {
+func (d *Driver) takeInbox() []letter {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	inbox := d.inbox

@@ -72,6 +72,8 @@ func (s *splitter) advance(dir sim.Direction, p *[]byte) (header *Header, whole 
 	return header, whole
 }
 
+func (st *stream) betweenFrames() bool { return st.rest == 0 && st.gathered == 0 }
+
 func (st *stream) take(p *[]byte, most int64) []byte {
 	n := min(most, int64(len(*p)))
 	taken := (*p)[:n]
