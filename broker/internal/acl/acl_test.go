@@ -67,16 +67,30 @@ func TestAllows(t *testing.T) {
 		{"alter implies describe", "allow User:a * alter topic t", "describe topic t", true},
 		{"create does not", "allow User:a * create topic t", "describe topic t", false},
 		{"altering configs implies describing them", "allow User:a * alterconfigs topic t", "describeconfigs topic t", true},
-		{"write on a group grants read", "allow User:a * write group g", "read group g", true},
-		{"write on a topic does not", "allow User:a * write topic t", "read topic t", false},
+		{"write on a group does not grant read", "allow User:a * write group g", "read group g", false},
+		{"nor does write on a topic", "allow User:a * write topic t", "read topic t", false},
 		{"a broad deny beats an exact allow", "allow User:a * read topic t;deny User:* * all topic *", "read topic t", false},
-		{"a deny beats an implied allow", "allow User:a * write group g;deny User:a * read group g", "read group g", false},
+		{"a deny beats an implied allow", "allow User:a * read topic t;deny User:a * describe topic t", "describe topic t", false},
 		{"a deny implies nothing", "allow User:a * all topic t;deny User:a * read topic t", "describe topic t", true},
-		{"nor does a deny of write on a group", "allow User:a * read group g;deny User:a * write group g", "read group g", true},
 	} {
 		r := rule("allow User:a 127.0.0.1 " + tc.request)
-		if got := setOf(tc.rules).Allows(r.Principal, r.Host, r.Operation, r.Kind, r.Name); got != tc.want {
+		if got := setOf(tc.rules).Allows(Client{Principal: r.Principal, Host: r.Host}, r.Operation, r.Kind, r.Name); got != tc.want {
 			t.Errorf("%s: %q under %q is %v, want %v", tc.name, tc.request, tc.rules, got, tc.want)
+		}
+	}
+}
+
+func TestWriteOnAGroupMayGrantRead(t *testing.T) {
+	client := Client{Principal: "User:a", GroupWriteGrantsRead: true}
+	for rules, want := range map[string]bool{
+		"allow User:a * write group g":                            true,
+		"allow User:a * write topic g":                            false,
+		"allow User:a * write group g;deny User:a * read group g": false,
+		"allow User:a * read group g;deny User:a * write group g": true,
+	} {
+		set := setOf(rules)
+		if got := set.Allows(client, kmsg.ACLOperationRead, set.All()[0].Kind, "g"); got != want {
+			t.Errorf("read under %q is %v, want %v", rules, got, want)
 		}
 	}
 }
@@ -166,9 +180,9 @@ func TestAllowsAnyMeansSomeNameIsAllowed(t *testing.T) {
 			s.Add(b)
 		}
 		want := slices.ContainsFunc(names, func(name string) bool {
-			return s.Allows("User:a", "h", kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, name)
+			return s.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, name)
 		})
-		if got := s.AllowsAny("User:a", "h", kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic); got != want {
+		if got := s.AllowsAny(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic); got != want {
 			t.Fatalf("AllowsAny is %v, want %v", got, want)
 		}
 	})
@@ -190,8 +204,8 @@ func TestRemovingARuleIsLikeNeverAddingIt(t *testing.T) {
 			t.Fatalf("%d rules are left, want %d", with.Len(), without.Len())
 		}
 		for _, name := range names {
-			got := with.Allows("User:a", "h", kmsg.ACLOperationRead, gone.Kind, name)
-			if want := without.Allows("User:a", "h", kmsg.ACLOperationRead, gone.Kind, name); got != want {
+			got := with.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationRead, gone.Kind, name)
+			if want := without.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationRead, gone.Kind, name); got != want {
 				t.Fatalf("read of %s is %v, want %v", name, got, want)
 			}
 		}

@@ -5,7 +5,6 @@ package acl
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,7 +54,7 @@ func (b Binding) Validate() error {
 	case principalType == "" || user == "":
 		return fmt.Errorf("the principal is %q, expected the form User:name", b.Principal)
 	case b.Host == "":
-		return errors.New("the host is empty, expected an IP address or *")
+		return errors.New("the host is empty, expected an IP address, a range or *")
 	}
 	return nil
 }
@@ -72,23 +71,9 @@ func (b *Binding) covers(name string) bool {
 	return b.Name == name || b.Name == wildcard
 }
 
-// coversHost compares IPv6 addresses by value, since Kafka spells them out in
-// full and Go abbreviates them.
-func (b *Binding) coversHost(host string) bool {
-	if b.Host == wildcard || b.Host == host {
-		return true
-	}
-	if !strings.Contains(b.Host, ":") {
-		return false
-	}
-	ours, err := netip.ParseAddr(b.Host)
-	theirs, _ := netip.ParseAddr(host)
-	return err == nil && ours.Unmap() == theirs
-}
-
 // concerns reports whether the binding has a say on op. An allow extends to
 // the operations that it implies; a deny implies nothing.
-func (b *Binding) concerns(op kmsg.ACLOperation) bool {
+func (b *Binding) concerns(op kmsg.ACLOperation, groupWriteGrantsRead bool) bool {
 	if b.Operation == op || b.Operation == kmsg.ACLOperationAll {
 		return true
 	}
@@ -102,7 +87,7 @@ func (b *Binding) concerns(op kmsg.ACLOperation) bool {
 	case kmsg.ACLOperationDescribeConfigs:
 		return b.Operation == kmsg.ACLOperationAlterConfigs
 	case kmsg.ACLOperationRead:
-		return b.Operation == kmsg.ACLOperationWrite && b.Kind == kmsg.ACLResourceTypeGroup
+		return groupWriteGrantsRead && b.Operation == kmsg.ACLOperationWrite && b.Kind == kmsg.ACLResourceTypeGroup
 	default:
 		return false
 	}

@@ -59,12 +59,19 @@ func (s *Set) Remove(filters ...Filter) {
 	}
 }
 
-// Allows decides whether a principal ("User:name") that connects from host may
-// perform op on a resource. Any matching deny beats every allow, and with no
-// match the answer is no.
-func (s *Set) Allows(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
+// Client is whoever asks for access.
+type Client struct {
+	// Principal has the form User:name, and Host is the address that it connects from.
+	Principal, Host string
+	// GroupWriteGrantsRead judges it by a rule that Kafka does not have.
+	GroupWriteGrantsRead bool
+}
+
+// Allows decides whether a client may perform op on a resource. Any matching deny
+// beats every allow, and with no match the answer is no.
+func (s *Set) Allows(client Client, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
 	allowed := false
-	for b := range s.relevant(principal, host, op, kind) {
+	for b := range s.relevant(client, op, kind) {
 		if b.covers(name) {
 			if b.Permission == kmsg.ACLPermissionTypeDeny {
 				return false
@@ -76,9 +83,9 @@ func (s *Set) Allows(principal, host string, op kmsg.ACLOperation, kind kmsg.ACL
 }
 
 // AllowsAny decides whether there is some name for which Allows would say yes.
-func (s *Set) AllowsAny(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
-	for b := range s.relevant(principal, host, op, kind) {
-		if b.Permission == kmsg.ACLPermissionTypeAllow && !s.overruled(b, principal, host, op) {
+func (s *Set) AllowsAny(client Client, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
+	for b := range s.relevant(client, op, kind) {
+		if b.Permission == kmsg.ACLPermissionTypeAllow && !s.overruled(b, client, op) {
 			return true
 		}
 	}
@@ -86,8 +93,8 @@ func (s *Set) AllowsAny(principal, host string, op kmsg.ACLOperation, kind kmsg.
 }
 
 // overruled reports whether one deny covers every name that an allow covers.
-func (s *Set) overruled(allow *Binding, principal, host string, op kmsg.ACLOperation) bool {
-	for deny := range s.relevant(principal, host, op, allow.Kind) {
+func (s *Set) overruled(allow *Binding, client Client, op kmsg.ACLOperation) bool {
+	for deny := range s.relevant(client, op, allow.Kind) {
 		if deny.Permission == kmsg.ACLPermissionTypeDeny && deny.includes(allow) {
 			return true
 		}
@@ -113,12 +120,13 @@ func (b *Binding) coversEveryName() bool {
 
 // relevant yields the bindings that would decide a request if their pattern
 // covered the resource's name.
-func (s *Set) relevant(principal, host string, op kmsg.ACLOperation, kind kmsg.ACLResourceType) iter.Seq[*Binding] {
+func (s *Set) relevant(client Client, op kmsg.ACLOperation, kind kmsg.ACLResourceType) iter.Seq[*Binding] {
 	return func(yield func(*Binding) bool) {
-		for _, bindings := range [...][]Binding{s.byPrincipal[principal], s.byPrincipal[anyUser]} {
+		for _, bindings := range [...][]Binding{s.byPrincipal[client.Principal], s.byPrincipal[anyUser]} {
 			for i := range bindings {
 				b := &bindings[i]
-				if b.Kind == kind && b.coversHost(host) && b.concerns(op) && !yield(b) {
+				applies := b.Kind == kind && b.concerns(op, client.GroupWriteGrantsRead) && b.coversHost(client.Host)
+				if applies && !yield(b) {
 					return
 				}
 			}

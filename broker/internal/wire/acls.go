@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -59,7 +61,8 @@ func (c *connection) createACLs(request *kmsg.CreateACLsRequest) kmsg.Response {
 			Kind: asked.ResourceType, Name: asked.ResourceName, Pattern: asked.ResourcePatternType,
 			Principal: asked.Principal, Host: asked.Host, Operation: asked.Operation, Permission: asked.PermissionType,
 		}
-		if problems[i] = b.Validate(); problems[i] == nil {
+		problems[i] = cmp.Or(b.Validate(), b.ValidateRange())
+		if problems[i] == nil {
 			command.Bindings = append(command.Bindings, b)
 		}
 	}

@@ -14,6 +14,12 @@ func (c *connection) subjectToACLs() bool {
 	return config.EnforceACLs && !c.fromNode && !slices.Contains(config.SuperUsers, c.user)
 }
 
+func (c *connection) aclClient() acl.Client {
+	return acl.Client{
+		Principal: "User:" + c.user, Host: c.remoteHost(), GroupWriteGrantsRead: true,
+	}
+}
+
 // authorize returns nil if the client may do op. Otherwise it returns the
 // resource's authorization error or, if the node could not learn the rules that
 // held when the request arrived, the API's retriable one. It never waits.
@@ -23,7 +29,7 @@ func (c *connection) authorize(op kmsg.ACLOperation, kind kmsg.ACLResourceType, 
 		return nil
 	case c.rulesUnknown:
 		return c.api.unavailable
-	case c.node.Metadata.ACLs().Allows("User:"+c.user, c.remoteHost(), op, kind, name):
+	case c.node.Metadata.ACLs().Allows(c.aclClient(), op, kind, name):
 		return nil
 	}
 	switch kind {

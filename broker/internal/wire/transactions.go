@@ -87,7 +87,7 @@ func (c *connection) initProducer(request *kmsg.InitProducerIDRequest) (producer
 func (c *connection) authorizeIdempotence() *kerr.Error {
 	err := c.authorizeCluster(kmsg.ACLOperationIdempotentWrite)
 	if err == kerr.ClusterAuthorizationFailed &&
-		c.node.Metadata.ACLs().AllowsAny("User:"+c.user, c.remoteHost(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic) {
+		c.node.Metadata.ACLs().AllowsAny(c.aclClient(), kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic) {
 		return nil
 	}
 	return err
