@@ -17,6 +17,9 @@ import (
 	"github.com/oncesim/oncesim/sim/host/oshost"
 )
 
+// twoNodes is why that size is served only for a folder that has it already.
+const twoNodes = "a cluster of two stops when either node does, and cannot rebuild one that loses its data"
+
 // Run serves until ctx ends, then stops every node cleanly and returns nil. It
 // calls ready once, with the addresses of its own nodes, when all of them serve.
 //
@@ -47,9 +50,15 @@ func Run(ctx context.Context, o Options, ready func(addresses []string)) (err er
 	}
 	want := label{Format: folderFormat, Nodes: o.Nodes, Node: o.Node}
 	if labelled, err := checkFolder(o.Dir, want); err == nil && !labelled {
+		if o.Nodes == 2 {
+			return errors.New("--nodes is 2, expected 1, or 3 or more: " + twoNodes)
+		}
 		if err := checkPorts(configs); err != nil {
 			return err
 		}
+	}
+	if o.Nodes == 2 {
+		log.Warn(twoNodes)
 	}
 	lock, err := claimFolder(o.Dir, want)
 	if err != nil {

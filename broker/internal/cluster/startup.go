@@ -32,7 +32,8 @@ func (n *Node) Run(listen func() error) error {
 		return err
 	}
 	n.mesh = peer.New(n.Host, peer.Config{
-		Addresses: n.Config.Nodes, Secret: n.Config.ClusterSecret, Tick: n.Config.Tick, DeadTicks: n.Config.ElectionTicks,
+		Addresses: n.Config.Nodes, Secret: n.Config.ClusterSecret, Shared: sharedSettings(n.Config),
+		Tick: n.Config.Tick, DeadTicks: n.Config.ElectionTicks,
 	}, n.raftID())
 	if err := listen(); err != nil {
 		return err

@@ -2,123 +2,26 @@ package peer
 
 import (
 	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-// Purpose is what a connection between nodes is for.
-type Purpose byte
-
-// The purposes of a connection.
-const (
-	// Session carries heartbeats and raft messages, both ways.
-	Session Purpose = iota + 1
-	// Requests carries Kafka requests with a node's authority.
-	Requests
-	// Snapshot carries one snapshot.
-	Snapshot
-)
+// A handshake is three frames: the dialler's hello, the acceptor's hello with its
+// proof, and the dialler's proof. It runs to its end even if one side will refuse
+// the other, so that both can log why.
 
 const (
-	protocolVersion = 1
-	// frameTag stands where a Kafka request has its API key, which is never negative.
-	frameTag       = 0xffff
-	frameHeader    = 6
-	handshakeLimit = 4 << 10
-	// frameLimit applies once the other side has proved that it is a node.
-	frameLimit = 1 << 30
+	// strangerNode stands for whoever has not said which node it is.
+	strangerNode = 0
+	// suspectHangUps is how many in a row are more than a node's untimely death.
+	suspectHangUps = 3
 )
 
 var errNotFounded = errors.New("the cluster is not founded yet")
-
-// IsNodeFrame tells a node's frame from a Kafka request.
-func IsNodeFrame(frame []byte) bool {
-	return len(frame) >= 2 && binary.BigEndian.Uint16(frame) == frameTag
-}
-
-// Link is an authenticated connection to another node.
-type Link struct {
-	Frames  *host.FrameReader
-	Purpose Purpose
-	// ID is the other side's raft id.
-	ID ID
-}
-
-// Send writes one frame.
-func (l *Link) Send(payload []byte) error {
-	frame := append(make([]byte, frameHeader, frameHeader+len(payload)), payload...)
-	return l.sendFrame(frame)
-}
-
-// sendFrame writes a payload that has room for the header in front.
-func (l *Link) sendFrame(frame []byte) error {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	binary.BigEndian.PutUint16(frame[4:], frameTag)
-	return l.Frames.Conn.Write(frame)
-}
-
-// Receive waits for one frame, which is valid until the next call.
-func (l *Link) Receive(timeout time.Duration) ([]byte, error) {
-	frame, err := l.Frames.Next(timeout)
-	if err != nil {
-		return nil, err
-	}
-	if !IsNodeFrame(frame) {
-		return nil, errors.New("the other side is not a node of this kind of cluster")
-	}
-	return frame[2:], nil
-}
-
-// Close ends the connection.
-func (l *Link) Close() { l.Frames.Conn.Close() }
-
-// hello is what each side says of itself. Each then proves that it knows the
-// cluster's secret by a MAC over both hellos, which hold fresh nonces.
-type hello struct {
-	purpose  Purpose
-	id       ID
-	founders []uint64
-}
-
-func (m *Mesh) encodeHello(purpose Purpose) []byte {
-	var w codec.Writer
-	w.Uint(protocolVersion)
-	w.Byte(byte(purpose))
-	w.Fixed(uint64(m.self))
-	w.FixedList(m.founders)
-	w.Fixed(m.host.Rand().Uint64())
-	w.Fixed(m.host.Rand().Uint64())
-	return w.Buf
-}
-
-func (m *Mesh) decodeHello(payload []byte) (hello, error) {
-	r := codec.Reader{Buf: payload}
-	if version := r.Uint(); version != protocolVersion {
-		return hello{}, fmt.Errorf("the other node speaks version %d of the node protocol, and this one %d", version, protocolVersion)
-	}
-	h := hello{purpose: Purpose(r.Byte()), id: ID(r.Fixed()), founders: r.FixedList()}
-	if node := h.id.Node(); node < 1 || int(node) > len(m.peers) || len(h.founders) != 0 && len(h.founders) != len(m.peers) {
-		return hello{}, fmt.Errorf("node %d belongs to a cluster of another size", node)
-	}
-	return h, r.Err()
-}
-
-func (m *Mesh) proof(side string, dialler, acceptor []byte) []byte {
-	mac := hmac.New(sha256.New, []byte(m.config.Secret))
-	var w codec.Writer
-	w.Text(side)
-	w.Bytes(dialler)
-	w.Bytes(acceptor)
-	mac.Write(w.Buf)
-	return mac.Sum(nil)
-}
 
 // Dial waits for an authenticated connection to a node, which may be this one.
 func (m *Mesh) Dial(node int32, purpose Purpose) (*Link, error) {
@@ -141,30 +44,52 @@ func (m *Mesh) greet(link *Link, node int32) error {
 	}
 	reply, err := link.Receive(m.Timeout())
 	if err != nil {
-		return err
+		return m.unanswered(node, err)
 	}
+	m.peers[node-1].hangUps = 0
 	r := codec.Reader{Buf: reply}
 	theirs, theirProof := r.Bytes(), r.Bytes()
-	if !hmac.Equal(theirProof, m.proof("acceptor", ours, theirs)) {
-		return m.refuse(fmt.Errorf("node %d has another cluster secret", node))
+	if !hmac.Equal(theirProof, m.config.sign("acceptor", ours, theirs)) {
+		// An empty proof tells the other side as much.
+		if link.Send(nil) == nil {
+			m.awaitHangUp(link)
+		}
+		return m.refuse(node, fmt.Errorf("node %d has another cluster secret", node))
 	}
 	other, err := m.decodeHello(theirs)
 	if err == nil && other.id.Node() != node {
 		err = fmt.Errorf("node %d answers at the address of node %d", other.id.Node(), node)
 	}
 	if err != nil {
-		return m.refuse(err)
+		return m.refuse(node, err)
 	}
-	if err := link.Send(m.proof("dialler", ours, theirs)); err != nil {
+	if err := link.Send(m.config.sign("dialler", ours, theirs)); err != nil {
 		return err
 	}
-	err = m.admit(link, other, founded)
-	if errors.Is(err, errNotFounded) {
-		// Let the other side hang up, so that it reads the proof and learns from us too.
-		_, _ = link.Receive(m.Timeout())
+	if err := m.admit(link, other, founded); err != nil {
+		m.awaitHangUp(link)
+		return err
 	}
-	return err
+	return nil
 }
+
+// unanswered reports a node that keeps hanging up on a hello. The first release
+// does that to every later one.
+func (m *Mesh) unanswered(node int32, err error) error {
+	if errors.Is(err, host.ErrTimeout) {
+		return err
+	}
+	p := &m.peers[node-1]
+	p.hangUps++
+	if p.hangUps < suspectHangUps {
+		return err
+	}
+	return m.refuse(node, fmt.Errorf(
+		"node %d hangs up when it is greeted: it may run an older oncesim or differ in TLS, and its log may say", node))
+}
+
+// awaitHangUp lets the other side read the last frame, which closing could discard.
+func (m *Mesh) awaitHangUp(link *Link) { _, _ = link.Receive(m.Timeout()) }
 
 // Accept finishes the handshake of a connection whose first frame was a node's.
 func (m *Mesh) Accept(frames *host.FrameReader, first []byte) (*Link, error) {
@@ -173,47 +98,52 @@ func (m *Mesh) Accept(frames *host.FrameReader, first []byte) (*Link, error) {
 	}
 	frames.Limit = handshakeLimit
 	theirs := slices.Clone(first[2:])
-	other, err := m.decodeHello(theirs)
-	if err != nil {
-		return nil, m.refuse(err)
-	}
+	other, helloErr := m.decodeHello(theirs)
 	link := &Link{Frames: frames, Purpose: other.purpose}
 	founded, ours := m.founders != nil, m.encodeHello(other.purpose)
 	var w codec.Writer
 	w.Bytes(ours)
-	w.Bytes(m.proof("acceptor", theirs, ours))
+	w.Bytes(m.config.sign("acceptor", theirs, ours))
 	if err := link.Send(w.Buf); err != nil {
 		return nil, err
 	}
 	theirProof, err := link.Receive(m.Timeout())
-	if err != nil {
+	switch {
+	case helloErr != nil:
+		return nil, m.refuse(strangerNode, helloErr)
+	case err != nil:
 		return nil, err
-	}
-	if !hmac.Equal(theirProof, m.proof("dialler", theirs, ours)) {
-		return nil, m.refuse(fmt.Errorf("node %d has another cluster secret", other.id.Node()))
+	case !hmac.Equal(theirProof, m.config.sign("dialler", theirs, ours)):
+		return nil, m.refuse(other.id.Node(), fmt.Errorf("node %d has another cluster secret", other.id.Node()))
 	}
 	return link, m.admit(link, other, founded)
 }
 
-// admit accepts a proven node if both hellos named the same cluster. Before
-// that, a handshake serves only to found it.
+// admit accepts a proven node if both hellos named the same settings and the same
+// cluster. Before there is a cluster, a handshake serves only to found it.
 func (m *Mesh) admit(link *Link, other hello, founded bool) error {
+	node := other.id.Node()
+	if err := m.disagreement(other); err != nil {
+		return m.refuse(node, err)
+	}
 	if !founded || other.founders == nil {
 		m.meet(other)
 		return errNotFounded
 	}
 	if !slices.Equal(other.founders, m.founders) {
-		return m.refuse(fmt.Errorf("node %d belongs to another cluster", other.id.Node()))
+		return m.refuse(node, fmt.Errorf("node %d belongs to another cluster", node))
 	}
+	m.lastRefusal[node] = ""
 	link.ID, link.Frames.Limit = other.id, frameLimit
 	return nil
 }
 
-// refuse reports a misconfiguration, which would otherwise look like silence.
-func (m *Mesh) refuse(err error) error {
-	if m.host.Tracing() && err.Error() != m.lastRefusal {
-		m.lastRefusal = err.Error()
-		m.host.Trace("peer-refused", "error", m.lastRefusal)
+// refuse reports a misconfiguration, which would otherwise look like silence. The
+// nodes keep trying, so each reason is logged only once.
+func (m *Mesh) refuse(node int32, err error) error {
+	if m.host.Tracing() && err.Error() != m.lastRefusal[node] {
+		m.lastRefusal[node] = err.Error()
+		m.host.Trace("peer-refused", "error", err.Error())
 	}
 	return err
 }

@@ -42,7 +42,9 @@ type Config struct {
 	// Addresses are those of nodes 1, 2 and so on.
 	Addresses []string
 	Secret    string
-	Tick      time.Duration
+	// Shared are the settings without which another node is refused.
+	Shared []Setting
+	Tick   time.Duration
 	// DeadTicks is the silence after which a node counts as dead.
 	DeadTicks int
 }
@@ -65,11 +67,13 @@ type Mesh struct {
 	founders []uint64
 	handler  Handler
 	peers    []remote
+	// settings are the fingerprints of config.Shared.
+	settings []uint64
 
 	newcomers   []uint64
 	learned     []uint64
 	met         host.Signal
-	lastRefusal string
+	lastRefusal [MaxNodes + 1]string // by node id
 }
 
 type remote struct {
@@ -79,12 +83,15 @@ type remote struct {
 	silent int // ticks since it was heard
 	out    codec.Writer
 	spoken bool // whether a frame went out during this tick
+	// hangUps counts the hellos in a row that it has not answered.
+	hangUps int
 }
 
 // New returns a mesh that starts to dial at once. Until Open, it only founds.
 func New(h host.Host, config Config, self ID) *Mesh {
 	size := len(config.Addresses)
 	m := &Mesh{host: h, config: config, self: self, peers: make([]remote, size), newcomers: make([]uint64, size)}
+	m.settings = config.fingerprints()
 	for node := self.Node() + 1; int(node) <= size; node++ {
 		h.Go("session", func() { m.keepDialling(node) })
 	}
