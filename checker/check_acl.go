@@ -35,7 +35,7 @@ func checkACL(c *check) {
 		}
 	}
 	for _, s := range scopes {
-		var rules model.ACLs
+		var rules []model.ACL
 		var events []*Operation
 		for _, op := range changes {
 			if rule := *op.ACL; rule.Resource == s.resource && (rule.Principal == s.principal || rule.Principal == "User:*") {
@@ -52,20 +52,22 @@ func checkACL(c *check) {
 		for _, op := range requests[s] {
 			events = append(events, &Operation{Op: op, Call: op.Call, Return: op.Return})
 		}
-		c.Linearize(aclSearch("the "+s.resource+" rights of "+s.principal, rules, events))
+		authorizer := model.ACLs{Rules: rules, KafkaGroups: c.Header.KafkaGroupACLs}
+		c.Linearize(aclSearch("the "+s.resource+" rights of "+s.principal, authorizer, events))
 	}
 }
 
-func aclSearch(subject string, rules model.ACLs, events []*Operation) *Search {
+func aclSearch(subject string, authorizer model.ACLs, events []*Operation) *Search {
+	rules := authorizer.Rules
 	return &Search{
 		Subject: subject, Promise: promiseACL, Events: events,
 		Init:  make([]model.RuleState, len(rules)),
 		Equal: func(a, b any) bool { return slices.Equal(a.([]model.RuleState), b.([]model.RuleState)) },
 		Step: func(state any, e *Operation) (any, bool) {
 			if e.Op.Kind == model.Access {
-				return rules.Access(state.([]model.RuleState), *e.Op.ACL, e.Op.Denied)
+				return authorizer.Access(state.([]model.RuleState), *e.Op.ACL, e.Op.Denied)
 			}
-			return rules.Change(state.([]model.RuleState), e.Input.(int), e.Op.Kind == model.Grant, e.Op.Outcome == model.OK), true
+			return authorizer.Change(state.([]model.RuleState), e.Input.(int), e.Op.Kind == model.Grant, e.Op.Outcome == model.OK), true
 		},
 		// The rules are known if every change so far had a certain outcome,
 		// and the last of each rule overlapped no other.
@@ -92,7 +94,7 @@ func aclSearch(subject string, rules model.ACLs, events []*Operation) *Search {
 				f = Found("The rules allow %s, but the request was denied.", show.Request(*e.Op.ACL))
 			}
 			for _, rule := range rules {
-				if rule.Covers(*e.Op.ACL) {
+				if authorizer.Covers(rule, *e.Op.ACL) {
 					f = f.Cite(search.LastOp(events, func(c *Operation) bool {
 						return c.Op.Kind != model.Access && *c.Op.ACL == rule && c.Call <= e.Return
 					}), "the last change of this rule")

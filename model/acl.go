@@ -5,9 +5,13 @@ import (
 	"strings"
 )
 
-// ACLs models an authorizer. It lists every rule that a history mentions, and
-// its state has a [RuleState] for each.
-type ACLs []ACL
+// ACLs models an authorizer.
+type ACLs struct {
+	// Rules are all that a history mentions. The state has a [RuleState] for each.
+	Rules []ACL
+	// KafkaGroups is the header's KafkaGroupACLs.
+	KafkaGroups bool
+}
 
 // A RuleState says whether a rule is in force, and how many changes of unknown
 // outcome may yet arrive. Counting those, and spending one only when an answer
@@ -52,9 +56,9 @@ func (ACLs) Change(state []RuleState, rule int, grant, certain bool) []RuleState
 // allows it and none denies it.
 func (m ACLs) Access(state []RuleState, request ACL, denied bool) ([]RuleState, bool) {
 	var allows, denies []int
-	for i, rule := range m {
+	for i, rule := range m.Rules {
 		switch {
-		case !rule.Covers(request):
+		case !m.Covers(rule, request):
 		case rule.Deny:
 			denies = append(denies, i)
 		default:
@@ -95,23 +99,22 @@ func (m ACLs) Access(state []RuleState, request ACL, denied bool) ([]RuleState, 
 }
 
 // Covers reports whether rule applies to request.
-func (rule ACL) Covers(request ACL) bool {
+func (m ACLs) Covers(rule, request ACL) bool {
 	named := rule.Name == request.Name || rule.Name == "*" && !rule.Prefixed ||
 		rule.Prefixed && strings.HasPrefix(request.Name, rule.Name)
 	return named && rule.Resource == request.Resource &&
 		(rule.Principal == request.Principal || rule.Principal == "User:*") &&
-		(rule.Operation == "all" || rule.Operation == request.Operation || !rule.Deny && rule.implies(request.Operation))
+		(rule.Operation == "all" || rule.Operation == request.Operation || !rule.Deny && m.implies(rule, request.Operation))
 }
 
-func (rule ACL) implies(operation string) bool {
+func (m ACLs) implies(rule ACL, operation string) bool {
 	switch operation {
 	case "describe":
 		return slices.Contains([]string{"read", "write", "delete", "alter"}, rule.Operation)
 	case "describe-configs":
 		return rule.Operation == "alter-configs"
 	case "read":
-		// Beyond Kafka, as oncesim's broker does.
-		return rule.Resource == "group" && rule.Operation == "write"
+		return !m.KafkaGroups && rule.Resource == "group" && rule.Operation == "write"
 	}
 	return false
 }

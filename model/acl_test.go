@@ -14,9 +14,9 @@ func TestACLsAcceptAnyArrivalOfLateChanges(t *testing.T) {
 	acl := func(name, operation string, deny bool) model.ACL {
 		return model.ACL{Principal: "User:a", Resource: "topic", Name: name, Operation: operation, Deny: deny}
 	}
-	rules := model.ACLs{acl("t", "read", false), acl("*", "all", false), acl("t", "read", true), acl("*", "read", true), acl("t", "write", false)}
+	rules := []model.ACL{acl("t", "read", false), acl("*", "all", false), acl("t", "read", true), acl("*", "read", true), acl("t", "write", false)}
 	requests := []model.ACL{acl("t", "read", false), acl("u", "read", false), acl("t", "describe", false)}
-	refused := 0
+	refused, m := 0, model.ACLs{Rules: rules}
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		state, inForce := make([]model.RuleState, len(rules)), make([]bool, len(rules))
@@ -24,9 +24,9 @@ func TestACLsAcceptAnyArrivalOfLateChanges(t *testing.T) {
 		for range 100 {
 			switch rule, grant := r.IntN(len(rules)), r.IntN(2) == 0; r.IntN(8) {
 			case 0, 1:
-				state, inForce[rule] = rules.Change(state, rule, grant, true), grant
+				state, inForce[rule] = m.Change(state, rule, grant, true), grant
 			case 2:
-				state, late = rules.Change(state, rule, grant, false), append(late, func() { inForce[rule] = grant })
+				state, late = m.Change(state, rule, grant, false), append(late, func() { inForce[rule] = grant })
 			case 3:
 				if len(late) > 0 {
 					i := r.IntN(len(late))
@@ -36,15 +36,15 @@ func TestACLsAcceptAnyArrivalOfLateChanges(t *testing.T) {
 			default:
 				request, allowed, denied := requests[r.IntN(len(requests))], false, false
 				for i, rule := range rules {
-					if inForce[i] && rule.Covers(request) {
+					if inForce[i] && m.Covers(rule, request) {
 						allowed, denied = allowed || !rule.Deny, denied || rule.Deny
 					}
 				}
-				if _, ok := rules.Access(state, request, allowed && !denied); !ok {
+				if _, ok := m.Access(state, request, allowed && !denied); !ok {
 					refused++
 				}
 				var ok bool
-				if state, ok = rules.Access(state, request, denied || !allowed); !ok {
+				if state, ok = m.Access(state, request, denied || !allowed); !ok {
 					t.Fatalf("seed %d: an honest answer to %v was refused", seed, request)
 				}
 			}
@@ -72,7 +72,7 @@ func TestWhatARuleCovers(t *testing.T) {
 		{func(r *model.ACL) { r.Operation = "describe" }, false},
 	} {
 		rule := request
-		if tc.change(&rule); rule.Covers(request) != tc.want {
+		if tc.change(&rule); (model.ACLs{}).Covers(rule, request) != tc.want {
 			t.Errorf("%+v: want %v", rule, tc.want)
 		}
 	}

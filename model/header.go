@@ -58,6 +58,10 @@ type Header struct {
 	// erred over an interval: offsets, drift and all jumps, added up. Each
 	// retention period and timeout is taken to be that much shorter.
 	ClockSkew time.Duration `json:"clock_skew,omitzero"`
+
+	// KafkaGroupACLs says that an ACL which allows Write on a group does not
+	// allow Read on it, as in Kafka. Without it, it does.
+	KafkaGroupACLs bool `json:"kafka_group_acls,omitzero"`
 }
 
 // A Topic holds the settings that let a topic drop records.

@@ -1,0 +1,32 @@
+package checker_test
+
+import (
+	"testing"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
+)
+
+func TestTheHeaderSaysWhetherWriteOnAGroupGrantsRead(t *testing.T) {
+	onGroup := func(operation string) *model.ACL {
+		return &model.ACL{Principal: "User:a", Resource: "group", Name: "g", Operation: operation}
+	}
+	for _, tc := range []struct {
+		asKafka, allowed bool
+		want             checker.Verdict
+	}{
+		{asKafka: true, allowed: false, want: checker.OK},
+		{asKafka: true, allowed: true, want: checker.Violated},
+		{asKafka: false, allowed: true, want: checker.OK},
+		{asKafka: false, allowed: false, want: checker.Violated},
+	} {
+		s := newStory()
+		s.Header.KafkaGroupACLs = tc.asKafka
+		s.change(model.Grant, onGroup("write"))
+		s.access(onGroup("read"), tc.allowed)
+		s.look()
+		if r := s.check(t); r.Verdict != tc.want {
+			t.Errorf("%+v: %s", tc, explain(r))
+		}
+	}
+}
