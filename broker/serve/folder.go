@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/oncesim/oncesim/broker/serve/textfile"
 	"github.com/oncesim/oncesim/sim/host"
 	"github.com/oncesim/oncesim/sim/host/oshost"
 )
@@ -92,7 +93,7 @@ func checkFolder(dir string, want label) (labelled bool, err error) {
 
 func checkLabel(dir string, want label) error {
 	path := filepath.Join(dir, labelName)
-	content, err := readText(path)
+	content, err := textfile.Read(path)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/broker/serve/textfile"
 )
 
 // loadTLS returns the settings for accepting and for dialling peers, or nils.
@@ -18,11 +19,11 @@ func (o Options) loadTLS(configs []broker.Config) (server, client *tls.Config, e
 	if o.CertFile == "" || o.KeyFile == "" {
 		return nil, nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	chain, err := readText(o.CertFile)
+	chain, err := textfile.Read(o.CertFile)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--tls-cert: %w", err)
 	}
-	key, err := readText(o.KeyFile)
+	key, err := textfile.Read(o.KeyFile)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--tls-key: %w", err)
 	}
@@ -57,7 +58,7 @@ func (o Options) roots(chain []byte) (*x509.CertPool, error) {
 		roots.AppendCertsFromPEM(chain)
 		return roots, nil
 	}
-	authorities, err := readText(o.CAFile)
+	authorities, err := textfile.Read(o.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}

@@ -42,7 +42,7 @@ func TestZooSaysWhatItNeeds(t *testing.T) {
 		"zoo kafka-1":             `unknown name "kafka-1"`,
 		"zoo --budget 0s":         "--budget: expected",
 		"zoo --patch " + notes:    "nothing that is compiled",
-		"zoo --patch " + stale:    `the file has no line "package gone"`,
+		"zoo --patch " + stale:    "while searching for:\npackage gone",
 		"zoo --patch zoo_test.go": "zoo_test.go: expected a unified diff",
 	} {
 		_, stderr := oncesim(t, 2, line)

@@ -4,15 +4,13 @@ package secrets
 
 import (
 	"fmt"
-	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/oncesim/oncesim/broker/serve/textfile"
 )
 
 // Secrets come from files or from these variables of the environment, never
@@ -22,9 +20,14 @@ const (
 	SecretVariable = "ONCESIM_CLUSTER_SECRET"
 )
 
-const (
-	maxSecretFileBytes = 1 << 20
-	maxUserLineBytes   = 1024
+const maxUserLineBytes = 1024
+
+// Other formats would strip these. Guessing either way gives someone a password
+// that they do not expect, so both are refused.
+var (
+	quoted = regexp.MustCompile("^[\"'`“‘„].*[\"'`”’“]")
+	// "#1" reads as a number.
+	commented = regexp.MustCompile(`\s#(\D|$)|(^|\s)(#|;|//)\s`)
 )
 
 // LoadSecret reads one line from a file, or from the variable if path is "".
@@ -74,6 +77,10 @@ func userProblem(earlier map[string]string, name, password string) string {
 		return "expected text without control characters, in UTF-8 or UTF-16"
 	case name == "" || password == "":
 		return "expected NAME=PASSWORD"
+	case quoted.MatchString(name) || quoted.MatchString(password):
+		return "the quotes would be part of the name or password: remove them"
+	case commented.MatchString(password):
+		return "what looks like a comment would be part of the password: move it to a line of its own, or choose another password"
 	case len(name)+len(password) > maxUserLineBytes:
 		return fmt.Sprintf("a name and its password may have %d bytes together", maxUserLineBytes)
 	case name == "*":
@@ -96,24 +103,9 @@ func load(path, variable string) (text, source string, err error) {
 		}
 		return "", "", nil
 	}
-	content, err := readText(path)
+	content, err := textfile.Read(path)
 	if err != nil {
 		return "", "", err
 	}
 	return string(content), path, nil
-}
-
-// readText returns a text file of at most 1 MiB as UTF-8, without any byte order mark.
-func readText(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	decoded := transform.NewReader(f, textunicode.BOMOverride(encoding.Nop.NewDecoder()))
-	content, err := io.ReadAll(io.LimitReader(decoded, maxSecretFileBytes+1))
-	if err == nil && len(content) > maxSecretFileBytes {
-		err = fmt.Errorf("%s is larger than %d bytes", path, maxSecretFileBytes)
-	}
-	return content, err
 }

@@ -36,18 +36,34 @@ func TestUsersAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"":                        "no users",
-		"# nobody":                "no users",
-		"a=1\nhunter2":            "line 2: expected NAME=PASSWORD",
-		"a=":                      "line 1: expected NAME=PASSWORD",
-		"a=1\n\na=hunter2":        `line 3: the user "a" is listed twice`,
-		"*=hunter2":               "every user",
-		"a=hunter2\xe9":           "UTF-8",
-		strings.Repeat("\n", 2e6): "larger than",
+		"":                           "no users",
+		"# nobody":                   "no users",
+		"a=1\nhunter2":               "line 2: expected NAME=PASSWORD",
+		"a=":                         "line 1: expected NAME=PASSWORD",
+		"a=1\n\na=hunter2":           `line 3: the user "a" is listed twice`,
+		`a = "hunter2"`:              "line 1: the quotes",
+		"a=1\n'b' = hunter2":         "line 2: the quotes",
+		"a=“hunter2”;":               "line 1: the quotes",
+		"a=1\nb = hunter2 # billing": "line 2: what looks like a comment",
+		"a=hunter2 #billing":         "line 1: what looks like a comment",
+		"a=hunter2 ; billing":        "line 1: what looks like a comment",
+		"a = # not yet":              "line 1: what looks like a comment",
+		"*=hunter2":                  "every user",
+		"a=hunter2\xe9":              "UTF-8",
+		strings.Repeat("\n", 2e6):    "larger than",
 	} {
 		_, err := LoadUsers(writeFile(t, path, text))
 		if wantError(t, fmt.Sprintf("%.20q", text), err, want); err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("an error quotes a password: %v", err)
+		}
+	}
+}
+
+func TestPunctuationMayBePartOfAPassword(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "users")
+	for _, password := range []string{`"x`, `it's`, `say "x"`, "#x", "x#y", "x;y", "https://x"} {
+		if got, err := LoadUsers(writeFile(t, path, "a="+password)); err != nil || got["a"] != password {
+			t.Errorf("%s: got %v, %v", password, got, err)
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+
+	"github.com/oncesim/oncesim/broker/serve/textfile"
 )
 
 // LoadTLS builds a client's settings from PEM files. Without caFile the system's
@@ -13,7 +15,7 @@ import (
 func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caFile != "" {
-		authorities, err := readText(caFile)
+		authorities, err := textfile.Read(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -27,8 +29,8 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	if certFile == "" || keyFile == "" {
 		return nil, errors.New("a client certificate needs both --tls-cert and --tls-key")
 	}
-	chain, chainErr := readText(certFile)
-	key, keyErr := readText(keyFile)
+	chain, chainErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
 	if err := errors.Join(chainErr, keyErr); err != nil {
 		return nil, err
 	}

@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/oncesim/oncesim/cmd/oncesim/internal/patch"
 )
 
 const bugsDir = "faults/zoo/bugs"
@@ -26,7 +24,7 @@ type Bug struct {
 	Reference string `json:"reference,omitempty"`
 	Mechanism string `json:"mechanism"`
 
-	patch *patch.Patch
+	patch patch
 }
 
 // Bugs lists the known bugs by name.
@@ -50,12 +48,12 @@ func (c *Checkout) Bugs() ([]Bug, error) {
 
 // ReadBug reads a unified diff, which needs no header. It is named after its file.
 func ReadBug(file string, r io.Reader) (Bug, error) {
-	p, err := patch.Parse(file, r)
+	p, err := readPatch(file, r)
 	if err != nil {
 		return Bug{}, err
 	}
 	fields := map[string]string{}
-	for line := range strings.Lines(strings.ReplaceAll(p.Header, "\n  ", " ")) {
+	for line := range strings.Lines(strings.ReplaceAll(p.header, "\n  ", " ")) {
 		key, value, _ := strings.Cut(line, ":")
 		fields[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
 	}
@@ -71,7 +69,7 @@ func ReadBug(file string, r io.Reader) (Bug, error) {
 
 // Hunt builds a bug in, and searches for it from each starting seed.
 func (c *Checkout) Hunt(ctx context.Context, bug Bug, options Options) (Result, error) {
-	files, err := bug.patch.Apply(c.tree)
+	files, err := bug.patch.apply(c.tree)
 	if err != nil {
 		return Result{}, err
 	}

@@ -105,7 +105,7 @@ func (c *Checkout) writeOverlay(dir string, files map[string][]byte) error {
 			continue
 		}
 		replace[original] = patched
-		if err := errors.Join(os.MkdirAll(filepath.Dir(patched), 0o777), os.WriteFile(patched, source, 0o666)); err != nil {
+		if err := writeFile(patched, source); err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,7 @@ func TestEveryPatchStillApplies(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, bug := range bugs {
-		files, err := bug.patch.Apply(c.tree)
+		files, err := bug.patch.apply(c.tree)
 		if err != nil {
 			t.Errorf("%v\nMake the same mistake in today's code, and replace the patch's diff with what git diff prints.", err)
 		}

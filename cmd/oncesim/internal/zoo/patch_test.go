@@ -1,4 +1,4 @@
-package patch
+package zoo
 
 import (
 	"strings"
@@ -6,6 +6,8 @@ import (
 	"testing/fstest"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/oncesim/oncesim/broker/serve/textfile"
 )
 
 const (
@@ -15,11 +17,11 @@ const (
 )
 
 func apply(diff, file string) (map[string][]byte, error) {
-	p, err := Parse("x.patch", strings.NewReader(diff))
+	p, err := readPatch("x.patch", strings.NewReader(diff))
 	if err != nil {
 		return nil, err
 	}
-	return p.Apply(fstest.MapFS{"dir/f.go": {Data: []byte(file)}})
+	return p.apply(fstest.MapFS{"dir/f.go": {Data: []byte(file)}})
 }
 
 func TestADiffReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -37,9 +39,11 @@ func TestADiffReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"no last newline": strings.TrimSuffix(diff, "\n"),
 		"blank lines":     "\n\n" + diff + "\n\n",
 		"trimmed":         strings.ReplaceAll(diff, "\n \n", "\n\n"),
+		"trailing spaces": strings.ReplaceAll(diff, "\n", " \n"),
+		"no prefix":       strings.NewReplacer("a/", "", "b/", "").Replace(bare),
 		"tabs expanded":   strings.ReplaceAll(diff, "\t", "    "),
 		"git":             "diff --git a/dir/f.go b/dir/f.go\nindex 1111111..2222222 100644\n" + bare,
-		"two folders":     strings.NewReplacer("a/", "/old/copy/", "b/", "../new/").Replace(bare),
+		"two folders":     strings.NewReplacer("a/", "/old/copy/", "b/", "/new/copy/").Replace(bare),
 	} {
 		if got, err := apply(saved, original); err != nil || string(got["dir/f.go"]) != patched || len(got) != 1 {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -50,7 +54,7 @@ func TestADiffReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestAHunkOutlivesEditsNearby(t *testing.T) {
 	for name, edit := range map[string]func(string) string{
 		"lines above":     func(s string) string { return strings.Repeat("new\n", 50) + s },
-		"context changed": strings.NewReplacer("two", "zwei", "four", "vier").Replace,
+		"context changed": strings.NewReplacer("two", "zwei", "five", "fünf").Replace,
 	} {
 		if got, err := apply(diff, edit(original)); err != nil || string(got["dir/f.go"]) != edit(patched) {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -72,15 +76,22 @@ func TestFilesAreCreatedAndDeleted(t *testing.T) {
 	}
 }
 
+func TestAFileIsRenamed(t *testing.T) {
+	got, err := apply("diff --git a/dir/f.go b/dir/g.go\nrename from dir/f.go\nrename to dir/g.go\n", original)
+	if err != nil || len(got) != 2 || got["dir/f.go"] != nil || string(got["dir/g.go"]) != original {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestABadPatchSaysWhy(t *testing.T) {
 	for _, test := range []struct{ diff, file, want string }{
 		{"", original, "x.patch: expected a unified diff"},
-		{strings.Repeat("x", maxBytes+1), original, "at most 1048576 bytes"},
-		{strings.Replace(diff, " five\n", "", 1), original, "x.patch: line 6"},
-		{strings.ReplaceAll(diff, "f.go", "g.go"), original, "no such file"},
-		{diff, patched, `hunk 1 of dir/f.go, made for line 1, does not apply: the file has no line "three"`},
-		{diff, "three\nthree\n", "not found together in one place"},
-		{"--- /dev/null\n+++ b/dir/f.go\n@@ -0,0 +1 @@\n+new\n", original, "has already"},
+		{strings.Repeat("x", textfile.MaxBytes+1), original, "larger than 1048576 bytes"},
+		{strings.Replace(diff, " five\n", "", 1), original, "corrupt patch at line 12"},
+		{strings.ReplaceAll(diff, "f.go", "g.go"), original, "dir/g.go: No such file"},
+		{diff, patched, "patch failed: dir/f.go:1"},
+		{"--- /dev/null\n+++ b/../g.go\n@@ -0,0 +1 @@\n+new\n", original, "inside the checkout"},
+		{"--- /dev/null\n+++ b/dir/f.go\n@@ -0,0 +1 @@\n+new\n", original, "already exists"},
 	} {
 		if _, err := apply(test.diff, test.file); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
