@@ -24,6 +24,7 @@ func TestTheHeaderSaysWhetherWriteOnAGroupGrantsRead(t *testing.T) {
 		s.Header.KafkaGroupACLs = tc.asKafka
 		s.change(model.Grant, onGroup("write"))
 		s.access(onGroup("read"), tc.allowed)
+		s.send("w", "t", "a=1")
 		s.look()
 		if r := s.check(t); r.Verdict != tc.want {
 			t.Errorf("%+v: %s", tc, explain(r))
