@@ -34,7 +34,11 @@ type testCluster struct {
 }
 
 func newTestCluster(t fataler, seed uint64, size int, config Config) *testCluster {
-	c := &testCluster{t: t, world: sim.New(seed, sim.Config{}), config: config, nodes: make([]*Node, size), acked: map[int64]string{}}
+	return newTestClusterIn(t, sim.New(seed, sim.Config{}), size, config)
+}
+
+func newTestClusterIn(t fataler, world *sim.World, size int, config Config) *testCluster {
+	c := &testCluster{t: t, world: world, config: config, nodes: make([]*Node, size), acked: map[int64]string{}}
 	for i := range size {
 		c.machines = append(c.machines, c.world.Machine(fmt.Sprint("node-", i+1)))
 		c.config.Nodes = append(c.config.Nodes, c.machines[i].Address(9092))

@@ -141,3 +141,21 @@ func TestKillWhilePausedAtAProbe(t *testing.T) {
 	m.Kill()
 	equal(t, "unwound", unwound, true)
 }
+
+func TestATurnThatWouldSilenceAProcessEndsIt(t *testing.T) {
+	w := sim.New(1, sim.Config{WorkTime: time.Millisecond})
+	defer w.Close()
+	var cause error
+	w.Hooks.Exit = func(_ *sim.Process, err error) { cause = err }
+	w.Machine("a").Run(func(h host.Host) {
+		processor := host.ProcessorOf(h)
+		processor.Spend(600 << 10)
+		processor.Compute(func() int { return 5000 << 10 })
+		processor.Spend(600 << 10)
+		processor.Spend(600 << 10)
+	})
+	w.Run()
+	if w.Now() != 5*time.Second || !strings.Contains(fmt.Sprint(cause), "silent for 1.2s") {
+		t.Errorf("ended at %v with %v", w.Now(), cause)
+	}
+}

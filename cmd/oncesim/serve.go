@@ -74,6 +74,7 @@ func addBrokerFlags(flags *pflag.FlagSet, c *broker.Config) {
 	flags.IntVar(&c.MaxFrameBytes, "max-frame-bytes", 16<<20, "the largest request")
 	flags.IntVar(&c.MaxDecompressedBytes, "max-decompressed-bytes", 64<<20, "the largest record batch, once decompressed")
 	flags.IntVar(&c.MaxConnections, "max-connections", 4096, "client connections to each node")
+	flags.IntVar(&c.MemoryBytes, "memory-bytes", 96<<20, "each node's budget for large requests and unsent responses")
 	flags.DurationVar(&c.Tick, "tick", 100*time.Millisecond, "the period of heartbeats between nodes")
 	flags.IntVar(&c.ElectionTicks, "election-ticks", 10, "ticks of silence after which a node counts as dead")
 	flags.IntVar(&c.CheckpointBytes, "checkpoint-bytes", 16<<20, "how much write-ahead log triggers a checkpoint")

@@ -263,6 +263,49 @@ var promises = map[string]func(e env){
 			is(errorOf(d.Create(name)), fs.ErrInvalid)
 		}
 	},
+	"hundreds of files may be open, and outlive their names": func(e env) {
+		d := e.Disk()
+		var files []host.File
+		for i := range 200 {
+			files = append(files, must(d.Create(fmt.Sprint(i))))
+			must(files[i].WriteAt(fmt.Append(nil, i), 0))
+		}
+		is(d.Remove("0"), nil)
+		is(d.Rename("1", "2"), nil)
+		must(d.Create("3"))
+		for range 2 {
+			for i, f := range files {
+				check(contents(f) == fmt.Sprint(i), "file %d holds %q", i, contents(f))
+			}
+		}
+		is(files[4].Sync(), nil)
+	},
+	"a server learns of a hang-up without reading, and can drop its queue": func(e env) {
+		client, accepted := e.pair()
+		server := host.ServerConnOf(accepted)
+		is(client.Write([]byte("unread")), nil)
+		check(!server.HungUp(), "a fresh connection has hung up")
+		client.Close()
+		e.eventually("the hang-up", server.HungUp)
+
+		client, accepted = e.pair()
+		server = host.ServerConnOf(accepted)
+		for server.Queued() == 0 {
+			is(server.Write(make([]byte, 1<<20)), nil)
+		}
+		server.Abort()
+		check(server.Queued() == 0, "queued after an abort")
+		is(errorOf(readAll(client)), host.ErrReset)
+	},
+	"other tasks run during a computation": func(e env) {
+		ran, computed := false, false
+		e.Go("other", func() { ran = true })
+		host.ProcessorOf(e.Host).Compute(func() int {
+			computed = true
+			return 1 << 10
+		})
+		check(ran && computed, "the other task ran: %v, the work: %v", ran, computed)
+	},
 	"a file may be closed during its sync": func(e env) {
 		f := must(e.Disk().Create("f"))
 		must(f.WriteAt([]byte("x"), 0))
@@ -321,6 +364,9 @@ func TestPanicsEndOnlyTheProcess(t *testing.T) {
 		for want, fn := range map[string]func(env){
 			"panic in worker: boom": func(e env) { e.Go("worker", func() { panic("boom") }) },
 			"panic in timer: boom":  func(e env) { e.After(0, func() { panic("boom") }) },
+			"panic in solver: boom": func(e env) {
+				e.Go("solver", func() { host.ProcessorOf(e.Host).Compute(func() int { panic("boom") }) })
+			},
 			"may wait, not a timer": func(e env) { e.After(0, func() { e.Sleep(ms) }) },
 		} {
 			err := run(t, func(e env) { fn(e); e.Sleep(patience) })

@@ -21,7 +21,11 @@ func (s *Signal) Wait(h Host, timeout time.Duration) bool {
 }
 
 // Add has the next Broadcast wake t, so that a task can Park on several signals.
-func (s *Signal) Add(t Task) { s.waiters = append(s.waiters, t) }
+func (s *Signal) Add(t Task) {
+	if n := len(s.waiters); n == 0 || s.waiters[n-1] != t { // once is enough
+		s.waiters = append(s.waiters, t)
+	}
+}
 
 // Remove undoes Add.
 func (s *Signal) Remove(t Task) {

@@ -85,7 +85,10 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 	if c.EnforceACLs && len(c.SuperUsers) == 0 {
 		return c, errors.New("enforcing ACLs needs a super user, or nobody could grant anything")
 	}
-	return c, metadata.ValidateConfigs(c.TopicDefaults)
+	if err := metadata.ValidateConfigs(c.TopicDefaults); err != nil {
+		return c, err
+	}
+	return c, metadata.CheckFrameSize(c.TopicDefaults, c.MaxFrameBytes)
 }
 
 func parseEndpoints(addresses []string) ([]Endpoint, error) {

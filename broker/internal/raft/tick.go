@@ -11,9 +11,9 @@ import (
 // crypto/rand, but reads them only when a replica that does not lead is ticked.
 // So only leaders are, and the others count here with seeded draws.
 type timers struct {
+	// asleep says that the group's last activity was sleeping, and nothing has woken it.
 	asleep bool
-	// restless is how many more ticks must send heartbeats, needed or not.
-	restless int
+	rest
 	// leaderless counts ticks up to campaignAt, which is drawn when first needed.
 	leaderless, campaignAt int
 	eager                  bool
@@ -21,14 +21,7 @@ type timers struct {
 	// tick. A follower that has the first is in sync, and one that lacks the second
 	// may have missed a message.
 	tickCommit, tickLast uint64
-	// commitUntoldTicks counts down to a heartbeat that tells followers the commit index.
-	commitUntoldTicks int
-	// toldCommit is the commit index that a heartbeat has given every live follower.
-	// Only that counts: a follower ignores the index on an append that it has already.
-	toldCommit uint64
 }
-
-const quietTicks = 4
 
 // Tick moves time on by one tick for the groups that are awake.
 func (e *Engine) Tick() {
@@ -50,56 +43,67 @@ func (e *Engine) Tick() {
 	e.pump()
 }
 
-func (g *Group) wakeFor(ticks int) { g.asleep, g.restless = false, max(g.restless, ticks) }
+// wakeFor has a leader send heartbeats on at least so many more ticks.
+func (g *Group) wakeFor(ticks int) {
+	g.asleep = false
+	g.owedBeats = max(g.owedBeats, ticks)
+}
 
-// tickLeader sends heartbeats only while they can teach someone something. A
-// sleeping group is covered by the heartbeats between nodes.
 func (g *Group) tickLeader() {
+	members := g.surveyMembers()
+	g.tickCommit, g.tickLast = g.stored.commit, g.stored.lastIndex()
+	if members.inSync != g.inSync {
+		g.inSync = members.inSync
+		g.claim()
+	}
+	changing := g.serving && g.replaceMembers(members.caughtUpLearner)
+	next, rest := g.rest.tick(leaderView{
+		commit:          g.stored.commit,
+		allMatch:        members.allMatch,
+		lagging:         members.lagging,
+		noQuorum:        members.voters <= len(g.stored.conf.Voters)/2,
+		changingMembers: changing,
+		readsWaiting:    len(g.reads.waiting) > 0,
+		snapshotting:    g.transfers.needEntries(),
+	})
+	g.rest, g.asleep = rest, next == sleeping
+	if next == beating {
+		g.raw.Tick()
+		g.touch()
+	}
+}
+
+// liveMembers is how far the members on live nodes have come.
+type liveMembers struct {
+	voters            int
+	inSync            peer.Set
+	caughtUpLearner   peer.ID
+	allMatch, lagging bool
+}
+
+func (g *Group) surveyMembers() liveMembers {
 	mesh, last := g.engine.mesh, g.stored.lastIndex()
-	var inSync peer.Set
-	var reachable int
-	var caughtUpLearner peer.ID
-	settled, keepingUp := true, true
+	members := liveMembers{allMatch: true}
 	g.raw.WithProgress(func(member uint64, _ etcd.ProgressType, progress tracker.Progress) {
 		id := peer.ID(member)
 		if !mesh.Alive(id.Node()) || mesh.CurrentID(id.Node()) != id {
 			return
 		}
 		replicating := progress.State == tracker.StateReplicate
-		settled = settled && progress.Match == last
-		keepingUp = keepingUp && replicating && progress.Match >= g.tickLast
+		members.allMatch = members.allMatch && progress.Match == last
+		members.lagging = members.lagging || !replicating || progress.Match < g.tickLast
 		current := replicating && progress.Match >= g.tickCommit
 		switch {
 		case !progress.IsLearner:
-			reachable++
+			members.voters++
 			if current || id == g.engine.self {
-				inSync = inSync.With(id.Node())
+				members.inSync = members.inSync.With(id.Node())
 			}
 		case current:
-			caughtUpLearner = id
+			members.caughtUpLearner = id
 		}
 	})
-	g.tickCommit, g.tickLast = g.stored.commit, last
-	g.commitUntoldTicks = max(0, g.commitUntoldTicks-1)
-	if settled && g.commitUntoldTicks == 0 && g.toldCommit != g.stored.commit {
-		g.wakeFor(1)
-	}
-	if inSync != g.inSync {
-		g.inSync = inSync
-		g.claim()
-	}
-	changing := g.serving && g.replaceMembers(caughtUpLearner)
-	hasQuorum := reachable > len(g.stored.conf.Voters)/2
-	if keepingUp && hasQuorum && !changing && g.restless == 0 && len(g.reads.waiting) == 0 {
-		g.asleep = settled && g.commitUntoldTicks == 0 && !g.transfers.needEntries()
-		return
-	}
-	g.restless = max(0, g.restless-1)
-	if settled {
-		g.toldCommit = g.stored.commit
-	}
-	g.raw.Tick()
-	g.touch()
+	return members
 }
 
 func (g *Group) tickFollower() {

@@ -72,6 +72,9 @@ func (c *connection) existingTopic(op kmsg.ACLOperation, name string) (*metadata
 // change carries out a command of an admitted request. One that the current
 // metadata refuses stays out of the log.
 func (c *connection) change(command metadata.Command, validateOnly bool) metadata.Result {
+	if err := metadata.CheckFrameSize(metadata.ConfigsSetBy(command), c.node.Config.MaxFrameBytes); err != nil {
+		return declined(kerr.InvalidConfig, "%v", err)
+	}
 	if result := c.node.Metadata.Check(command); result.Err != nil || validateOnly {
 		return result
 	}

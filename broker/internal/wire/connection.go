@@ -13,15 +13,20 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-const keptScratchBytes = 4 << 20
+const (
+	// keptScratchBytes is kept once for the node, and keptFrameBytes for each client.
+	keptScratchBytes = 8 << 20
+	keptFrameBytes   = 32 << 10
+)
 
 var errHungUp = errors.New("the server ended the connection")
 
 // connection serves one client's requests, one at a time and in order.
 type connection struct {
 	*Server
-	conn   host.Conn
+	conn   host.ServerConn
 	frames host.FrameReader
+	held   shares
 
 	// user is the name that the client has proved, once authenticated.
 	user          string
@@ -39,10 +44,19 @@ type connection struct {
 	caughtUp *bool
 	// hangUp ends the connection after the response, if there is one.
 	hangUp bool
+	// itemWork is what pace has not passed on yet.
+	itemWork int
+	// poller is the connection's task, while it waits in a long poll.
+	poller host.Task
+	// awaitsGroup says that the request may wait for a group's other members.
+	awaitsGroup bool
 }
 
 func newConnection(s *Server, conn host.Conn) *connection {
-	c := &connection{Server: s, conn: conn, frames: host.FrameReader{Conn: conn}, user: "ANONYMOUS", authenticated: s.sasl == nil}
+	c := &connection{
+		Server: s, conn: host.ServerConnOf(conn), frames: host.FrameReader{Conn: conn}, held: s.memory.newShares(),
+		user: "ANONYMOUS", authenticated: s.sasl == nil,
+	}
 	c.setFrameLimit()
 	return c
 }
@@ -72,22 +86,25 @@ func (c *connection) serve(frame []byte) (err error) {
 		if err = c.serveRequest(frame); err != nil {
 			break
 		}
-		if c.hangUp || c.conn.Queued() > maxQueuedBytes {
-			if err = c.conn.Flush(greetingTimeout); err != nil || c.hangUp {
-				return errors.Join(err, errHungUp)
-			}
+		if err = c.drain(); err != nil || c.hangUp {
+			return errors.Join(err, errHungUp)
 		}
 		c.setFrameLimit()
 		if c.authenticated {
-			frame, err = c.frames.Next(idleTimeout)
+			frame, err = c.nextFrame(idleTimeout)
 		} else {
-			frame, err = c.frames.Next(greetingTimeout)
+			frame, err = c.nextFrame(greetingTimeout)
 		}
 	}
 	return err
 }
 
 func (c *connection) serveRequest(frame []byte) error {
+	if !c.fromNode {
+		c.node.Work.AwaitTurn()
+	}
+	c.node.Work.Spend(len(frame))
+	c.itemWork = 0
 	header := kbin.Reader{Src: frame}
 	key, version, correlationID := header.Int16(), header.Int16(), header.Int32()
 	if clientID := header.Span(max(0, int(header.Int16()))); string(clientID) != c.clientID {
@@ -116,7 +133,12 @@ func (c *connection) serveRequest(frame []byte) error {
 	if c.conn.WasReset() {
 		return host.ErrReset
 	}
+	c.awaitsGroup = c.api.key == kmsg.JoinGroup || c.api.key == kmsg.SyncGroup
+	if c.awaitsGroup {
+		c.held.giveRequest() // the members that it waits for may need the memory
+	}
 	response := c.api.serve(c, request)
+	c.awaitsGroup = false
 	if response == nil {
 		return nil
 	}
@@ -137,6 +159,7 @@ func (c *connection) respond(correlationID int32, response kmsg.Response) error 
 	if cap(frame) <= keptScratchBytes {
 		c.scratch = frame
 	}
+	c.node.Work.Spend(len(frame))
 	return c.conn.Write(frame)
 }
 

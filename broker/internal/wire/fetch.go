@@ -12,7 +12,13 @@ import (
 const (
 	readCommitted  = 1
 	firstFetchByID = 13
-	maxFetchBytes  = 16 << 20
+	// A response holds at most fetchSlices slices of work, and building it reads
+	// at most twice as many. A read counts as 1/readsPerSlice of one, at the least.
+	fetchSlices   = 16
+	readsPerSlice = 64
+	// longestPoll bounds the wait of a client whose hang-up lies behind more
+	// requests than the host reads ahead.
+	longestPoll = 30 * time.Second
 )
 
 // fetching is one partition of a Fetch request.
@@ -29,20 +35,40 @@ func (c *connection) fetch(request *kmsg.FetchRequest) kmsg.Response {
 		response.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return response
 	}
-	deadline := c.host.Now() + min(time.Duration(request.MaxWaitMillis)*time.Millisecond, idleTimeout)
+	deadline := c.host.Now() + min(time.Duration(request.MaxWaitMillis)*time.Millisecond, longestPoll)
 	parts, failed := c.resolveFetch(request, response)
-	enough := min(int(request.MinBytes), max(fetchBudget(request), 1))
 	for {
-		ready, ok := c.readPartitions(request, parts)
-		if failed || !ok || ready >= enough || !c.awaitRecords(parts, deadline) {
+		c.node.Work.AwaitTurn()
+		read := c.readPartitions(request, parts)
+		enough := read.ready >= min(int(request.MinBytes), max(read.limit, 1))
+		due := failed || read.failed || enough || c.host.Now() >= deadline || !c.mayPoll()
+		fits := read.size <= max(c.memory.allowance, c.held.response.size, c.memory.responses.Free())
+		if due && fits {
 			return response
+		}
+		// No records are held through a wait, since nothing has been charged for them.
+		for _, f := range parts {
+			f.reset(nil)
+		}
+		if due {
+			c.held.response.take(read.size)
+		} else {
+			c.held.response.give()
+			c.awaitRecords(parts, deadline)
 		}
 	}
 }
 
-func fetchBudget(request *kmsg.FetchRequest) int { return min(int(request.MaxBytes), maxFetchBytes) }
+// fetchLimit shrinks with the free memory, so that many readers each get some.
+func (c *connection) fetchLimit(request *kmsg.FetchRequest) int {
+	room := max(c.memory.allowance, c.held.response.size, c.memory.responses.Free()/8)
+	return min(int(request.MaxBytes), fetchSlices*c.node.Config.WorkSliceBytes, room)
+}
 
-func (c *connection) resolveFetch(request *kmsg.FetchRequest, response *kmsg.FetchResponse) (parts []fetching, failed bool) {
+// resolveFetch lays out the response, and returns the partitions that this node can serve.
+func (c *connection) resolveFetch(
+	request *kmsg.FetchRequest, response *kmsg.FetchResponse,
+) (parts []fetching, failed bool) {
 	response.Topics = make([]kmsg.FetchResponseTopic, len(request.Topics))
 	for i, topic := range request.Topics {
 		answers := make([]kmsg.FetchResponseTopicPartition, len(topic.Partitions))
@@ -52,73 +78,116 @@ func (c *connection) resolveFetch(request *kmsg.FetchRequest, response *kmsg.Fet
 			topic.Topic, topicErr = c.topicName(topic.TopicID)
 		}
 		for j := range topic.Partitions {
-			f, err := fetching{request: &topic.Partitions[j], response: &answers[j]}, topicErr
+			f := fetching{request: &topic.Partitions[j], response: &answers[j]}
+			err := topicErr
 			if err == nil {
-				f.led, err = c.lead(kmsg.ACLOperationRead, topic.Topic, f.request.Partition, f.request.CurrentLeaderEpoch)
+				f.led, err = c.leadFetch(topic.Topic, f.request)
 			}
-			// A client resets its position on OFFSET_OUT_OF_RANGE, so a deposed
-			// leader, whose log is short, must not say it.
-			if err == nil && f.request.FetchOffset > f.Log.HighWatermark() && !f.Confirm(f.term) {
-				err = kerr.NotLeaderForPartition
+			f.reset(err)
+			if err != nil {
+				failed = true
+				continue
 			}
-			if f.reset(err); err == nil {
-				parts = append(parts, f)
-			}
-			failed = failed || err != nil
+			parts = append(parts, f)
 		}
 	}
 	return parts, failed
 }
 
+func (c *connection) leadFetch(topic string, asked *kmsg.FetchRequestTopicPartition) (led, *kerr.Error) {
+	p, err := c.lead(kmsg.ACLOperationRead, topic, asked.Partition, asked.CurrentLeaderEpoch)
+	// A client resets its position on OFFSET_OUT_OF_RANGE, so a deposed leader,
+	// whose log is short, must not say it.
+	if err == nil && asked.FetchOffset > p.Log.HighWatermark() && !p.Confirm(p.term) {
+		return led{}, kerr.NotLeaderForPartition
+	}
+	return p, err
+}
+
+// reset empties the partition's answer.
 func (f fetching) reset(err *kerr.Error) {
 	*f.response = kmsg.NewFetchResponseTopicPartition()
-	f.response.Partition, f.response.ErrorCode, f.response.HighWatermark = f.request.Partition, code(err), -1
+	f.response.Partition = f.request.Partition
+	f.response.ErrorCode = code(err)
+	f.response.HighWatermark = -1
 	f.response.RecordBatches = []byte{} // some clients cannot read a null
 }
 
-// readPartitions fills in the response, and reports false if a partition failed.
-// As in Kafka, a partition with more than fits is ready with its whole limit.
-func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching) (ready int, ok bool) {
-	committedOnly := request.IsolationLevel == readCommitted
-	budget, size, ok := fetchBudget(request), 0, true
+// refusal is why the partition cannot be read now, or nil.
+func (f fetching) refusal() *kerr.Error {
+	switch offset := f.request.FetchOffset; {
+	case f.Group.ServingTerm() != f.term:
+		return kerr.NotLeaderForPartition
+	case offset < f.Log.LogStart(), offset > f.Log.HighWatermark():
+		return kerr.OffsetOutOfRange
+	}
+	return nil
+}
+
+// reading is one attempt to fill a response.
+type reading struct {
+	committedOnly bool
+	// size is the bytes of records in the response, which only its first batch may take past limit.
+	size, limit int
+	// ready counts toward the request's minimum. As in Kafka, a partition with
+	// more than fits is ready with its whole limit.
+	ready int
+	// work includes what was read and did not fit.
+	work   int
+	failed bool
+}
+
+func (c *connection) readPartitions(request *kmsg.FetchRequest, parts []fetching) reading {
+	read := reading{committedOnly: request.IsolationLevel == readCommitted, limit: c.fetchLimit(request)}
 	for _, f := range parts {
-		offset := f.request.FetchOffset
-		var err *kerr.Error
-		if f.Group.ServingTerm() != f.term {
-			err = kerr.NotLeaderForPartition
-		} else if offset < f.Log.LogStart() || offset > f.Log.HighWatermark() {
-			err = kerr.OffsetOutOfRange
-		}
-		if f.reset(err); err != nil {
-			ok = false
+		err := f.refusal()
+		f.reset(err)
+		if err != nil {
+			read.failed = true
 			continue
 		}
-		r := f.response
-		r.HighWatermark, r.LastStableOffset, r.LogStartOffset = f.Log.HighWatermark(), f.Log.LastStableOffset(), f.Log.LogStart()
-		limit := min(int(f.request.PartitionMaxBytes), budget-size)
-		if offset >= f.readableEnd(committedOnly) || size > 0 && limit <= 0 {
-			continue
-		}
-		slice, readErr := f.Log.Read(offset, max(limit, 1), committedOnly)
-		c.node.Check(readErr)
-		// Only the response's first batch may break the limits, so that the client gets on.
-		if size > 0 && len(slice.Batches) > limit {
-			ready += limit
-			continue
-		}
-		if len(slice.Batches) == 0 {
-			continue
-		}
-		if ready += len(slice.Batches); offsetAfter(slice.Batches) < f.readableEnd(committedOnly) {
-			ready += max(limit-len(slice.Batches), 0)
-		}
-		r.RecordBatches, size = slice.Batches, size+len(slice.Batches)
-		for _, aborted := range slice.Aborted {
-			r.AbortedTransactions = append(r.AbortedTransactions,
-				kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
+		f.response.HighWatermark = f.Log.HighWatermark()
+		f.response.LastStableOffset = f.Log.LastStableOffset()
+		f.response.LogStartOffset = f.Log.LogStart()
+		if f.request.FetchOffset < f.readableEnd(read.committedOnly) {
+			c.readRecords(&read, f)
 		}
 	}
-	return ready, ok
+	c.node.Work.Spend(read.work + len(parts))
+	return read
+}
+
+func (c *connection) readRecords(read *reading, f fetching) {
+	limit := min(int(f.request.PartitionMaxBytes), read.limit-read.size)
+	first := read.size == 0
+	workSlice := c.node.Config.WorkSliceBytes
+	if !first && (limit <= 0 || read.work >= 2*fetchSlices*workSlice) {
+		read.ready += max(limit, 0)
+		return
+	}
+	slice, err := f.Log.Read(f.request.FetchOffset, max(limit, 1), read.committedOnly)
+	c.node.Check(err)
+	size := len(slice.Batches)
+	read.work += max(size, workSlice/readsPerSlice)
+	switch {
+	case size == 0:
+		return
+	case size > limit && !first: // the first may break the limits, so that the client gets on
+		read.ready += limit
+		return
+	case offsetAfter(slice.Batches) < f.readableEnd(read.committedOnly):
+		read.ready += max(size, limit)
+	default:
+		read.ready += size
+	}
+	read.size += size
+	f.response.RecordBatches = slice.Batches
+	for _, aborted := range slice.Aborted {
+		listed := kmsg.FetchResponseTopicPartitionAbortedTransaction{
+			ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset,
+		}
+		f.response.AbortedTransactions = append(f.response.AbortedTransactions, listed)
+	}
 }
 
 func offsetAfter(batches []byte) (next int64) {
@@ -128,18 +197,20 @@ func offsetAfter(batches []byte) (next int64) {
 	return next
 }
 
-// awaitRecords waits for a change in any partition, and reports false at the deadline.
-func (c *connection) awaitRecords(parts []fetching, deadline time.Duration) bool {
-	if c.host.Now() >= deadline {
-		return false
-	}
-	self := c.host.Self()
+// mayPoll is false once the client has gone, or others wait for the memory that its request holds.
+func (c *connection) mayPoll() bool {
+	return !c.conn.HungUp() && !c.held.request.wanted() && !c.held.large.wanted()
+}
+
+// awaitRecords waits for a change in any partition, for the deadline, or until mayPoll is false.
+func (c *connection) awaitRecords(parts []fetching, deadline time.Duration) {
+	c.poller = c.host.Self()
 	for _, f := range parts {
-		f.Changed.Add(self)
+		f.Changed.Add(c.poller)
 	}
-	changed := c.host.Park(deadline - c.host.Now())
+	c.host.Park(deadline - c.host.Now())
 	for _, f := range parts {
-		f.Changed.Remove(self)
+		f.Changed.Remove(c.poller)
 	}
-	return changed
+	c.poller = nil
 }

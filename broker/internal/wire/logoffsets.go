@@ -34,7 +34,9 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 				found.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
 				var readErr error
+				c.memory.search.Take(1)
 				found.Offset, found.Timestamp, found.LeaderEpoch, readErr = p.Log.OffsetForTime(asked.Timestamp, committedOnly)
+				c.memory.search.Give(1)
 				c.node.Check(readErr)
 			}
 			answered.Partitions = append(answered.Partitions, found)

@@ -5,6 +5,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/oncesim/oncesim/broker/internal/cluster"
@@ -21,8 +22,6 @@ const (
 	idleTimeout = 10 * time.Minute
 	// spareConnections are accepted beyond the limit, so that nodes still get in.
 	spareConnections = 64
-	// A client that leaves this much unread is not served until it catches up.
-	maxQueuedBytes = 1 << 20
 )
 
 // Server accepts a node's connections.
@@ -32,8 +31,9 @@ type Server struct {
 	apis     []api // by key
 	sasl     *sasl.Server
 	listener host.Listener
-	// clients counts the connections that have not proved to be a node's.
-	clients int
+	// clients is the connections that have not proved to be a node's.
+	clients []*connection
+	memory  memory
 	stopped bool
 	// scratch is where responses are encoded. Nothing waits while it is in use.
 	scratch []byte
@@ -41,7 +41,7 @@ type Server struct {
 
 // NewServer returns a server that is ready to Listen.
 func NewServer(node *cluster.Node) *Server {
-	s := &Server{node: node, host: node.Host, apis: apiTable()}
+	s := &Server{node: node, host: node.Host, apis: apiTable(), memory: newMemory(node.Host, node.Config.MemoryBytes)}
 	if len(node.Config.Users) > 0 {
 		s.sasl = sasl.NewServer(node.Config.Users, node.Config.SCRAMIterations, s.host.Rand())
 	}
@@ -54,6 +54,7 @@ func (s *Server) Listen() (err error) {
 		return fmt.Errorf("listening on %s: %w", s.node.Config.Listen, err)
 	}
 	s.host.Go("accept", s.accept)
+	s.host.Go("reclaim", s.reclaim)
 	return nil
 }
 
@@ -73,21 +74,21 @@ func (s *Server) accept() {
 			return
 		case err != nil:
 			s.host.Sleep(s.node.Config.Tick) // likely out of descriptors
-		case s.clients >= s.node.Config.MaxConnections+spareConnections:
+		case len(s.clients) >= s.node.Config.MaxConnections+spareConnections:
 			conn.Close()
 		default:
-			s.clients++
-			overLimit := s.clients > s.node.Config.MaxConnections
-			s.host.Go("connection", func() { s.serve(conn, overLimit) })
+			c := newConnection(s, conn)
+			s.clients = append(s.clients, c)
+			overLimit := len(s.clients) > s.node.Config.MaxConnections
+			s.host.Go("connection", func() { s.serve(c, overLimit) })
 		}
 	}
 }
 
 // serve tells nodes from clients by the first frame.
-func (s *Server) serve(conn host.Conn, overLimit bool) {
-	defer conn.Close()
-	c := newConnection(s, conn)
-	first, err := c.frames.Next(greetingTimeout)
+func (s *Server) serve(c *connection, overLimit bool) {
+	defer c.conn.Close()
+	first, err := c.nextFrame(greetingTimeout)
 	var link *peer.Link
 	switch {
 	case err != nil:
@@ -100,12 +101,20 @@ func (s *Server) serve(conn host.Conn, overLimit bool) {
 	case s.node.Started():
 		err = c.serve(first)
 	}
-	s.clients--
+	c.held.giveAll()
+	s.forget(c)
 	if link != nil {
 		err = s.serveNode(c, link)
 	}
 	if s.host.Tracing() && (errors.As(err, &refusal{}) || errors.Is(err, host.ErrFrameSize)) {
-		s.host.Trace("connection-refused", "remote", conn.RemoteAddress(), "error", err.Error())
+		s.host.Trace("connection-refused", "remote", c.conn.RemoteAddress(), "error", err.Error())
+	}
+}
+
+// forget frees a client's slot.
+func (s *Server) forget(c *connection) {
+	if i := slices.Index(s.clients, c); i >= 0 {
+		s.clients = slices.Delete(s.clients, i, i+1)
 	}
 }
 
