@@ -71,8 +71,22 @@ var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 // peakMiB adds up the greatest resident sizes that the nodes have had.
 func (c *cluster) peakMiB() (sum float64) {
 	for node := 1; node <= nodeCount; node++ {
-		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID(node))))(c.tb)
-		sum += must(strconv.ParseFloat(string(peakResident.FindSubmatch(status)[1]), 64))(c.tb) / 1024
+		sum += c.nodePeakMiB(node)
 	}
 	return sum
+}
+
+func (c *cluster) nodePeakMiB(node int) float64 {
+	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID(node))))(c.tb)
+	return must(strconv.ParseFloat(string(peakResident.FindSubmatch(status)[1]), 64))(c.tb) / 1024
+}
+
+// awaitIdle waits until the nodes have done what they were given.
+func (c *cluster) awaitIdle() {
+	c.await("the nodes to be idle", func() error {
+		const sample, idleCores = 2 * time.Second, 0.1
+		before := c.cpuTimes()
+		time.Sleep(sample)
+		return equal(c.cpuTimes().since(before).nodes < idleCores*sample.Seconds(), true)
+	})
 }

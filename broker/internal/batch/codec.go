@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -87,7 +88,8 @@ func writeAll(w streamWriter, dst, src []byte) ([]byte, error) {
 }
 
 // decompress returns src itself if it is not compressed, whatever the limit.
-func (c Codec) decompress(src []byte, limit int) (out []byte, err error) {
+// Otherwise it uses buf, as far as that goes.
+func (c Codec) decompress(buf, src []byte, limit int) (out []byte, err error) {
 	switch c {
 	case None:
 		return src, nil
@@ -95,17 +97,17 @@ func (c Codec) decompress(src []byte, limit int) (out []byte, err error) {
 		r := pooled(&gzipReaders, func() (*gzip.Reader, error) { return new(gzip.Reader), nil })
 		defer gzipReaders.Put(r)
 		if err = r.Reset(bytes.NewReader(src)); err == nil {
-			out, err = readAll(r, limit)
+			out, err = readAll(buf, r, limit)
 		}
 	case Snappy:
-		out, err = decompressSnappy(src, limit)
+		out, err = decompressSnappy(buf, src, limit)
 	case LZ4:
 		r := pooled(&lz4Readers, func() (*lz4.Reader, error) { return lz4.NewReader(nil), nil })
 		defer lz4Readers.Put(r)
 		r.Reset(bytes.NewReader(src))
-		out, err = readAll(r, limit)
+		out, err = readAll(buf, r, limit)
 	case Zstd:
-		out, err = decompressZstd(src, limit)
+		out, err = decompressZstd(buf, src, limit)
 	default:
 		err = fmt.Errorf("unknown codec %d", c)
 	}
@@ -115,23 +117,34 @@ func (c Codec) decompress(src []byte, limit int) (out []byte, err error) {
 	return out, err
 }
 
-func readAll(r io.Reader, limit int) ([]byte, error) {
-	out, err := io.ReadAll(io.LimitReader(r, int64(min(limit, 1<<31-1))+1))
-	if len(out) > limit {
-		return nil, ErrTooLarge
+// readAll is not io.ReadAll, which cannot reuse a buffer, and needs twice the memory of its result.
+func readAll(buf []byte, r io.Reader, limit int) ([]byte, error) {
+	for buf = buf[:0]; len(buf) <= limit; {
+		if len(buf) == cap(buf) {
+			buf = append(make([]byte, 0, min(4*len(buf)+512, limit)+1), buf...)
+		}
+		n, err := r.Read(buf[len(buf) : min(cap(buf)-1, limit)+1])
+		buf = buf[:len(buf)+n]
+		switch {
+		case len(buf) > limit:
+		case err == io.EOF:
+			return buf, nil
+		case err != nil:
+			return nil, err
+		}
 	}
-	return out, err
+	return nil, ErrTooLarge
 }
 
 // decompressZstd tries ever larger buffers, so that memory follows what the
 // input really holds and not the window or size that its header claims.
-func decompressZstd(src []byte, limit int) ([]byte, error) {
+func decompressZstd(buf, src []byte, limit int) ([]byte, error) {
 	d := pooled(&zstdDecoders, func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 	})
 	defer zstdDecoders.Put(d)
-	for size := min(limit, 8*len(src)+256); ; size = min(limit, 2*size) {
-		out, err := d.DecodeAll(src, make([]byte, 0, size))
+	for size := min(limit, max(cap(buf), 8*len(src)+256)); ; size = min(limit, 2*size) {
+		out, err := d.DecodeAll(src, slices.Grow(buf[:0], size)[:0:size])
 		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return out, err
 		}
@@ -148,9 +161,10 @@ const (
 	xerialHeaderSize = len(xerialMagic) + 8
 )
 
-func decompressSnappy(src []byte, limit int) (out []byte, err error) {
+func decompressSnappy(buf, src []byte, limit int) (out []byte, err error) {
+	out = buf[:0]
 	if len(src) < xerialHeaderSize || string(src[:len(xerialMagic)]) != xerialMagic {
-		return appendSnappyBlock(nil, src, limit)
+		return appendSnappyBlock(out, src, limit)
 	}
 	for src = src[xerialHeaderSize:]; len(src) > 0 && err == nil; {
 		if len(src) < 4 || int64(binary.BigEndian.Uint32(src)) > int64(len(src)-4) {

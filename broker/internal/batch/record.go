@@ -29,20 +29,24 @@ type Opened struct {
 	body  []byte
 }
 
-// Open expands the records. If they are compressed and exceed limit bytes, it
-// returns ErrTooLarge.
-func (b Batch) Open(limit int) (Opened, error) {
-	body, err := b.Codec().decompress(b[HeaderSize:], limit)
+// Open expands compressed records into *buf, which it grows as needed, or
+// returns ErrTooLarge if they exceed limit bytes.
+func (b Batch) Open(buf *[]byte, limit int) (Opened, error) {
+	body, err := b.Codec().decompress(*buf, b[HeaderSize:], limit)
+	if b.Codec() != None && cap(body) > cap(*buf) {
+		*buf = body
+	}
 	return Opened{b, body}, err
 }
 
-// Opener opens a batch and runs a job on it. A few kilobytes can expand to
-// many megabytes, so a node does that beside its other work.
+// Opener opens a batch and runs a job on it, which must keep none of its
+// records. A few kilobytes can expand to many megabytes,
+// so a node does that beside its other work.
 type Opener func(b Batch, limit int, job func(Opened) error) error
 
 // OpenNow is the Opener that never waits.
 func OpenNow(b Batch, limit int, job func(Opened) error) error {
-	opened, err := b.Open(limit)
+	opened, err := b.Open(new([]byte), limit)
 	if err != nil {
 		return err
 	}

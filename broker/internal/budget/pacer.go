@@ -3,6 +3,7 @@ package budget
 import (
 	"errors"
 	"math"
+	"weak"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/sim/host"
@@ -35,15 +36,23 @@ type Pacer struct {
 	unpaused int
 	// turn is the line in which tasks wait once a slice is used up.
 	turn *Pool
-	// One batch of each size is open at a time, which bounds their memory.
-	medium, large *Pool
+	// A batch is expanded on the first bench that it fits.
+	small         []byte
+	medium, large bench
+}
+
+// bench holds one open batch at a time, which bounds their memory.
+type bench struct {
+	lock *Pool
+	// buffer is reused until the garbage collector finds it idle.
+	buffer weak.Pointer[[]byte]
 }
 
 // NewPacer returns a pacer whose slices are of the given number of bytes.
 func NewPacer(h host.Host, slice int) *Pacer {
 	return &Pacer{
 		host: h, processor: host.ProcessorOf(h), slice: slice,
-		turn: NewPool(h, 1), medium: NewPool(h, 1), large: NewPool(h, 1),
+		turn: NewPool(h, 1), medium: bench{lock: NewPool(h, 1)}, large: bench{lock: NewPool(h, 1)},
 	}
 }
 
@@ -88,22 +97,27 @@ func (p *Pacer) Open(b batch.Batch, limit int, job func(batch.Opened) error) err
 	p.Pause()
 	// Only expanding tells the size, so each attempt allows more than the last.
 	a := attempt{batch: b, limit: limit, job: job}
-	p.Spend(a.try(p.slice))
+	p.Spend(a.try(&p.small, p.slice))
 	if a.needsMore {
-		p.tryBeside(&a, p.medium, mediumSlices*p.slice)
+		p.tryBeside(&a, &p.medium, mediumSlices*p.slice)
 	}
 	if a.needsMore {
-		p.tryBeside(&a, p.large, math.MaxInt)
+		p.tryBeside(&a, &p.large, math.MaxInt)
 	}
 	return a.err
 }
 
-func (p *Pacer) tryBeside(a *attempt, lock *Pool, allowed int) {
-	lock.Take(1)
+func (p *Pacer) tryBeside(a *attempt, on *bench, allowed int) {
+	on.lock.Take(1)
+	buf := on.buffer.Value()
+	if buf == nil {
+		buf = new([]byte)
+		on.buffer = weak.Make(buf)
+	}
 	beside := *a // so that a small batch's attempt stays off the heap
-	p.processor.Compute(func() int { return beside.try(allowed) })
+	p.processor.Compute(func() int { return beside.try(buf, allowed) })
 	*a = beside
-	lock.Give(1)
+	on.lock.Give(1)
 	p.host.ProbeStall(probePaused)
 }
 
@@ -118,12 +132,12 @@ type attempt struct {
 }
 
 // try returns the bytes that it went through.
-func (a *attempt) try(allowed int) int {
+func (a *attempt) try(buf *[]byte, allowed int) int {
 	if len(a.batch) > allowed {
 		a.needsMore = true
 		return 0
 	}
-	opened, err := a.batch.Open(min(allowed, a.limit))
+	opened, err := a.batch.Open(buf, min(allowed, a.limit))
 	a.err = err
 	a.needsMore = errors.Is(err, batch.ErrTooLarge) && allowed < a.limit
 	if err != nil {

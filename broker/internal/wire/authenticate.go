@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"crypto/sha256"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,6 +41,8 @@ func (c *connection) saslAuthenticate(request *kmsg.SASLAuthenticateRequest) kms
 		c.hangUp = !c.authenticated
 		return response
 	}
+	// This step may derive a SCRAM key, which hashes a block for each iteration.
+	c.node.Work.Spend(sha256.BlockSize * c.node.Config.SCRAMIterations)
 	reply, err := c.login.Step(request.SASLAuthBytes)
 	if err != nil {
 		if c.host.Tracing() {

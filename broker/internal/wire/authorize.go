@@ -9,6 +9,9 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/acl"
 )
 
+// An item of a request, and an ACL that it is held against, take about as long as so many bytes of records.
+const itemBytes, bindingBytes = 64, 2
+
 func (c *connection) subjectToACLs() bool {
 	config := &c.node.Config
 	return config.EnforceACLs && !c.fromNode && !slices.Contains(config.SuperUsers, c.user)
@@ -22,8 +25,16 @@ func (c *connection) aclClient() acl.Client {
 
 // authorize returns nil if the client may do op. Otherwise it returns the
 // resource's authorization error or, if the node could not learn the rules that
-// held when the request arrived, the API's retriable one. It never waits.
+// held when the request arrived, the API's retriable one.
+//
+// Every item of a request comes through here, so this is where a large request
+// is paced. It waits only in one, as pace says.
 func (c *connection) authorize(op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) *kerr.Error {
+	work := itemBytes
+	if c.subjectToACLs() {
+		work += bindingBytes * c.node.Metadata.ACLs().Len()
+	}
+	c.pace(work)
 	switch {
 	case !c.subjectToACLs():
 		return nil

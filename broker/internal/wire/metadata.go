@@ -19,7 +19,8 @@ func (c *connection) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 			return nil
 		}
 		for _, topic := range c.node.Metadata.Topics() {
-			if c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name) == nil {
+			allowed := c.authorizeTopic(kmsg.ACLOperationDescribe, topic.Name) == nil
+			if allowed && c.node.Metadata.TopicByID(topic.ID) != nil { // a long list waits, and topics can go meanwhile
 				response.Topics = append(response.Topics, c.describeTopic(request, topic))
 			}
 		}

@@ -77,11 +77,14 @@ func (c *connection) listTransactions(request *kmsg.ListTransactionsRequest) kms
 		if c.rulesUnknown || r.Transactions == nil && r.Group.Leadership().Node == c.node.Config.NodeID {
 			return &kmsg.ListTransactionsResponse{ErrorCode: c.api.unavailable.Code}
 		}
-		if r.Transactions == nil {
+		coordinator := r.Transactions // the term may end during a long list
+		if coordinator == nil {
 			continue
 		}
-		for _, id := range r.Transactions.IDs() {
-			if e := r.Transactions.Entry(id); c.selects(request, e) && c.authorizeTransaction(kmsg.ACLOperationDescribe, id) == nil {
+		for _, id := range coordinator.IDs() {
+			c.pace(len(request.StateFilters) + len(request.ProducerIDFilters))
+			e := coordinator.Entry(id)
+			if e != nil && c.selects(request, e) && c.authorizeTransaction(kmsg.ACLOperationDescribe, id) == nil {
 				response.TransactionStates = append(response.TransactionStates,
 					kmsg.ListTransactionsResponseTransactionState{TransactionalID: id, ProducerID: e.ID, TransactionState: e.State.String()})
 			}
