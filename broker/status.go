@@ -48,6 +48,8 @@ type PartitionStatus struct {
 	LogStart         int64
 	LastStableOffset int64
 	HighWatermark    int64
+	// Compacted is true if cleanup.policy includes compact.
+	Compacted bool
 }
 
 // TransactionStatus is a transaction that is open or whose markers are being written.
@@ -89,6 +91,7 @@ func (n *Node) Status() Status {
 		status.Partitions = append(status.Partitions, PartitionStatus{
 			ReplicaStatus: replicaStatus(r.Group), Topic: r.Topic.Name, Partition: r.Index,
 			LogStart: r.Log.LogStart(), LastStableOffset: r.Log.LastStableOffset(), HighWatermark: r.Log.HighWatermark(),
+			Compacted: r.Settings.Compact,
 		})
 		if r.Transactions != nil {
 			status.Transactions = append(status.Transactions, unfinished(r.Transactions)...)

@@ -52,8 +52,7 @@ func (l *Language) Generate(seed uint64, p Profile) []Fault {
 	if len(p.Kinds) == 0 {
 		return nil
 	}
-	streams := sim.New(seed, sim.Config{})
-	defer streams.Close()
+	streams := sim.NewStreams(seed)
 	var list []Fault
 	for i := range p.Count {
 		dice := Dice{Profile: p, Rand: streams.Rand("generate " + strconv.Itoa(i))}

@@ -4,16 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
-	"github.com/oncesim/oncesim/scenarios/internal/workload"
 	"github.com/oncesim/oncesim/sim/host"
 )
-
-// LeaderKilledMidTxn is the probe that counts crashes of a node that leads a
-// partition, or is the coordinator, of an unfinished transaction.
-const LeaderKilledMidTxn = "leader-killed-mid-txn"
 
 // Catalog is every name that a script can use.
 type Catalog struct {
@@ -49,32 +42,33 @@ type ProbeInfo struct {
 	Stalls bool `json:"stalls"`
 }
 
-// List returns the catalog.
-func List() Catalog {
-	c := Catalog{Faults: faults.Kinds(), Targets: faults.Roles()}
-	for _, scenario := range workload.Catalog() {
+// List returns the suite's catalog. A malformed fault is left out, and every run refuses it.
+func (s Suite) List() Catalog {
+	language, err := s.Language()
+	if err != nil {
+		language = faults.Builtin()
+	}
+	abilities := s.newCluster().Abilities()
+	c := Catalog{Faults: language.Kinds(), Targets: faults.Roles()}
+	probes := slices.Clone(abilities.Probes)
+	for _, scenario := range s.scenarios() {
 		c.Scenarios = append(c.Scenarios, ScenarioInfo{scenario.Name, scenario.Help})
-		for _, s := range settings.Of(scenario) {
-			i := slices.IndexFunc(c.Settings, func(info SettingInfo) bool { return info.Name == s.Name })
+		probes = append(probes, scenario.Probes...)
+		for _, setting := range settingsOf(scenario, abilities, language) {
+			i := slices.IndexFunc(c.Settings, func(info SettingInfo) bool { return info.Name == setting.Name })
 			if i < 0 {
 				i = len(c.Settings)
-				c.Settings = append(c.Settings, SettingInfo{Name: s.Name, Help: s.Help, Allowed: s.Allowed(), Choices: s.Choices})
+				c.Settings = append(c.Settings, SettingInfo{
+					Name: setting.Name, Help: setting.Help, Allowed: setting.Allowed(), Choices: setting.Choices,
+				})
 			}
 			c.Settings[i].Scenarios = append(c.Settings[i].Scenarios, scenario.Name)
 		}
 	}
 	slices.SortFunc(c.Settings, func(a, b SettingInfo) int { return cmp.Compare(a.Name, b.Name) })
-	for _, p := range allProbes() {
+	slices.SortStableFunc(probes, func(a, b host.ProbeInfo) int { return cmp.Compare(a.Name, b.Name) })
+	for _, p := range slices.CompactFunc(probes, func(a, b host.ProbeInfo) bool { return a.Name == b.Name }) {
 		c.Probes = append(c.Probes, ProbeInfo(p))
 	}
 	return c
-}
-
-func allProbes() []host.ProbeInfo {
-	probes := slices.Concat(broker.Probes(), workload.Probes(), []host.ProbeInfo{{
-		Name: LeaderKilledMidTxn,
-		Help: "a node crashed while it led a partition, or was the coordinator, of an unfinished transaction",
-	}})
-	slices.SortFunc(probes, func(a, b host.ProbeInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return probes
 }

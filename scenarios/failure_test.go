@@ -18,18 +18,17 @@ func sabotaged(t *testing.T, lines string, mischief func(host.Host)) *Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := prepare(script)
+	r, err := Suite{}.start(script, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := newSimulation(p)
-	defer s.world.Close()
-	s.world.At(2*time.Second, func() {
-		h := s.cluster.Nodes()[1].Process().Host()
+	defer r.close()
+	r.world.At(2*time.Second, func() {
+		h := r.supervisor.Nodes()[1].Process().Host()
 		h.Go("mischief", func() { mischief(h) })
 	})
-	s.run(0)
-	return s.result()
+	r.run(0)
+	return r.result()
 }
 
 func TestAPanicIsAnAssertionWithASteadySignature(t *testing.T) {

@@ -5,65 +5,75 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/stacks"
+	"github.com/oncesim/oncesim/scenarios/internal/trace"
 	"github.com/oncesim/oncesim/sim"
 )
 
-func (s *simulation) result() *Result {
-	r := &Result{
-		Scenario: s.script.Scenario, Seed: s.script.Seed,
-		Digest:     fmt.Sprintf("%016x", s.world.Digest()),
-		SimSeconds: float64(s.world.Now()/time.Millisecond) / 1000,
-		Events:     s.world.Events(),
-		Faults:     map[string]int{}, Probes: s.world.Probes(),
-		Script: s.script, Outcomes: s.injector.Outcomes(), History: s.history(),
-		references: s.references,
+func (r *runner) result() *Result {
+	result := &Result{
+		Scenario: r.script.Scenario, Seed: r.script.Seed,
+		Digest:     fmt.Sprintf("%016x", r.world.Digest()),
+		SimSeconds: float64(r.world.Now()/time.Millisecond) / 1000,
+		Events:     r.world.Events(),
+		Faults:     map[string]int{}, Probes: r.world.Probes(),
+		Script: r.script, Outcomes: r.injector.Outcomes(), History: r.history(),
+		suite: r.suite, repeatable: !r.paced(),
 	}
-	for _, o := range r.Outcomes {
+	if r.timeline != nil || r.paced() {
+		result.timeline = cmp.Or(r.timeline, trace.NewTimeline()).Events(r.world.Now(), result.Outcomes)
+		result.repeatable = false
+	}
+	for _, o := range result.Outcomes {
 		if o.Fired {
-			r.Faults[string(o.Fault.Kind)]++
+			result.Faults[string(o.Fault.Kind)]++
 		} else {
-			r.Unfired = append(r.Unfired, o.Fault.String())
+			result.Unfired = append(result.Unfired, o.Fault.String())
 		}
 	}
-	if was := s.script.Recorded; was.Digest != "" && was.Digest != r.Digest {
-		r.Stale = fmt.Sprintf("the script no longer replays the run that it was saved from: build %s gave digest %s, and this build (%s) gives %s",
-			was.Build, was.Digest, Build(), r.Digest)
+	if !r.abilities.RealTime {
+		result.recordDigest()
 	}
-	r.Script.Recorded = faults.Recording{Build: Build(), Digest: r.Digest}
-	r.judge(s.failure, s.replicas.Groups)
-	if len(r.Violations) > 0 && r.Violations[0].Kind == checker.Stuck {
-		r.Violations[0].Hint = cmp.Or(s.tightTimeout(), r.Violations[0].Hint)
+	result.judge(r.failure, r.audited, checker.Options{References: r.workPlan.References, Promises: r.suite.Promises})
+	if len(result.Violations) > 0 && result.Violations[0].Kind == checker.Stuck {
+		result.Violations[0].Hint = cmp.Or(r.clusterPlan.StuckHint, result.Violations[0].Hint)
 	}
-	return r
+	return result
 }
 
-func (s *simulation) history() *model.History {
-	h := s.work.History()
-	h.Header.Scenario, h.Header.Seed = s.script.Scenario, strconv.FormatUint(s.script.Seed, 10)
-	h.Header.Profile = model.Strict
-	h.Header.ClockSkew += s.injector.ClockSkew()
-	if f := s.failure; f != nil && f.Kind == checker.Stuck {
-		now := s.world.Now()
-		h.Ops = append(h.Ops, &model.Op{Kind: model.Stuck, Client: "simulator", ID: 1, Call: now, Return: now, Outcome: model.OK, Error: f.Summary})
+// recordDigest notes in the script which run it gave.
+func (r *Result) recordDigest() {
+	if was := r.Script.Recorded; was.Digest != "" && was.Digest != r.Digest {
+		r.Stale = fmt.Sprintf("the script no longer replays the run that it was saved from: "+
+			"build %s gave digest %s, and this build (%s) gives %s", was.Build, was.Digest, Build(), r.Digest)
+	}
+	r.Script.Recorded = faults.Recording{Build: Build(), Digest: r.Digest}
+}
+
+func (r *runner) history() *model.History {
+	h := r.env.Recorder.History()
+	h.Header.ClockSkew += r.injector.ClockSkew()
+	// In the history, so that checking it again gives the same verdict.
+	if f := r.failure; f != nil && f.Kind == checker.Stuck {
+		now := r.world.Now()
+		h.Ops = append(h.Ops, &model.Op{
+			Kind: model.Stuck, Client: "simulator", ID: 1, Call: now, Return: now, Outcome: model.OK, Error: f.Summary,
+		})
 	}
 	return h
 }
 
-// judge joins the checker's verdict with what the runner found itself.
-func (r *Result) judge(own *failure, groupsCompared int) {
+// judge joins the checker's verdict with what the runner and the cluster found themselves.
+func (r *Result) judge(own *failure, audited []checker.CheckResult, options checker.Options) {
 	// A run that failed early may leave too little history to check.
-	if broken := r.check(); own == nil {
-		own = broken
-	}
-	if groupsCompared > 0 {
-		r.Checks = append(r.Checks, checker.CheckResult{Name: checkReplicas, Verdict: checker.OK, Ops: groupsCompared})
-	}
+	broken := r.check(options)
+	own = cmp.Or(own, broken)
+	r.Checks = append(r.Checks, audited...)
 	if own != nil {
 		r.Stack = own.stack
 		// The checker only repeats what the history's last operation says.
@@ -83,15 +93,15 @@ func (r *Result) judge(own *failure, groupsCompared int) {
 }
 
 // check runs the checker, and returns what kept it from giving a verdict.
-func (r *Result) check() (broken *failure) {
+func (r *Result) check(options checker.Options) (broken *failure) {
 	defer func() {
 		if value := recover(); value != nil {
 			broken = panicked("the checker", &sim.PanicError{Task: "Check", Value: value, Stack: debug.Stack()})
 		}
 	}()
-	checked, err := checker.Check(r.History, checker.Options{References: r.references})
+	checked, err := checker.Check(r.History, options)
 	if err != nil {
-		return &failure{cause: withoutNumbers(err.Error()), Violation: checker.Violation{
+		return &failure{cause: stacks.WithoutNumbers(err.Error()), Violation: checker.Violation{
 			Check: checkAssertions, Kind: checker.Assertion, Summary: "the workload recorded a malformed history: " + err.Error(),
 		}}
 	}

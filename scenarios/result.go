@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -41,9 +40,14 @@ type Result struct {
 	Outcomes []faults.Outcome `json:"-"`
 	History  *model.History   `json:"-"`
 
-	references map[string]model.Reference
-	// report, if set, writes the report in place of a second simulation.
-	report func(io.Writer) error
+	// Replay, if set, is the command that the report gives for seeing the run again.
+	Replay string `json:"-"`
+
+	suite Suite
+	// timeline is what the report shows beside the history. If the run is
+	// repeatable, it is left for Save to get by running the script again.
+	timeline   []checker.Event
+	repeatable bool
 }
 
 // Unmet lists how the run falls short as a regression test: by a fault that

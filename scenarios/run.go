@@ -1,13 +1,13 @@
 package scenarios
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios/internal/ballast"
-	"github.com/oncesim/oncesim/scenarios/internal/tap"
-	"github.com/oncesim/oncesim/scenarios/internal/trace"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -15,68 +15,53 @@ import (
 type Options struct {
 	// Trace receives a line for each request, reply, election, probe and fault.
 	Trace io.Writer
+	// Timeline keeps the events for the report. Without it, [Result.Save] gets
+	// them by running the script again.
+	Timeline bool
 	// Listen is called before the first event, and its listeners hear of the run.
-	Listen func(*sim.World) []tap.Listener
+	Listen func(*sim.World) []cluster.Listener
 	// Watch is called before the first event and after each. It must change nothing.
 	Watch func(*sim.World)
+	// Context, if set, can interrupt a run in real time.
+	Context context.Context
 }
 
-// Run simulates a script and checks the result. The same script always gives
-// the same result, and runs may go in parallel. An error means that the script
-// is bad or the trace could not be written, never that a promise broke.
-func Run(script *faults.Script, options Options) (*Result, error) {
-	defer ballast.Hold()()
-	s, err := simulate(script, options, 0)
+// Run carries out a script and checks the result. Unless it is in real time, the
+// same script always gives the same result. Runs may go in parallel.
+//
+// An error means bad input or a broken environment, never that a promise broke.
+// If the run had begun by then, the result comes too, with its history so far.
+func (s Suite) Run(script *faults.Script, options Options) (*Result, error) {
+	r, err := s.start(script, options)
 	if err != nil {
 		return nil, err
 	}
-	defer s.world.Close()
-	return s.result(), nil
+	r.run(0)
+	r.cleanUp()
+	result := r.result()
+	return result, errors.Join(r.aborted, r.close())
 }
 
-// Inspect simulates a script up to and including an event, as numbered in the
-// trace, and describes the state of the cluster there.
-func Inspect(script *faults.Script, options Options, event uint64) (string, error) {
+// Inspect runs a script up to and including an event, as numbered in the trace,
+// and describes the state of the cluster there.
+func (s Suite) Inspect(script *faults.Script, options Options, event uint64) (string, error) {
 	if event == 0 {
-		return "", fmt.Errorf("events are numbered from 1")
+		return "", errors.New("events are numbered from 1")
 	}
-	s, err := simulate(script, options, event)
+	r, err := s.start(script, options)
 	if err != nil {
 		return "", err
 	}
-	defer s.world.Close()
-	if s.world.Events() < event {
-		return "", fmt.Errorf("the run ends at event %d, before event %d", s.world.Events(), event)
+	r.run(event)
+	if reached := r.world.Events(); reached < event {
+		r.Abort(fmt.Errorf("the run ends at event %d, before event %d", reached, event))
 	}
-	return s.describe(), nil
+	state := r.describe()
+	return state, errors.Join(r.aborted, r.close())
 }
 
-func simulate(script *faults.Script, options Options, lastEvent uint64) (*simulation, error) {
-	p, err := prepare(script)
-	if err != nil {
-		return nil, err
-	}
-	s := newSimulation(p)
-	s.watch = options.Watch
-	if options.Listen != nil {
-		s.listeners = options.Listen(s.world)
-	}
-	if options.Trace == nil {
-		s.run(lastEvent)
-		return s, nil
-	}
-	text := trace.NewText(s.world, options.Trace)
-	s.listeners = append(s.listeners, text.Listener())
-	s.run(lastEvent)
-	if err := text.Flush(); err != nil {
-		s.world.Close()
-		return nil, fmt.Errorf("writing the trace: %w", err)
-	}
-	return s, nil
-}
-
-// breakpoint is called just before the event that [Inspect] stops at, for a
+// breakpoint is called just before the event that [Suite.Inspect] stops at, for a
 // debugger to break on.
 //
 //go:noinline
-func breakpoint(*simulation) {}
+func breakpoint(*runner) {}

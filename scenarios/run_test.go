@@ -14,6 +14,7 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 )
 
 // small is a script of a few transactions, with more lines added.
@@ -60,7 +61,7 @@ func TestEveryKindOfFaultFires(t *testing.T) {
 func TestReseedBranchesARun(t *testing.T) {
 	state := func(event uint64, lines ...string) string {
 		var trace strings.Builder
-		text, err := scenarios.Inspect(small(t, lines...), scenarios.Options{Trace: &trace}, event)
+		text, err := scenarios.Suite{}.Inspect(small(t, lines...), scenarios.Options{Trace: &trace}, event)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -199,7 +200,7 @@ func TestReplayCommandQuotes(t *testing.T) {
 		"it's $(here).sim":   `'it'\''s $(here).sim'`,
 		"-x.sim":             "./-x.sim",
 	} {
-		if got := scenarios.ReplayCommand(file); got != "oncesim run "+want {
+		if got := (scenarios.Suite{}).ReplayCommand(file); got != "oncesim run "+want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -221,7 +222,7 @@ func Example() {
 		fmt.Println(err)
 		return
 	}
-	fmt.Println(result.Verdict, result.Faults, result.Probes[scenarios.LeaderKilledMidTxn])
+	fmt.Println(result.Verdict, result.Faults, result.Probes[cluster.LeaderKilledMidTxn])
 	// Output: ok map[kill:1] 1
 }
 

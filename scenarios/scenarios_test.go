@@ -8,6 +8,7 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/simtest"
 )
 
@@ -98,7 +99,7 @@ func TestPipelineSeedsDoWorkAndKillLeaders(t *testing.T) {
 		if result.Txns.Committed >= 50 {
 			busy++
 		}
-		if result.Probes[scenarios.LeaderKilledMidTxn] > 0 {
+		if result.Probes[cluster.LeaderKilledMidTxn] > 0 {
 			killed++
 		}
 	}

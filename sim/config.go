@@ -34,11 +34,14 @@ type Config struct {
 	// LongestTurn is how much of that a task may spend without waiting. More
 	// would silence a real process, and is a panic here. The default is 1s.
 	LongestTurn time.Duration
-	// Epoch is what wall clocks show at time zero, by default the start of 2026.
+	// Epoch is what wall clocks show at time zero, by default [DefaultEpoch].
 	Epoch time.Time
 
 	spike, stall, linger Range
 }
+
+// DefaultEpoch is the start of 2026.
+func DefaultEpoch() time.Time { return time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC) }
 
 // socketBuffer is how many unread bytes one direction holds before Conn.Queued
 // counts them.
@@ -64,7 +67,7 @@ func (c Config) withDefaults() Config {
 	c.LongestTurn = cmp.Or(c.LongestTurn, time.Second)
 	c.spike, c.stall, c.linger = Range{5 * ms, 50 * ms}, Range{20 * ms, 200 * ms}, Range{50 * ms, 500 * ms}
 	if c.Epoch.IsZero() {
-		c.Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+		c.Epoch = DefaultEpoch()
 	}
 	return c
 }

@@ -7,13 +7,16 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// streams holds one generator for each name, so that a draw from one leaves
+// Streams holds one generator for each name, so that a draw from one leaves
 // the others as they were.
-type streams struct {
+type Streams struct {
 	seed   uint64
 	byName map[string]*stream
 	all    []*stream
 }
+
+// NewStreams returns the streams that a world of the same seed has.
+func NewStreams(seed uint64) *Streams { return &Streams{seed: seed, byName: map[string]*stream{}} }
 
 type stream struct {
 	name   string
@@ -27,18 +30,21 @@ func (s *stream) seed(seed uint64) {
 }
 
 // Rand returns the random stream of that name, which depends on the seed and
-// the name alone. Names that start with "sim/" are the simulator's own.
-func (w *World) Rand(name string) *rand.Rand {
-	s := w.random.byName[name]
+// the name alone.
+func (all *Streams) Rand(name string) *rand.Rand {
+	s := all.byName[name]
 	if s == nil {
 		s = &stream{name: name}
-		s.seed(w.random.seed)
+		s.seed(all.seed)
 		s.rand = rand.New(&s.source)
-		w.random.byName[name] = s
-		w.random.all = append(w.random.all, s)
+		all.byName[name] = s
+		all.all = append(all.all, s)
 	}
 	return s.rand
 }
+
+// Rand returns one of the world's [Streams]. Names that start with "sim/" are the simulator's own.
+func (w *World) Rand(name string) *rand.Rand { return w.random.Rand(name) }
 
 // Reseed restarts every stream from a new seed, those already handed out and
 // those still to come. It is how a search branches from a common prefix.

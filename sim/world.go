@@ -27,7 +27,7 @@ type World struct {
 	events uint64
 	digest uint64
 	queue  queue
-	random streams
+	random *Streams
 	probes map[string]int
 
 	machines []*Machine
@@ -47,7 +47,7 @@ type World struct {
 func New(seed uint64, config Config) *World {
 	return &World{
 		config: config.withDefaults(),
-		random: streams{seed: seed, byName: map[string]*stream{}},
+		random: NewStreams(seed),
 		probes: map[string]int{},
 		byName: map[string]*Machine{},
 		net:    network{ports: map[string]*port{}},

@@ -4,6 +4,9 @@ import (
 	"context"
 	"strings"
 	"testing"
+
+	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 )
 
 func validApp() App {
@@ -38,7 +41,7 @@ func TestABadAppIsRefused(t *testing.T) {
 
 func TestATestsNameStaysText(t *testing.T) {
 	const name = "TestX/it's_$(a.b)"
-	if got, want := quote(runPattern(name)), `'^TestX$/^it'\''s_\$\(a\.b\)$'`; got != want {
+	if got, want := scenarios.ShellWord(gotest.RunPattern(name)), `'^TestX$/^it'\''s_\$\(a\.b\)$'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if got, want := folderName("TestX/../y"), "TestX____y"; got != want {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
+	"github.com/oncesim/oncesim/sim"
 )
 
 const (
@@ -44,7 +45,11 @@ func inBubble(t *testing.T, seed uint64, progress func() uint64, simulate func()
 			ended <- err
 		}()
 		seeded.NextBubble(seed)
-		synctest.Test(t, func(*testing.T) { err, finished = simulate(), true })
+		synctest.Test(t, func(*testing.T) {
+			time.Sleep(time.Until(sim.DefaultEpoch())) // so that the application's clock agrees with the nodes'
+			err = simulate()
+			finished = true
+		})
 	}()
 	return watch(ended, ticker.C, progress)
 }

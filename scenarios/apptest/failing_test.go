@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 )
 
 // mustFail runs body in a fresh process, and demands that it fails and says each
@@ -16,7 +18,7 @@ func mustFail(t *testing.T, body func(*testing.T), env []string, wants ...string
 		body(t)
 		t.SkipNow()
 	}
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+runPattern(t.Name()))
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+gotest.RunPattern(t.Name()))
 	child.Env = append(os.Environ(), inside+"=1", "ONCESIM_SEED=", "ONCESIM_SEEDS=", "ONCESIM_SHRINK=0", "ONCESIM_OUT="+t.TempDir())
 	child.Env = append(child.Env, env...)
 	output, _ := child.CombinedOutput()

@@ -12,9 +12,8 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/guest"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
 )
 
 // defaultShrinkRuns is how many runs go into shrinking a script.
@@ -37,8 +36,9 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 		return original.Explain() + "not saved: " + err.Error()
 	}
 	replay := fmt.Sprintf("ONCESIM_SCRIPT=%s oncesim test -run %s %s",
-		quote(filepath.Join(dir, scenarios.ScriptFile)), quote(runPattern(s.t.Name())), quote(startDir))
-	r = s.withTimeline(t, r, replay)
+		scenarios.ShellWord(filepath.Join(dir, scenarios.ScriptFile)), scenarios.ShellWord(gotest.RunPattern(s.t.Name())), scenarios.ShellWord(startDir))
+	r = s.withTimeline(t, r)
+	r.Replay = replay
 	if !seeded.Runtime {
 		r.Script.Recorded = faults.Recording{}
 	}
@@ -71,13 +71,17 @@ func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Res
 		return original, nil
 	}
 	failures := map[string]*scenarios.Result{}
-	shrinker := faults.Shrinker{Size: settings.Size, Span: settings.Span, Knobs: s.knobs(), Budget: budget}
+	shrinker, err := s.runner.Shrinker(original.Script)
+	if err != nil {
+		return original, err
+	}
+	shrinker.Knobs, shrinker.Budget = slices.DeleteFunc(shrinker.Knobs, s.isFixed), budget
 	shrinker.Try = func(candidate *faults.Script) (faults.Trial, error) {
 		r := original
 		// The first candidate is the original, which need not fail twice under plain go test.
 		if len(failures) > 0 {
 			var err error
-			if r, err = s.simulate(t, guest.Watching{}, candidate); s.hung {
+			if r, err = s.simulate(t, scenarios.Options{}, candidate); s.hung {
 				return faults.Trial{}, err
 			} else if err != nil {
 				// Such as Steer waiting for more work than is left.
@@ -102,19 +106,17 @@ func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Res
 	return failures[small.String()], err
 }
 
-// knobs leaves out the settings that the test fixed, since the application may depend on them.
-func (s *suite) knobs() []faults.Knob {
-	return slices.DeleteFunc(settings.Knobs(s.application.Scenario()), func(k faults.Knob) bool {
-		return slices.ContainsFunc(s.settings, func(given faults.Setting) bool { return given.Name == k.Name })
-	})
+// isFixed is true of a setting that the test gave, since the application may depend on it.
+func (s *suite) isFixed(k faults.Knob) bool {
+	return slices.ContainsFunc(s.settings, func(given faults.Setting) bool { return given.Name == k.Name })
 }
 
 // withTimeline repeats a run while tracing it. Under plain go test that may take
 // some tries, and failing those the report shows the faults alone.
-func (s *suite) withTimeline(t *testing.T, r *scenarios.Result, replay string) *scenarios.Result {
+func (s *suite) withTimeline(t *testing.T, r *scenarios.Result) *scenarios.Result {
 	const tries = 10
 	for range tries {
-		again, err := s.simulate(t, guest.Watching{Replay: replay}, r.Script)
+		again, err := s.simulate(t, scenarios.Options{Timeline: true}, r.Script)
 		if err != nil {
 			break
 		}
@@ -143,12 +145,4 @@ func folderName(test string) string {
 		}
 		return '_'
 	}, test)
-}
-
-// quote makes text one word for a shell.
-func quote(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return !isPlain(r) && r != '/' && r != '.' }) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

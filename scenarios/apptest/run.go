@@ -13,10 +13,11 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
-	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
+	"github.com/oncesim/oncesim/scenarios/workload"
+	"github.com/oncesim/oncesim/sim"
 )
 
 const (
@@ -69,11 +70,11 @@ func Catch(t *testing.T, app App, kinds ...string) {
 
 // suite is one call of Run or Catch.
 type suite struct {
-	t           *testing.T
-	number      int
-	app         App
-	application *guest.Application
-	settings    []faults.Setting
+	t        *testing.T
+	number   int
+	app      App
+	runner   scenarios.Suite
+	settings []faults.Setting
 	// hung is set once goroutines of a run have been left behind, still running.
 	hung bool
 }
@@ -84,8 +85,9 @@ func newSuite(t *testing.T, app App) *suite {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &suite{t: t, number: nextSuite(t), app: app, application: application}
-	if s.settings, err = settings.Parse(app.Settings); err != nil {
+	s := &suite{t: t, number: nextSuite(t), app: app}
+	s.runner.Scenarios = []workload.Scenario{application.Scenario()}
+	if s.settings, err = scenarios.ParseSettings(app.Settings...); err != nil {
 		t.Fatal(err)
 	}
 	if !hasSynctestsTag {
@@ -118,14 +120,14 @@ func (s *suite) run(judge judge) {
 		})
 		return
 	}
-	seeds, err := testseeds.Choose("Seeds", cmp.Or(s.app.Seeds, "1..50"))
+	seeds, err := gotest.Seeds("Seeds", cmp.Or(s.app.Seeds, "1..50"))
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	for seed, stop := seeds.First, false; ; seed++ {
 		passed := s.t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
 			t.Helper()
-			script, err := guest.Runner.Generate(s.application, seed, s.settings...)
+			script, err := s.runner.Generate(guest.Name, seed, s.settings...)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -163,11 +165,11 @@ func demandFired(t *testing.T, r *scenarios.Result, generated int) {
 
 func (s *suite) first(t *testing.T, script *faults.Script) *scenarios.Result {
 	t.Helper()
-	var watching guest.Watching
+	var options scenarios.Options
 	if os.Getenv("ONCESIM_TRACE") != "" {
-		watching.Trace = t.Output()
+		options.Trace = t.Output()
 	}
-	r, err := s.simulate(t, watching, script)
+	r, err := s.simulate(t, options, script)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,41 +180,41 @@ func (s *suite) first(t *testing.T, script *faults.Script) *scenarios.Result {
 	return r
 }
 
-func (s *suite) simulate(t *testing.T, watching guest.Watching, script *faults.Script) (*scenarios.Result, error) {
+func (s *suite) simulate(t *testing.T, options scenarios.Options, script *faults.Script) (*scenarios.Result, error) {
 	if s.hung {
 		return nil, errHung
 	}
-	application := *s.application
-	application.Steps = new(atomic.Uint64)
-	application.Bubble = func(seed uint64, simulate func() error) error {
-		return inBubble(t, seed, application.Steps.Load, func() error {
-			if s.app.Reset != nil {
-				s.app.Reset()
-			}
-			return simulate()
-		})
-	}
-	r, err := guest.Runner.Run(&application, script, watching)
+	scenarios.Build() // reads a file the first time, which has no place in the bubble
+	var events atomic.Uint64
+	options.Watch = func(world *sim.World) { events.Store(world.Events()) }
+	var r *scenarios.Result
+	err := inBubble(t, script.Seed, events.Load, func() (err error) {
+		if s.app.Reset != nil {
+			s.app.Reset()
+		}
+		r, err = s.runner.Run(script, options)
+		return err
+	})
 	if err != nil {
 		s.hung = errors.Is(err, errHung)
 		return nil, err
 	}
-	return r.(*scenarios.Result), nil
+	return r, nil
 }
 
 func (s *suite) writtenScript() (script *faults.Script, err error) {
 	switch path := os.Getenv("ONCESIM_SCRIPT"); {
 	case path != "":
-		script, err = faults.ParseFile(path)
+		script, err = s.runner.ParseFile(path)
 	case s.app.Script != "":
-		script, err = faults.Parse("Script", strings.NewReader(s.app.Script))
+		script, err = s.runner.Parse("Script", strings.NewReader(s.app.Script))
 	default:
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	if script.ScenarioLine != 0 && script.Scenario != guest.Name {
+	if script.Scenario != guest.Name {
 		return nil, script.Errorf(script.ScenarioLine, "expected scenario %s, found %q", guest.Name, script.Scenario)
 	}
 	for _, setting := range s.settings {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
 )
 
@@ -75,7 +76,7 @@ func (s *suite) selfCheck(t *testing.T, r *scenarios.Result, byDefault bool) {
 
 // childArguments selects one test, and keeps the flags that may shape its App.
 func childArguments(test string) []string {
-	args := []string{"-test.run=" + runPattern(test)}
+	args := []string{"-test.run=" + gotest.RunPattern(test)}
 	flag.Visit(func(f *flag.Flag) {
 		if f.Name == "test.short" || !strings.HasPrefix(f.Name, "test.") {
 			args = append(args, "-"+f.Name+"="+f.Value.String())
@@ -86,12 +87,3 @@ func childArguments(test string) []string {
 
 // startDir is where go test started the binary, whatever a test has done since.
 var startDir, _ = os.Getwd()
-
-// runPattern is the -run argument that selects a test.
-func runPattern(name string) string {
-	levels := strings.Split(name, "/")
-	for i, level := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
-	}
-	return strings.Join(levels, "/")
-}

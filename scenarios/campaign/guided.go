@@ -11,7 +11,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
@@ -62,7 +61,7 @@ func (c *campaign) request(n uint64, run *runID) (worker.Request, error) {
 			return request, nil
 		}
 	}
-	script, err := scenarios.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
+	script, err := c.suite.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
 	if err != nil {
 		return worker.Request{}, err
 	}
@@ -83,7 +82,7 @@ func (c *campaign) branch(n uint64, run runID) (worker.Request, bool) {
 	if !ok {
 		return worker.Request{}, false
 	}
-	script, err := entry.Branch(run.Seed, c.state.Plan.Settings, random)
+	script, err := entry.Branch(c.suite, run.Seed, c.state.Plan.Settings, random)
 	if err != nil {
 		return worker.Request{}, false // a corpus is only advice
 	}

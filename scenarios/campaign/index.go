@@ -6,8 +6,6 @@ import (
 	"html/template"
 	"io"
 	"slices"
-
-	"github.com/oncesim/oncesim/scenarios"
 )
 
 //go:embed index.html
@@ -46,7 +44,7 @@ func (r *summary) writeIndex(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	catalog, help := scenarios.List(), map[string]string{}
+	catalog, help := r.suite.List(), map[string]string{}
 	for _, p := range catalog.Probes {
 		help[p.Name] = p.Help
 	}
@@ -55,7 +53,7 @@ func (r *summary) writeIndex(w io.Writer) error {
 	}
 	var findings []findingView
 	for _, f := range r.Findings {
-		findings = append(findings, findingView{f, f.occurrence(), f.replay(), f.faultLines()})
+		findings = append(findings, findingView{f, f.occurrence(), r.replay(f), f.faultLines()})
 	}
 	table := r.table()
 	return page.Execute(w, map[string]any{

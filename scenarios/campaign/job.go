@@ -59,7 +59,7 @@ func (c *campaign) nextFinding() *finding {
 			run, _ := c.state.Plan.run(c.Shard, n)
 			return c.state.Plan.compare(run, f.runID) < 0
 		}
-		if !f.Studied && !f.claimed && !slices.ContainsFunc(c.state.Pending, earlier) {
+		if !c.SkipReplay && !f.Studied && !f.claimed && !slices.ContainsFunc(c.state.Pending, earlier) {
 			f.claimed = true
 			return f
 		}

@@ -40,7 +40,7 @@ func (r *summary) writeJUnit(w io.Writer) error {
 	for _, f := range r.Findings {
 		suite.Cases = append(suite.Cases, junitCase{Class: "oncesim.findings", Name: f.Signature, Failure: &junitDetail{
 			Message: f.Summary, Type: f.Kind,
-			Text: fmt.Sprintf("%s\n%s  replay: %s\n\n%s", f.occurrence(), f.Explanation, f.replay(), f.ScriptText),
+			Text: fmt.Sprintf("%s\n%s  replay: %s\n\n%s", f.occurrence(), f.Explanation, r.replay(f), f.ScriptText),
 		}})
 	}
 	for _, s := range r.Scenarios {

@@ -21,7 +21,7 @@ import (
 const victimKey = "CAMPAIGN_TEST_VICTIM"
 
 func TestMain(m *testing.M) {
-	worker.ServeIfAsked(simulateWithPlants)
+	worker.ServeIfAsked(planter{})
 	if dir := os.Getenv(victimKey); dir != "" {
 		options := failing(dir)
 		options.OnNews = func(line string) {
@@ -48,7 +48,10 @@ const (
 	hostile = "<script>alert(1)</script> ``` [link](x) ]]> \x01"
 )
 
-func simulateWithPlants(script *faults.Script, options scenarios.Options) (*scenarios.Result, error) {
+// planter is the built-in suite, with trouble planted in its runs.
+type planter struct{ scenarios.Suite }
+
+func (planter) Run(script *faults.Script, options scenarios.Options) (*scenarios.Result, error) {
 	value, _ := script.Get("heal-seconds")
 	watch := options.Watch
 	options.Watch = func(world *sim.World) {

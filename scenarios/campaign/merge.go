@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/oncesim/oncesim/scenarios"
 )
 
 // part is a folder that was given to Merge.
@@ -20,7 +22,7 @@ type part struct {
 // them. The report's Problems name each shard that is missing, unfinished,
 // repeated or foreign. A repeated shard counts once. Foreign are those whose
 // build or plan is not the one that most share, and they are left out.
-func Merge(out string, dirs ...string) (*Report, error) {
+func (s Suite) Merge(out string, dirs ...string) (*Report, error) {
 	parts, problems, err := readParts(out, dirs)
 	if err != nil {
 		return nil, err
@@ -59,7 +61,7 @@ func Merge(out string, dirs ...string) (*Report, error) {
 			return nil, err
 		}
 	}
-	return folder.writeReports(merged)
+	return folder.writeReports(scenarios.Suite(s), merged)
 }
 
 // readParts goes on past a folder that a failed machine left unreadable.

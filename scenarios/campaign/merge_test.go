@@ -24,7 +24,7 @@ func runShards(t *testing.T, options Options, count int) (dirs []string) {
 
 func mustMerge(t *testing.T, dirs ...string) *summary {
 	t.Helper()
-	report, err := Merge(t.TempDir(), dirs...)
+	report, err := (Suite{}).Merge(t.TempDir(), dirs...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +84,7 @@ func TestMergeNamesWhatIsWrong(t *testing.T) {
 			t.Errorf("%s: %d runs, want %d", test.want, report.Runs, test.runs)
 		}
 	}
-	if _, err := Merge(dirs[0], dirs...); err == nil {
+	if _, err := (Suite{}).Merge(dirs[0], dirs...); err == nil {
 		t.Error("merged into one of the shards")
 	}
 }

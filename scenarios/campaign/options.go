@@ -1,6 +1,6 @@
 // Package campaign searches many seeds for failures, and makes each one small.
 // [Run] spreads the runs over worker processes and keeps its state in a folder,
-// [Merge] joins such folders, and [Shrink] shrinks a single script. It may
+// [Suite.Merge] joins such folders, and [Suite.Shrink] shrinks a single script. It may
 // import every other package of ours.
 //
 // The workers are copies of the calling program, whose main or TestMain must
@@ -9,6 +9,7 @@ package campaign
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 	"time"
 
@@ -17,9 +18,22 @@ import (
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
+// Suite campaigns over your own suite: campaign.Suite(mine).Run(ctx, options).
+type Suite scenarios.Suite
+
 // ServeIfWorker returns at once, unless this process was started as a worker.
-// Then it runs scripts for its parent, and never returns.
-func ServeIfWorker() { worker.ServeIfAsked(scenarios.Run) }
+// Then it runs the suite's scripts for its parent, and never returns.
+func (s Suite) ServeIfWorker() { worker.ServeIfAsked(scenarios.Suite(s)) }
+
+// ServeIfWorker is [Suite.ServeIfWorker] for the built-in suite.
+func ServeIfWorker() { Suite{}.ServeIfWorker() }
+
+// Run is [Suite.Run] in the built-in suite.
+func Run(ctx context.Context, options Options) (*Report, error) { return Suite{}.Run(ctx, options) }
+
+// BallastBytes is the untouched memory that a program should hold for each run that
+// it simulates at a time, so that the garbage collector runs seldom.
+const BallastBytes = worker.BallastBytes
 
 // Options describe a campaign. It ends with its Seeds, For or CPU, whichever
 // comes first, and needs at least one of them.
@@ -45,6 +59,8 @@ type Options struct {
 	StopAtFirst bool
 	// SkipShrinking saves each finding as it was found.
 	SkipShrinking bool
+	// SkipReplay saves its script alone, and does not run it again at all.
+	SkipReplay bool
 	// RecheckEvery runs one seed in so many again in a fresh process, to check
 	// determinism. Zero checks none.
 	RecheckEvery int

@@ -90,7 +90,7 @@ func (p plan) compare(a, b runID) int {
 	return cmp.Or(cmp.Compare(a.Seed, b.Seed), cmp.Compare(slices.Index(p.Scenarios, a.Scenario), slices.Index(p.Scenarios, b.Scenario)))
 }
 
-func (o *Options) plan() (plan, error) {
+func (o *Options) plan(suite scenarios.Suite) (plan, error) {
 	p := plan{FirstSeed: o.FirstSeed, LastSeed: math.MaxUint64, Open: o.Seeds == nil, Guided: o.Guided, Shards: cmp.Or(o.Shards, 1)}
 	if o.Seeds != nil {
 		p.FirstSeed, p.LastSeed = o.Seeds.First, o.Seeds.Last
@@ -108,11 +108,11 @@ func (o *Options) plan() (plan, error) {
 		return p, fmt.Errorf("expected a shard I/N with I from 0 to N-1 and N at most %d, found %d/%d", maxShards, o.Shard, p.Shards)
 	}
 	var err error
-	if p.Scenarios, err = chooseScenarios(o.Scenarios, o.Settings); err != nil {
+	if p.Scenarios, err = chooseScenarios(suite, o.Scenarios, o.Settings); err != nil {
 		return p, err
 	}
 	// Equal plans must be spelled alike.
-	pinned, err := scenarios.Generate(p.Scenarios[0], 0, o.Settings...)
+	pinned, err := suite.Generate(p.Scenarios[0], 0, o.Settings...)
 	if err != nil {
 		return p, err
 	}
@@ -125,17 +125,17 @@ func (o *Options) plan() (plan, error) {
 const maxShards = 100_000
 
 // chooseScenarios keeps the catalog's order, so that the order given does not matter.
-func chooseScenarios(given []string, settings []faults.Setting) ([]string, error) {
+func chooseScenarios(suite scenarios.Suite, given []string, settings []faults.Setting) ([]string, error) {
 	for _, name := range given {
-		if _, err := scenarios.Generate(name, 0, settings...); err != nil {
+		if _, err := suite.Generate(name, 0, settings...); err != nil {
 			return nil, err
 		}
 	}
 	var chosen []string
 	var refusal error
-	catalog := scenarios.List()
+	catalog := suite.List()
 	for _, s := range catalog.Scenarios {
-		_, err := scenarios.Generate(s.Name, 0, settings...)
+		_, err := suite.Generate(s.Name, 0, settings...)
 		if err == nil && (len(given) == 0 || slices.Contains(given, s.Name)) {
 			chosen = append(chosen, s.Name)
 		}

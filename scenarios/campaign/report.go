@@ -22,7 +22,7 @@ type Report struct {
 	Finished bool
 	// Runs counts all runs, and FailedRuns those with a violation.
 	Runs, FailedRuns int
-	// Problems are what [Merge] found wrong with its folders.
+	// Problems are what [Suite.Merge] found wrong with its folders.
 	Problems []string
 
 	summary summary
@@ -34,7 +34,7 @@ func (r *Report) String() string { return r.summary.String() }
 // MarshalJSON gives what the folder's summary.json holds.
 func (r Report) MarshalJSON() ([]byte, error) { return json.Marshal(r.summary) }
 
-func (f *folder) writeReports(s *state) (*Report, error) {
+func (f *folder) writeReports(suite scenarios.Suite, s *state) (*Report, error) {
 	for _, found := range s.Findings {
 		gone := func(name string) bool {
 			_, err := os.Stat(filepath.Join(f.path(found.Dir), name))
@@ -47,7 +47,7 @@ func (f *folder) writeReports(s *state) (*Report, error) {
 			}
 		}
 	}
-	r := s.summary(f.dir)
+	r := s.summary(suite, f.dir)
 	for name, write := range map[string]func(io.Writer) error{
 		jsonFile: r.writeJSON, markdownFile: r.writeMarkdown, junitFile: r.writeJUnit, indexFile: r.writeIndex,
 	} {

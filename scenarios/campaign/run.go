@@ -21,8 +21,9 @@ import (
 // new seeds. Any other campaign in the folder is first moved under earlier/.
 //
 // If ctx ends, Run saves its work and returns a report that is not Finished.
-func Run(ctx context.Context, options Options) (*Report, error) {
-	p, err := options.plan()
+func (s Suite) Run(ctx context.Context, options Options) (*Report, error) {
+	suite := scenarios.Suite(s)
+	p, err := options.plan(suite)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	}
 	defer folder.close()
 	c := &campaign{
-		Options: options, folder: folder, probes: len(scenarios.List().Probes),
+		Options: options, suite: suite, folder: folder, probes: len(suite.List().Probes),
 		clock: time.Now(), ownCPU: worker.CPUTime(), workerMemory: map[*worker.Worker]uint64{},
 	}
 	if err := c.takeUp(old, p); err != nil {
@@ -51,12 +52,13 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	if err = errors.Join(err, c.save(), folder.saveCorpus(c.state, c.corpus)); err != nil {
 		return nil, err
 	}
-	return folder.writeReports(c.state)
+	return folder.writeReports(suite, c.state)
 }
 
 // campaign is a campaign in progress.
 type campaign struct {
 	Options
+	suite  scenarios.Suite
 	folder *folder
 	probes int
 

@@ -170,11 +170,11 @@ func TestShrunkScriptIsARegressionTest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Shrink(t.Context(), original, ShrinkOptions{Budget: options.shrinkBudget}); err != nil || again.Script.String() != saved {
+	if again, err := (Suite{}).Shrink(t.Context(), original, ShrinkOptions{Budget: options.shrinkBudget}); err != nil || again.Script.String() != saved {
 		t.Errorf("shrinking again gave %+v, %v", again, err)
 	}
 	original.Set("isolation", "read_committed")
-	if _, err := Shrink(t.Context(), original, ShrinkOptions{}); !errors.Is(err, faults.ErrPasses) {
+	if _, err := (Suite{}).Shrink(t.Context(), original, ShrinkOptions{}); !errors.Is(err, faults.ErrPasses) {
 		t.Errorf("shrinking a script that passes: %v", err)
 	}
 }
@@ -186,7 +186,7 @@ func TestShrinksAScriptThatCrashesItsProcess(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shrunk, err := Shrink(t.Context(), script, ShrinkOptions{Budget: 30_000})
+	shrunk, err := (Suite{}).Shrink(t.Context(), script, ShrinkOptions{Budget: 30_000})
 	if err != nil || shrunk.Kind != "crash" || len(shrunk.Script.Faults) != 1 {
 		t.Errorf("%+v, %v", shrunk, err)
 	}

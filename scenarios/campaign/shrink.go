@@ -12,9 +12,8 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
-	"github.com/oncesim/oncesim/scenarios/internal/workload"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 // DefaultShrinkBudget is how many events are simulated to shrink one script.
@@ -26,14 +25,14 @@ const (
 	eventBudget  = "event-budget"
 )
 
-// ShrinkOptions adjust [Shrink]. The zero value has the defaults.
+// ShrinkOptions adjust [Suite.Shrink]. The zero value has the defaults.
 type ShrinkOptions struct {
 	// Budget is how many events may be simulated in all, by default [DefaultShrinkBudget].
 	Budget uint64
 	Limits Limits
 }
 
-// Shrunk is the result of [Shrink].
+// Shrunk is the result of [Suite.Shrink].
 type Shrunk struct {
 	Script *faults.Script
 	// Kind and Explanation describe the violation in the shrunk run.
@@ -61,7 +60,7 @@ func (s scriptSize) String() string {
 }
 
 func sizeOf(script *faults.Script, o *worker.Outcome) *scriptSize {
-	text, _ := script.Get(settings.Size)
+	text, _ := script.Get(workload.Size)
 	bursts, _ := strconv.Atoi(text) // a pinned script has it
 	return &scriptSize{Faults: len(script.Faults), Transactions: max(o.Txns.Committed+o.Txns.Aborted+o.Txns.Unknown, bursts)}
 }
@@ -70,17 +69,13 @@ func sizeOf(script *faults.Script, o *worker.Outcome) *scriptSize {
 // result depends on the script and the budget alone. If ctx ends, Shrink returns
 // its error with the smallest script so far. For a script without a violation
 // the error is [faults.ErrPasses].
-func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (*Shrunk, error) {
-	// The first event is enough to have the script checked, with its own line numbers.
-	if _, err := scenarios.Inspect(script, scenarios.Options{}, 1); err != nil {
-		return nil, err
-	}
-	script, err := pinned(script)
+func (s Suite) Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (*Shrunk, error) {
+	script, err := scenarios.Suite(s).Prepare(script)
 	if err != nil {
 		return nil, err
 	}
 	ownCPU := worker.CPUTime()
-	m := &meter{worker: &worker.Worker{Limits: options.Limits.orDefaults()}}
+	m := &meter{suite: scenarios.Suite(s), worker: &worker.Worker{Limits: options.Limits.orDefaults()}}
 	defer m.worker.Close()
 	original, err := m.run(ctx, worker.Request{Script: script.String()})
 	switch {
@@ -103,41 +98,30 @@ func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (
 	}, err
 }
 
-// pinned writes out the settings that a script leaves to its seed, so that the
-// seed is free to change.
-func pinned(script *faults.Script) (*faults.Script, error) {
-	scenario, ok := workload.Find(script.Scenario)
-	if !ok {
-		return nil, fmt.Errorf("unknown scenario %q", script.Scenario)
-	}
-	values, err := settings.Resolve(script, scenario)
-	if err != nil {
-		return nil, err
-	}
-	script = script.Clone()
-	settings.Pin(script, scenario, values)
-	return script, nil
-}
-
 // shrink returns a script and its outcome, or neither, even with an error.
 func shrink(ctx context.Context, m *meter, script *faults.Script, signature string, budget uint64) (*faults.Script, *worker.Outcome, error) {
-	scenario, _ := workload.Find(script.Scenario)
-	j := &judge{meter: m, signature: signature, budget: budget, failures: map[string]*worker.Outcome{}}
-	shrinker := faults.Shrinker{
-		Try:  func(candidate *faults.Script) (faults.Trial, error) { return j.try(ctx, candidate) },
-		Size: settings.Size, Span: settings.Span, Knobs: settings.Knobs(scenario), Budget: budget,
-	}
-	small, err := shrinker.Shrink(script)
-	if small == nil || j.failures[small.String()] == nil {
+	language, err := m.suite.Language()
+	if err != nil {
 		return nil, nil, err
 	}
-	outcome := j.failures[small.String()]
+	shrinker, err := m.suite.Shrinker(script)
+	if err != nil {
+		return nil, nil, err
+	}
+	t := &trials{meter: m, signature: signature, budget: budget, failures: map[string]*worker.Outcome{}}
+	shrinker.Try = func(candidate *faults.Script) (faults.Trial, error) { return t.try(ctx, candidate) }
+	shrinker.Budget = budget
+	small, err := language.Shrink(shrinker, script)
+	if small == nil || t.failures[small.String()] == nil {
+		return nil, nil, err
+	}
+	outcome := t.failures[small.String()]
 	small.Comment = describe(script, small, outcome, shrinker.Knobs)
 	return small, outcome, err
 }
 
-// judge runs a shrinker's trials.
-type judge struct {
+// trials runs a shrinker's trials.
+type trials struct {
 	*meter
 	signature string
 	budget    uint64
@@ -145,53 +129,55 @@ type judge struct {
 	latest    *worker.Outcome
 }
 
-// patience is the number of events at which a trial is dropped, or 0. A broken
+// eventLimit is the number of events at which a trial is dropped, or 0. A broken
 // cluster often livelocks, and one such run costs as much as hundreds of others.
-func (j *judge) patience(candidate *faults.Script) uint64 {
+func (t *trials) eventLimit(candidate *faults.Script) uint64 {
 	// ownBudget is the least that a run allows itself, unless its script says.
 	const ownBudget, allowance = 1_000_000, 50_000
-	if given, _ := candidate.Get(eventBudget); given != "0" || j.latest == nil || j.latest.Died {
+	if given, _ := candidate.Get(eventBudget); given != "0" || t.latest == nil || t.latest.Died {
 		return 0
 	}
-	if events := 2*j.latest.Events + allowance; events < ownBudget {
+	if events := 2*t.latest.Events + allowance; events < ownBudget {
 		return events
 	}
-	if j.latest.Stuck && j.latest.Kind != string(checker.Stuck) {
+	if t.latest.Stuck && t.latest.Kind != string(checker.Stuck) {
 		return 4 * allowance // the livelock is not the violation to keep
 	}
 	return 0
 }
 
-func (j *judge) try(ctx context.Context, candidate *faults.Script) (faults.Trial, error) {
-	limited, patience := candidate.Clone(), j.patience(candidate)
-	if patience > 0 {
-		limited.Set(eventBudget, strconv.FormatUint(patience, 10))
+func (t *trials) try(ctx context.Context, candidate *faults.Script) (faults.Trial, error) {
+	limited, eventLimit := candidate.Clone(), t.eventLimit(candidate)
+	if eventLimit > 0 {
+		limited.Set(eventBudget, strconv.FormatUint(eventLimit, 10))
 	}
-	o, err := j.run(ctx, worker.Request{Script: limited.String()})
+	o, err := t.run(ctx, worker.Request{Script: limited.String()})
 	if err != nil {
 		return faults.Trial{}, err
 	}
-	trial := faults.Trial{Fails: o.Signature == j.signature && (patience == 0 || o.Events < patience), Cost: j.cost(o)}
+	trial := faults.Trial{Fails: o.Signature == t.signature && (eventLimit == 0 || o.Events < eventLimit), Cost: t.cost(o)}
 	for i, event := range o.FiredAt {
 		if event == 0 {
 			trial.Unfired = append(trial.Unfired, i)
 		}
 	}
 	if trial.Fails {
-		j.failures[candidate.String()], j.latest = o, o
+		t.failures[candidate.String()], t.latest = o, o
 	}
 	return trial, nil
 }
 
-func (j *judge) cost(o *worker.Outcome) uint64 {
-	// A run that dies is slow in few events. However long a run is, some must fit.
+func (t *trials) cost(o *worker.Outcome) uint64 {
+	// A run that spins or crashes takes long but counts few events, so it is charged
+	// a fixed share of the budget. A long run's charge is capped, so that the
+	// budget always pays for a few trials.
 	const mostSpins, mostCrashes, fewestTrials = 8, 200, 16
-	events := eventsPerRun + min(o.Events, j.budget/fewestTrials)
+	events := eventsPerRun + min(o.Events, t.budget/fewestTrials)
 	switch {
 	case o.Died && o.Kind == "crash":
-		return events + j.budget/mostCrashes
+		return events + t.budget/mostCrashes
 	case o.Died:
-		return events + j.budget/mostSpins
+		return events + t.budget/mostSpins
 	}
 	return events
 }
@@ -208,7 +194,7 @@ func describe(original, small *faults.Script, outcome *worker.Outcome, knobs []f
 	}
 	comment = append(slices.Clone(comment), origin, outcome.Kind+": "+outcome.Summary)
 	var needed []string
-	for _, k := range slices.Concat([]faults.Knob{{Name: settings.Size, Simplest: "1"}}, knobs) {
+	for _, k := range slices.Concat([]faults.Knob{{Name: workload.Size, Simplest: "1"}}, knobs) {
 		if value, _ := small.Get(k.Name); value != k.Simplest {
 			needed = append(needed, k.Name+"="+value)
 		}

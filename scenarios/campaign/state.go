@@ -11,7 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/checker"
-	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
@@ -127,7 +127,7 @@ func (s *state) count(run runID, script string, o *worker.Outcome) *finding {
 	t := s.totalsOf(run.Scenario)
 	t.Verdicts[o.Verdict]++
 	t.Commits[o.Txns.Committed]++
-	t.LeaderKilled += min(o.Probes[scenarios.LeaderKilledMidTxn], 1)
+	t.LeaderKilled += min(o.Probes[cluster.LeaderKilledMidTxn], 1)
 	t.Events += o.Events
 	t.SimMillis += int64(o.SimSeconds*1000 + 0.5)
 	t.CPU += o.CPU

@@ -16,6 +16,7 @@ import (
 
 // meter is a worker that adds up its runs and their CPU time.
 type meter struct {
+	suite  scenarios.Suite
 	worker *worker.Worker
 	runs   int
 	cpu    time.Duration
@@ -42,7 +43,7 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 	c.mu.Lock()
 	studied := *f
 	c.mu.Unlock()
-	m := &meter{worker: w}
+	m := &meter{suite: c.suite, worker: w}
 	budget := cmp.Or(c.shrinkBudget, DefaultShrinkBudget)
 	if c.SkipShrinking {
 		budget = 0
@@ -63,9 +64,9 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 }
 
 func (f *finding) study(ctx context.Context, m *meter, dir string, shrinkBudget uint64) error {
-	script, err := faults.Parse(stateFile, strings.NewReader(f.Script))
+	script, err := m.suite.Parse(stateFile, strings.NewReader(f.Script))
 	if err == nil {
-		script, err = pinned(script)
+		script, err = m.suite.Prepare(script)
 	}
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 
 // summary is all that a [Report] prints. As JSON it is the folder's summary.json.
 type summary struct {
+	suite scenarios.Suite
+
 	Version int    `json:"version"`
 	Build   string `json:"build"`
 	// Verdict is the worst of any run. It is undecided for want of Finished, too.
@@ -154,9 +156,9 @@ func (t *totals) figures() figures {
 	return r
 }
 
-func (s *state) summary(dir string) *summary {
+func (s *state) summary(suite scenarios.Suite, dir string) *summary {
 	r := &summary{
-		Version: formatVersion, Build: s.Build, Verdict: checker.OK, Finished: s.Finished, Dir: dir,
+		suite: suite, Version: formatVersion, Build: s.Build, Verdict: checker.OK, Finished: s.Finished, Dir: dir,
 		Search: s.Plan.search(), Branches: s.Branches, Features: s.Features,
 		Seeds: s.Plan.seeds(), Settings: s.Plan.settings(), Shards: s.Covered, ShardCount: s.Plan.Shards, Problems: s.Problems,
 		figures: s.sum().figures(), Rechecked: s.Rechecked, FirstFinding: s.FirstFinding, Findings: []reportedFinding{}, Undecided: s.Undecided,
@@ -180,7 +182,7 @@ func (s *state) summary(dir string) *summary {
 		r.Findings[len(r.Findings)-1].ScriptText = cmp.Or(f.ScriptText, f.Script)
 	}
 	slices.SortFunc(r.Findings, func(a, b reportedFinding) int { return s.Plan.compare(a.runID, b.runID) })
-	catalog := scenarios.List()
+	catalog := suite.List()
 	for _, p := range catalog.Probes {
 		if r.Probes[p.Name] == 0 {
 			r.Probes[p.Name], r.ProbesUnhit = 0, append(r.ProbesUnhit, p.Name)

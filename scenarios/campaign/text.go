@@ -133,8 +133,8 @@ func (f reportedFinding) occurrence() string {
 }
 
 // replay is the command to give in the campaign's folder.
-func (f reportedFinding) replay() string {
-	return scenarios.ReplayCommand(path.Join(f.Dir, scenarios.ScriptFile))
+func (r *summary) replay(f reportedFinding) string {
+	return r.suite.ReplayCommand(path.Join(f.Dir, scenarios.ScriptFile))
 }
 
 // faultLines is the script without the long list of its settings.
@@ -159,7 +159,7 @@ func (r *summary) String() string {
 				b.WriteString("  | " + line)
 			}
 		}
-		fmt.Fprintf(&b, "  replay: %s\n", scenarios.ReplayCommand(filepath.Join(dir, scenarios.ScriptFile)))
+		fmt.Fprintf(&b, "  replay: %s\n", r.suite.ReplayCommand(filepath.Join(dir, scenarios.ScriptFile)))
 		if f.HasReport {
 			fmt.Fprintf(&b, "  report: %s\n", filepath.Join(dir, scenarios.ReportFile))
 		}
@@ -206,7 +206,7 @@ func (r *summary) writeMarkdown(w io.Writer) error {
 		fmt.Fprintf(&b, "- %s\n", inline(fact))
 	}
 	for _, f := range r.Findings {
-		fmt.Fprintf(&b, "\n## %s\n\n%s.\n\n%s\n%s", inline(f.Signature), inline(f.occurrence()), fenced(f.Explanation), fenced(f.faultLines()+"$ "+f.replay()))
+		fmt.Fprintf(&b, "\n## %s\n\n%s.\n\n%s\n%s", inline(f.Signature), inline(f.occurrence()), fenced(f.Explanation), fenced(f.faultLines()+"$ "+r.replay(f)))
 	}
 	b.WriteString("\n## Scenarios\n\n")
 	for i, row := range r.table() {

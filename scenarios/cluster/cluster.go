@@ -1,219 +1,115 @@
-// Package cluster keeps broker nodes and client processes running on simulated
-// machines, tells the injector who leads what, and compares the replicas. It
-// may import broker, faults and sim.
+// Package cluster says what a run needs of the brokers that it runs on, and has
+// oncesim's own as [Simulated]. Any other [Cluster] gets the same runner, faults,
+// checks and report. The package may import all of ours but scenarios itself.
 package cluster
 
 import (
-	"slices"
-	"strconv"
 	"time"
 
-	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
+	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-const (
-	port = 9092
-	// stopGrace is how long a clean stop may take before it becomes a kill.
-	stopGrace = 10 * time.Second
-)
-
-// Cluster supervises processes. It implements workload.Processes.
-type Cluster struct {
-	// OnMachine is told of each client's machine as it is created.
-	OnMachine func(*sim.Machine)
-	// OnLeaderKilled is told of each crash of a node that leads a partition, or
-	// is the coordinator, of an unfinished transaction.
-	OnLeaderKilled func()
-	// OnVoteForgotten is told of a node that started in a term before one in
-	// which it had voted, and so could vote twice.
-	OnVoteForgotten func(*sim.Machine)
-
-	world        *sim.World
-	config       broker.Config
-	restartDelay time.Duration
-	nodes        []*sim.Machine
-	clients      []*sim.Machine
-	members      map[*sim.Machine]*member
+// Cluster is the brokers of one run. Abilities and Plan change nothing, and are
+// also asked of clusters that never start.
+type Cluster interface {
+	Abilities() Abilities
+	// Plan says how the cluster will run a workload, or why it cannot.
+	Plan(workload.Values, workload.Plan) (Plan, error)
+	// Start puts the nodes into the world, before its first event.
+	Start(*Env) error
+	// Bootstrap lists the addresses at which clients reach the nodes.
+	Bootstrap() []string
+	// Faults is the cluster as faults strike it. Begin with [Supervisor.Faults].
+	Faults() faults.Cluster
+	// Audit follows the final read, and checks what no history shows. It may wait.
+	// It returns the checks that held. An error is an answer that no correct
+	// cluster gives, and other findings go to [Runner.Fail].
+	Audit(host.Host, *model.History) ([]checker.CheckResult, error)
+	// Describe lays out what the nodes believe now.
+	Describe() string
+	// Close is called last, however the run ended, and even if Start failed.
+	Close() error
 }
 
-// member is a machine, and what is meant to run on it.
-type member struct {
-	machine *sim.Machine
-	// main is nil once a client has ended for good.
-	main  func(host.Host)
-	holds int
-	// votes has, by raft group, the last term in which a crashed process voted.
-	votes map[uint64]uint64
-	// node and freezes belong to the latest process.
-	node    *broker.Node
-	freezes int
+// Abilities is what holds of a cluster whatever the settings.
+type Abilities struct {
+	Settings []workload.Setting
+	// Probes are those that its nodes reach.
+	Probes []host.ProbeInfo
+	// Refuses, if set, says why the cluster cannot take a built-in kind of fault.
+	Refuses func(faults.Kind) error
+	// Kinds are the violations that it reports itself.
+	Kinds []checker.Kind
+	// Profile is the promises that it makes.
+	Profile model.Profile
+	// Prefix starts the name of every topic, group and transactional id.
+	Prefix string
+
+	// RealTime paces the run by the wall clock. It then cannot be replayed, and
+	// settings take their defaults in place of a seed's draws.
+	RealTime bool
+	// Goroutines is true if nodes run on ordinary goroutines. Unless it is in real
+	// time, the run must then be inside a testing/synctest bubble.
+	Goroutines bool
 }
 
-// New starts count nodes, each with config and its own id.
-func New(world *sim.World, count int, config broker.Config, restartDelay time.Duration) *Cluster {
-	c := &Cluster{world: world, config: config, restartDelay: restartDelay, members: map[*sim.Machine]*member{}}
-	for i := range count {
-		m := world.Machine("node" + strconv.Itoa(i+1))
-		c.nodes = append(c.nodes, m)
-		c.config.Nodes = append(c.config.Nodes, m.Address(port))
-	}
-	for i, m := range c.nodes {
-		mem := &member{machine: m, votes: map[uint64]uint64{}}
-		mem.main = func(h host.Host) {
-			config := c.config
-			config.NodeID = int32(i + 1)
-			node, err := broker.Start(h, config)
-			if err != nil {
-				panic(err)
-			}
-			mem.node = node
-		}
-		c.members[m] = mem
-		mem.revive()
-	}
-	return c
+// Plan is what the runner must know of a cluster before it starts.
+type Plan struct {
+	// Nodes is how many there are, or 0 if that is not known yet.
+	Nodes int
+	World sim.Config
+	// Login, if it has a user, replaces every login of the workload's.
+	Login client.Login
+	// ProducerExpiry and ClockSkew go into the history's header.
+	ProducerExpiry, ClockSkew time.Duration
+
+	// ElectionTimeout is the silence after which a node counts as dead. Generated
+	// faults last about as long.
+	ElectionTimeout time.Duration
+	// Moments tell the generator which of the cluster's probes to strike at.
+	Moments []faults.Moment
+
+	// HealTime is how long after healing the run must be over.
+	HealTime time.Duration
+	// EventBudget, if set, is far more events than a sound run can have needed by a given time.
+	EventBudget func(now time.Duration) uint64
+	// StuckHint, if set, names a setting that can stop even a sound cluster.
+	StuckHint string
+	// CleanUp has the run delete its topics and groups, however it ends.
+	CleanUp bool
 }
 
-// Addresses lists where the nodes listen.
-func (c *Cluster) Addresses() []string { return c.config.Nodes }
-
-// Nodes lists the nodes' machines by id.
-func (c *Cluster) Nodes() []*sim.Machine { return c.nodes }
-
-// Clients lists the clients' machines, in the order they first started.
-func (c *Cluster) Clients() []*sim.Machine { return c.clients }
-
-// node is the live broker on m, or nil.
-func (c *Cluster) node(m *sim.Machine) *broker.Node {
-	if !m.Up() {
-		return nil
-	}
-	return c.members[m].node
+// Env is the run that a cluster is part of.
+type Env struct {
+	*workload.Env
+	Supervisor *Supervisor
+	Runner     Runner
 }
 
-func (m *member) revive() {
-	if m.holds == 0 && m.main != nil && !m.machine.Up() {
-		m.node, m.freezes = nil, 0
-		m.machine.Run(m.main)
-	}
+// Runner is what a cluster can ask of the run itself. No method waits.
+type Runner interface {
+	workload.Runner
+	// Listen has a listener hear of the run. Call it from Start.
+	Listen(Listener)
+	// Injector is nil during Start.
+	Injector() *faults.Injector
+	// Probe reaches a probe on behalf of the run as a whole.
+	Probe(name string)
+	// Enter names the phase that the audit has reached, and RenewDeadline gives
+	// the run its HealTime again.
+	Enter(phase string)
+	RenewDeadline()
+	// Fail ends the run with a violation. The cause tells it from others of its
+	// kind: it is the same, but for numbers, in every run that meets the same bug.
+	Fail(violation checker.Violation, cause string)
 }
 
-// KeepDown keeps a machine's process from being restarted until release.
-func (c *Cluster) KeepDown(m *sim.Machine) (release func()) {
-	mem := c.members[m]
-	mem.holds++
-	return func() {
-		mem.holds--
-		mem.revive()
-	}
-}
-
-// Exited restarts, after a delay, a process that ended itself.
-func (c *Cluster) Exited(m *sim.Machine) {
-	if c.members[m] != nil {
-		c.world.After(c.restartDelay, c.KeepDown(m))
-	}
-}
-
-// Stop ends a process as a service manager would: it asks, and kills one that
-// takes too long. A client is just killed.
-func (c *Cluster) Stop(m *sim.Machine, done func()) {
-	process, node := m.Process(), c.node(m)
-	finished := false
-	finish := func() {
-		if finished {
-			return
-		}
-		finished = true
-		if process != nil && process.Alive() {
-			m.Kill()
-		}
-		done()
-		c.members[m].revive()
-	}
-	if node == nil {
-		finish()
-		return
-	}
-	c.members[m].node = nil
-	c.world.After(stopGrace, finish)
-	process.Host().Go("stop", func() {
-		// Deferred, because the process may die on the way.
-		defer func() { c.world.After(0, finish) }()
-		node.Stop()
-	})
-}
-
-// Freeze pauses the live process until thaw. Freezes nest.
-func (c *Cluster) Freeze(m *sim.Machine) (thaw func()) {
-	mem, process := c.members[m], m.Process()
-	mem.freezes++
-	m.Pause()
-	return func() {
-		if !process.Alive() {
-			return
-		}
-		if mem.freezes--; mem.freezes == 0 {
-			m.Resume()
-		}
-	}
-}
-
-// Start runs a client, again after each kill, until its main returns.
-func (c *Cluster) Start(name string, main func(host.Host)) {
-	m := c.world.Machine(name)
-	mem := c.members[m]
-	if mem == nil {
-		mem = &member{machine: m}
-		c.members[m] = mem
-		c.clients = append(c.clients, m)
-		c.OnMachine(m)
-	}
-	if mem.main != nil {
-		panic("cluster: " + name + " was started twice")
-	}
-	mem.main = func(h host.Host) {
-		process := m.Process()
-		main(h)
-		if process.Alive() {
-			mem.main = nil
-			m.Kill()
-		}
-	}
-	mem.revive()
-}
-
-func (c *Cluster) liveClient(name string) *sim.Machine {
-	if i := slices.IndexFunc(c.clients, func(m *sim.Machine) bool { return m.Name() == name && m.Up() }); i >= 0 {
-		return c.clients[i]
-	}
-	return nil
-}
-
-// Crash kills a client on the workload's behalf.
-func (c *Cluster) Crash(name string, down time.Duration, wipe bool) {
-	if m := c.liveClient(name); m != nil {
-		c.world.After(down, c.KeepDown(m))
-		m.Kill()
-		if wipe {
-			m.Disk().Wipe()
-		}
-	}
-}
-
-// Pause freezes a client on the workload's behalf.
-func (c *Cluster) Pause(name string, d time.Duration) {
-	if m := c.liveClient(name); m != nil {
-		c.world.After(d, c.Freeze(m))
-	}
-}
-
-// EndClients kills every client for good.
-func (c *Cluster) EndClients() {
-	for _, m := range c.clients {
-		c.members[m].main = nil
-		m.Kill()
-	}
-}
+// Listener hears of probes, exits and messages. Any of its functions may be nil.
+type Listener = tap.Listener

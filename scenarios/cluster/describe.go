@@ -10,7 +10,7 @@ import (
 )
 
 // Describe lays out what every node believes, and which clients are running.
-func (c *Cluster) Describe() string {
+func (c *Simulated) Describe() string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for i, status := range c.view() {
@@ -32,9 +32,9 @@ func (c *Cluster) Describe() string {
 			fmt.Fprintln(w)
 		}
 	}
-	for _, m := range c.clients {
+	for _, m := range c.env.Supervisor.clients {
 		state := condition(m)
-		if c.members[m].main == nil {
+		if c.env.Supervisor.services[m].main == nil {
 			state = "ended"
 		}
 		fmt.Fprintf(w, "%s: %s\n", m.Name(), state)
@@ -64,7 +64,7 @@ func nodeCondition(m *sim.Machine, status broker.Status) string {
 }
 
 // Entries is how many raft entries node 1 has applied, in all of its groups.
-func (c *Cluster) Entries() int {
+func (c *Simulated) Entries() int {
 	status := c.view()[0]
 	entries := status.Metadata.Applied - 1
 	for _, p := range status.Partitions {

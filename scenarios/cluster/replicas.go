@@ -11,8 +11,8 @@ import (
 	"github.com/oncesim/oncesim/sim"
 )
 
-// Comparison is the result of comparing the replicas at one moment.
-type Comparison struct {
+// comparison is the result of comparing the replicas at one moment.
+type comparison struct {
 	// Waiting says why they cannot be compared yet.
 	Waiting string
 	// Damaged is a node that holds damage which it has not noticed yet.
@@ -23,21 +23,21 @@ type Comparison struct {
 	Groups int
 }
 
-// CompareReplicas checks that all nodes have applied the same entries and hold
+// compareReplicas checks that all nodes have applied the same entries and hold
 // the same committed records. Replicas compact at different times, so those of
 // a compacted topic need only agree on each offset they share and on each key's
 // latest value. They must hold the offsets in read, unless those were trimmed.
-func (c *Cluster) CompareReplicas(compacted func(topic string) bool, read map[broker.TopicPartition]int64) Comparison {
+func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) comparison {
 	v := c.view()
 	c.auditVotes(v, nil)
-	if result := v.compareLogs(); result != (Comparison{}) {
+	if result := v.compareLogs(); result != (comparison{}) {
 		return result
 	}
 	for i, m := range c.nodes {
 		// A partition keeps one file open, and one more if its recovery was given up.
 		const spare = 4
 		if open := m.Process().OpenFiles(); open > 2*len(v[i].Partitions)+spare {
-			return Comparison{Waiting: fmt.Sprintf("node %d has %d files open for %d partitions", i+1, open, len(v[i].Partitions))}
+			return comparison{Waiting: fmt.Sprintf("node %d has %d files open for %d partitions", i+1, open, len(v[i].Partitions))}
 		}
 	}
 	for i, p := range v[0].Partitions {
@@ -49,28 +49,30 @@ func (c *Cluster) CompareReplicas(compacted func(topic string) bool, read map[br
 		for n, m := range c.nodes {
 			records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
 			if err != nil {
-				result := Comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
+				result := comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
 				if errors.Is(err, broker.ErrDamaged) {
 					result.Damaged = m
 				}
 				return result
 			}
 			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
-			if offset, ok := read[nameOf(p)]; ok && offset >= start && !slices.ContainsFunc(records, func(r broker.Record) bool { return r.Offset == offset }) {
-				return Comparison{Difference: fmt.Sprintf("node %d lacks offset %d of %s, which the final read had", n+1, offset, label(p))}
+			offset, wasRead := read[nameOf(p)]
+			isLastRead := func(r broker.Record) bool { return r.Offset == offset }
+			if wasRead && !p.Compacted && offset >= start && !slices.ContainsFunc(records, isLastRead) {
+				return comparison{Difference: fmt.Sprintf("node %d lacks offset %d of %s, which the final read had", n+1, offset, label(p))}
 			}
 			if n == 0 {
 				first = records
-			} else if offset, differ := firstDifference(first, records, isInternal(p.Topic) || compacted(p.Topic)); differ {
-				return Comparison{Difference: fmt.Sprintf("nodes 1 and %d hold different committed records in %s, first at offset %d", n+1, label(p), offset)}
+			} else if offset, differ := firstDifference(first, records, p.Compacted); differ {
+				return comparison{Difference: fmt.Sprintf("nodes 1 and %d hold different committed records in %s, first at offset %d", n+1, label(p), offset)}
 			}
 		}
 	}
-	return Comparison{Groups: len(v[0].Partitions) + 1}
+	return comparison{Groups: len(v[0].Partitions) + 1}
 }
 
-// ScrubRound is how long a node takes to read each of its replicas once.
-func (c *Cluster) ScrubRound() time.Duration {
+// scrubRound is how long a node takes to read each of its replicas once.
+func (c *Simulated) scrubRound() time.Duration {
 	var replicas int
 	for _, status := range c.view() {
 		replicas = max(replicas, len(status.Partitions))
@@ -78,53 +80,53 @@ func (c *Cluster) ScrubRound() time.Duration {
 	return time.Duration(replicas) * c.config.CleanupInterval
 }
 
-// ReplaceDisk starts a node again on an empty disk.
-func (c *Cluster) ReplaceDisk(m *sim.Machine) {
-	c.Exited(m)
+// replaceDisk starts a node again on an empty disk.
+func (c *Simulated) replaceDisk(m *sim.Machine) {
+	c.restartSoon(m)
 	m.Disk().Wipe()
 }
 
 func label(p broker.PartitionStatus) string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }
 
-func (v view) compareLogs() Comparison {
+func (v view) compareLogs() comparison {
 	for i, status := range v {
 		switch {
 		case status.Rebuilding:
-			return Comparison{Waiting: fmt.Sprintf("node %d is still rebuilding", i+1)}
+			return comparison{Waiting: fmt.Sprintf("node %d is still rebuilding", i+1)}
 		case !status.Serving:
-			return Comparison{Waiting: fmt.Sprintf("node %d is not serving", i+1)}
+			return comparison{Waiting: fmt.Sprintf("node %d is not serving", i+1)}
 		}
 	}
 	for i, status := range v {
-		if result := compareApplied("the metadata", i+1, v[0].Metadata, status.Metadata); result != (Comparison{}) {
+		if result := compareApplied("the metadata", i+1, v[0].Metadata, status.Metadata); result != (comparison{}) {
 			return result
 		}
 		if !slices.EqualFunc(v[0].Partitions, status.Partitions, func(a, b broker.PartitionStatus) bool { return nameOf(a) == nameOf(b) }) {
-			return Comparison{Waiting: fmt.Sprintf("nodes 1 and %d have different partitions", i+1)}
+			return comparison{Waiting: fmt.Sprintf("nodes 1 and %d have different partitions", i+1)}
 		}
 		for j, p := range status.Partitions {
 			first := v[0].Partitions[j]
-			if result := compareApplied(label(p), i+1, first.ReplicaStatus, p.ReplicaStatus); result != (Comparison{}) {
+			if result := compareApplied(label(p), i+1, first.ReplicaStatus, p.ReplicaStatus); result != (comparison{}) {
 				return result
 			}
 			if first.HighWatermark != p.HighWatermark || first.LastStableOffset != p.LastStableOffset {
-				return Comparison{Difference: fmt.Sprintf(
+				return comparison{Difference: fmt.Sprintf(
 					"after the same entries of %s, node 1 has high watermark %d and last stable offset %d, but node %d has %d and %d",
 					label(p), first.HighWatermark, first.LastStableOffset, i+1, p.HighWatermark, p.LastStableOffset)}
 			}
 		}
 	}
-	return Comparison{}
+	return comparison{}
 }
 
-func compareApplied(group string, node int, first, other broker.ReplicaStatus) Comparison {
+func compareApplied(group string, node int, first, other broker.ReplicaStatus) comparison {
 	switch {
 	case first.Applied != other.Applied:
-		return Comparison{Waiting: fmt.Sprintf("node 1 has applied %d entries of %s, and node %d has applied %d", first.Applied, group, node, other.Applied)}
+		return comparison{Waiting: fmt.Sprintf("node 1 has applied %d entries of %s, and node %d has applied %d", first.Applied, group, node, other.Applied)}
 	case first.AppliedDigest != other.AppliedDigest:
-		return Comparison{Difference: fmt.Sprintf("nodes 1 and %d have both applied %d entries of %s, but not the same ones", node, first.Applied, group)}
+		return comparison{Difference: fmt.Sprintf("nodes 1 and %d have both applied %d entries of %s, but not the same ones", node, first.Applied, group)}
 	}
-	return Comparison{}
+	return comparison{}
 }
 
 func sameRecord(a, b broker.Record) bool {

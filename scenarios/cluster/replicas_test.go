@@ -89,13 +89,13 @@ func TestCompareLogs(t *testing.T) {
 
 func TestRolesPreferUnfinishedTransactions(t *testing.T) {
 	v := threeNodes()
-	for i, want := range [][3]int{{technically, midTransaction, unfit}, {midTransaction, unfit, unfit}, {idle, unfit, idle}} {
+	for i, want := range [][3]int{{barely, midTransaction, unfit}, {midTransaction, unfit, unfit}, {idle, unfit, idle}} {
 		if got := [3]int{v.asLeader(i, faults.Target{}), v.asCoordinator(i), v.asLeader(i, faults.Target{Name: "in"})}; got != want {
 			t.Errorf("node %d: got %v, want %v", i+1, got, want)
 		}
 	}
 	v[2].Partitions[1].ReplicaStatus = broker.ReplicaStatus{Leader: 3, Term: 3}
-	if got := v.asLeader(1, faults.Target{}); got != technically {
+	if got := v.asLeader(1, faults.Target{}); got != barely {
 		t.Errorf("a deposed leader stands at %d", got)
 	}
 }

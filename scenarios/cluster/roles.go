@@ -18,9 +18,10 @@ const (
 // How well a node fits a role.
 const (
 	unfit = iota
-	// technically is a deposed leader that does not know it yet, or one of a
-	// partition that is beside the point.
-	technically
+	// barely is a node that has the role in name only: it is deposed and does not
+	// know it yet, or it leads only partitions of another kind than was meant.
+	barely
+	// idle has the role, and no unfinished transaction.
 	idle
 	midTransaction
 )
@@ -28,7 +29,7 @@ const (
 // view is what each node believes, by position. A node that is down believes nothing.
 type view []broker.Status
 
-func (c *Cluster) view() view {
+func (c *Simulated) view() view {
 	v := make(view, len(c.nodes))
 	for i, m := range c.nodes {
 		if node := c.node(m); node != nil {
@@ -71,11 +72,11 @@ func (v view) asLeader(i int, t faults.Target) int {
 		switch {
 		case t.Name != "" && (p.Topic != t.Name || int(p.Partition) != t.Index):
 		case v.deposed(p):
-			standing = max(standing, technically)
+			standing = max(standing, barely)
 		case v.inTransaction(p):
 			return midTransaction
 		case isInternal(p.Topic) && t.Name == "":
-			standing = max(standing, technically)
+			standing = max(standing, barely)
 		default:
 			standing = idle
 		}
@@ -89,7 +90,7 @@ func (v view) asCoordinator(i int) int {
 		switch {
 		case !isInternal(p.Topic):
 		case p.Topic == offsetsTopic || v.deposed(p):
-			standing = max(standing, technically)
+			standing = max(standing, barely)
 		case len(v[i].Transactions) > 0:
 			return midTransaction
 		default:
@@ -99,8 +100,8 @@ func (v view) asCoordinator(i int) int {
 	return standing
 }
 
-// Standing says for each node how well it fits a role; zero is not at all.
-func (c *Cluster) Standing(t faults.Target) []int {
+// standing says for each node how well it fits a role; zero is not at all.
+func (c *Simulated) standing(t faults.Target) []int {
 	v := c.view()
 	standing := make([]int, len(v))
 	for i, status := range v {
@@ -120,19 +121,19 @@ func (c *Cluster) Standing(t faults.Target) []int {
 	return standing
 }
 
-// Crashing counts the leaders that are about to die in mid-transaction.
-func (c *Cluster) Crashing(machines []*sim.Machine) {
+// crashing counts the leaders that are about to die in mid-transaction.
+func (c *Simulated) crashing(machines []*sim.Machine) {
 	v := c.view()
 	c.auditVotes(v, machines)
 	for i, m := range c.nodes {
 		if slices.Contains(machines, m) && (v.asLeader(i, faults.Target{}) == midTransaction || v.asCoordinator(i) == midTransaction) {
-			c.OnLeaderKilled()
+			c.env.Runner.Probe(LeaderKilledMidTxn)
 		}
 	}
 }
 
-// MoveLeadership hands over all that a node leads, and returns the way back.
-func (c *Cluster) MoveLeadership(from, to *sim.Machine) (back func()) {
+// moveLeadership hands over all that a node leads, and returns the way back.
+func (c *Simulated) moveLeadership(from, to *sim.Machine) (back func()) {
 	v, i := c.view(), slices.Index(c.nodes, from)
 	var groups []broker.TopicPartition
 	for _, p := range v.led(i) {
@@ -152,14 +153,14 @@ func (c *Cluster) MoveLeadership(from, to *sim.Machine) (back func()) {
 	}
 }
 
-// Relieve hands all that the node at an address leads to the next node.
-func (c *Cluster) Relieve(address string) {
-	if i := slices.Index(c.Addresses(), address); i >= 0 {
-		c.MoveLeadership(c.nodes[i], c.nodes[(i+1)%len(c.nodes)])
+// handOverAll hands all that the node at an address leads to the next node.
+func (c *Simulated) handOverAll(address string) {
+	if i := slices.Index(c.Bootstrap(), address); i >= 0 {
+		c.moveLeadership(c.nodes[i], c.nodes[(i+1)%len(c.nodes)])
 	}
 }
 
-func (c *Cluster) handOver(groups []broker.TopicPartition, from, to *sim.Machine) {
+func (c *Simulated) handOver(groups []broker.TopicPartition, from, to *sim.Machine) {
 	node := c.node(from)
 	if node == nil || from == to {
 		return
@@ -171,9 +172,9 @@ func (c *Cluster) handOver(groups []broker.TopicPartition, from, to *sim.Machine
 	})
 }
 
-// RotOptions spares the last synced write of the newest write-ahead log file,
+// rotOptions spares the last synced write of the newest write-ahead log file,
 // where damage cannot be told from a torn write.
-func (c *Cluster) RotOptions(m *sim.Machine) sim.RotOptions {
+func (c *Simulated) rotOptions(m *sim.Machine) sim.RotOptions {
 	newest := map[string]uint64{} // by incarnation
 	for _, name := range m.Disk().Names() {
 		if incarnation, n, ok := walFile(name); ok && len(m.Disk().Contents(name)) > 0 {

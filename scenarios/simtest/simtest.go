@@ -11,50 +11,69 @@
 //
 // ONCESIM_SEED=7 or ONCESIM_SEEDS=1..500 replaces the seeds of [Seeds]. A run
 // that fails is saved under ONCESIM_OUT if that is set, and otherwise in the
-// test's artifact folder, which "go test -artifacts" keeps. The package may
-// import scenarios and faults.
+// test's artifact folder, which "go test -artifacts" keeps. [Suite] does the
+// same for your own scenarios. The package may import scenarios and faults.
 package simtest
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
-	"github.com/oncesim/oncesim/scenarios/internal/testseeds"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 )
+
+// Suite runs the scripts of your own suite: simtest.Suite(mine).Seeds(t, "bank", "1..20").
+type Suite scenarios.Suite
+
+// Seeds is [Suite.Seeds] in the built-in suite.
+func Seeds(t *testing.T, scenario, seeds string, set ...string) {
+	t.Helper()
+	Suite{}.Seeds(t, scenario, seeds, set...)
+}
+
+// Script is [Suite.Script] in the built-in suite.
+func Script(t testing.TB, text string) *scenarios.Result {
+	t.Helper()
+	return Suite{}.Script(t, text)
+}
+
+// Files is [Suite.Files] in the built-in suite.
+func Files(t *testing.T, pattern string) {
+	t.Helper()
+	Suite{}.Files(t, pattern)
+}
 
 // Seeds runs a scenario for a range of seeds such as "1..20", with generated
 // faults, as parallel subtests that demand the verdict ok. Each of set is
 // KEY=VALUE.
-func Seeds(t *testing.T, scenario, seeds string, set ...string) {
+func (s Suite) Seeds(t *testing.T, scenario, seeds string, set ...string) {
 	t.Helper()
-	chosen, err := testseeds.Choose("seeds", seeds)
+	chosen, err := gotest.Seeds("seeds", seeds)
 	if err != nil {
 		t.Fatal(err)
 	}
-	given, err := settings.Parse(set)
+	given, err := scenarios.ParseSettings(set...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := scenarios.Generate(scenario, chosen.First, given...); err != nil {
+	if _, err := scenarios.Suite(s).Generate(scenario, chosen.First, given...); err != nil {
 		t.Fatal(err)
 	}
-	pattern := runPattern(t.Name())
+	pattern := scenarios.ShellWord(gotest.RunPattern(t.Name()))
 	for seed := range chosen.All() {
 		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
 			t.Parallel()
-			script, err := scenarios.Generate(scenario, seed, given...)
+			script, err := scenarios.Suite(s).Generate(scenario, seed, given...)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if result := run(t, script); !result.AsExpected() {
-				t.Errorf("%s%s  replay: ONCESIM_SEED=%d go test -run '%s'", result.Explain(), save(t, result), seed, pattern)
+			if result := s.run(t, script); !result.AsExpected() {
+				t.Errorf("%s%s  replay: ONCESIM_SEED=%d go test -run %s", result.Explain(), save(t, result), seed, pattern)
 			}
 		})
 	}
@@ -62,18 +81,18 @@ func Seeds(t *testing.T, scenario, seeds string, set ...string) {
 
 // Script runs the text of a script. The test fails if a fault never fires, or
 // if the outcome is not what the script's "expect" line says, by default ok.
-func Script(t testing.TB, text string) *scenarios.Result {
+func (s Suite) Script(t testing.TB, text string) *scenarios.Result {
 	t.Helper()
-	script, err := faults.Parse("script", strings.NewReader(text))
+	script, err := scenarios.Suite(s).Parse("script", strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return regression(t, script)
+	return s.regression(t, script)
 }
 
 // Files runs each script file that matches a [filepath.Glob] pattern as a
-// parallel subtest, on the terms of [Script]. At least one must match.
-func Files(t *testing.T, pattern string) {
+// parallel subtest, on the terms of [Suite.Script]. At least one must match.
+func (s Suite) Files(t *testing.T, pattern string) {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
 	if err != nil {
@@ -85,29 +104,30 @@ func Files(t *testing.T, pattern string) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			script, err := faults.ParseFile(path)
+			script, err := scenarios.Suite(s).ParseFile(path)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if regression(t, script); t.Failed() {
-				t.Log("replay:", scenarios.ReplayCommand(path))
+			s.regression(t, script)
+			if t.Failed() {
+				t.Log("replay:", scenarios.Suite(s).ReplayCommand(path))
 			}
 		})
 	}
 }
 
-func regression(t testing.TB, script *faults.Script) *scenarios.Result {
+func (s Suite) regression(t testing.TB, script *faults.Script) *scenarios.Result {
 	t.Helper()
-	result := run(t, script)
+	result := s.run(t, script)
 	if unmet := result.Unmet(); len(unmet) > 0 {
 		t.Errorf("%s\n%s%s", strings.Join(unmet, "\n"), result.Explain(), save(t, result))
 	}
 	return result
 }
 
-func run(t testing.TB, script *faults.Script) *scenarios.Result {
+func (s Suite) run(t testing.TB, script *faults.Script) *scenarios.Result {
 	t.Helper()
-	result, err := scenarios.Run(script, scenarios.Options{})
+	result, err := scenarios.Suite(s).Run(script, scenarios.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -128,13 +148,4 @@ func save(t testing.TB, result *scenarios.Result) string {
 		return fmt.Sprintf("  not saved: %v\n", err)
 	}
 	return fmt.Sprintf("  saved: %s%s\n", result.Dir, note)
-}
-
-// runPattern is the -run argument that selects a test, ready for single quotes.
-func runPattern(name string) string {
-	levels := strings.Split(name, "/")
-	for i, level := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
-	}
-	return strings.ReplaceAll(strings.Join(levels, "/"), "'", `'\''`)
 }

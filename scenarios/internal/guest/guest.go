@@ -1,21 +1,22 @@
 // Package guest makes a workload of a user's own application: it feeds the
-// input, keeps instances of the application running on goroutines, watches
-// their connections and takes the final look. Its runs happen inside a
-// testing/synctest bubble. It may import faults, model, sim and its siblings.
+// input, keeps instances of the application running on goroutines, and watches
+// their connections. Its runs happen inside a testing/synctest bubble.
 package guest
 
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/workload"
+	"github.com/oncesim/oncesim/scenarios/workload"
+	"github.com/oncesim/oncesim/scenarios/workload/builtin"
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/host"
 )
 
 // Name stands for every application in a script's "scenario" line.
@@ -32,10 +33,6 @@ type Application struct {
 	Main func(context.Context, *Instance) error
 	// Steer, if set, runs beside the instances. Healing waits for it.
 	Steer func(*Run)
-	// Bubble calls simulate inside a new synctest bubble.
-	Bubble func(seed uint64, simulate func() error) error
-	// Steps counts events, for a watchdog outside the bubble.
-	Steps *atomic.Uint64
 }
 
 // mostBursts keeps a run short whatever the size of the input.
@@ -60,50 +57,49 @@ func (a *Application) CheckInput() error {
 	return nil
 }
 
-// Scenario describes the application's settings.
+// Scenario makes the application a scenario like any other.
 func (a *Application) Scenario() workload.Scenario {
 	bursts := (len(a.Input) + a.burstSize() - 1) / a.burstSize()
-	number := func(name string, least, most int, help string, values ...int) workload.Setting {
-		return workload.Setting{Name: name, Help: help, Min: least, Max: most}.Among(values...)
+	among := workload.Among[int]
+	return workload.Scenario{
+		Name: Name,
+		Settings: []workload.Setting{
+			{Name: workload.Size, Help: "the bursts that the input comes in; fewer leave its end out",
+				Min: 1, Max: bursts, Shrinks: true, Default: strconv.Itoa(bursts)},
+			{Name: "workers", Help: "instances of the application",
+				Min: 1, Max: 64, Shrinks: true, Draw: among(2, 2, 3)},
+			{Name: "partitions", Help: "partitions of each topic",
+				Min: 1, Max: 64, Shrinks: true, Draw: among(2, 3, 3, 4)},
+			{Name: workload.Span, Help: "the time over which the input is spread",
+				Min: 1, Max: 86_400, Shrinks: true, Draw: among(10, 12, 16)},
+			{Name: "abort-percent", Help: "the chance that a burst is first sent in a transaction that aborts",
+				Min: 0, Max: 100, Shrinks: true, Draw: among(0, 10, 25)},
+			{Name: "replace-after-ms", Help: "how long an instance is frozen before another takes its name; 0 is never",
+				Min: 0, Max: 600_000, Shrinks: true, Draw: among(0, 1000, 3000)},
+			{Name: "txn-version", Help: "the transaction version that the cluster offers",
+				Min: 1, Max: 2, Draw: among(1, 2, 2)},
+			{Name: "instance-faults", Help: "how many more faults a seed aims at the instances",
+				Min: 0, Max: 1000, Draw: drawInstanceFaults},
+			{Name: "request-timeout-ms", Help: "the clients' patience, which generated faults try to outlast",
+				Min: 50, Max: 600_000, Draw: among(1000, 3000, 10_000)},
+			{Name: "session-timeout-ms", Help: "the shortest session timeout that the cluster accepts",
+				Min: 1, Max: 600_000, Default: "100"},
+		},
+		// Kafka's, where a seed would choose what no real cluster has.
+		Defaults: workload.Values{
+			"producer-expiry-ms": "86400000", "txn-id-expiry-ms": "604800000", "first-epoch": "0",
+			"heal-seconds": "300", "exam": "off",
+		},
+		Probes: probes(),
+		New:    func(config workload.Config) workload.Workload { return &Run{Config: config, app: a} },
 	}
-	sizes := []workload.Setting{
-		number("transactions", 1, bursts, "the bursts that the input comes in; fewer leave its end out", bursts),
-		number("workers", 1, 64, "instances of the application", 2, 2, 3),
-		number("partitions", 1, 64, "partitions of each topic", 2, 3, 3, 4),
-		number("work-seconds", 1, 86_400, "the time over which the input is spread", 10, 12, 16),
-		number("abort-percent", 0, 100, "the chance that a burst is first sent in a transaction that aborts", 0, 10, 25),
-		number("replace-after-ms", 0, 600_000, "how long an instance is frozen before another takes its name; 0 is never", 0, 1000, 3000),
-	}
-	for i := range sizes {
-		sizes[i].Shrinks = true
-	}
-	return workload.Scenario{Name: Name, Settings: append(sizes,
-		number("txn-version", 1, 2, "the transaction version that the cluster offers", 1, 2, 2),
-		number("instance-faults", 0, 1000, "how many more faults a seed aims at the instances", 1, 2, 3, 4),
-		number("request-timeout-ms", 50, 600_000, "the clients' patience, which generated faults try to outlast", 1000, 3000, 10_000),
-		number("session-timeout-ms", 1, 600_000, "the shortest session timeout that the cluster accepts", 100),
-	)}
 }
 
-// Prepare names the scenario of a script. Unless the script says otherwise, it
-// keeps Kafka's defaults where a seed would choose what no real cluster has.
-func Prepare(script *faults.Script) *faults.Script {
-	script = script.Clone()
-	script.Scenario = Name
-	defaults := []faults.Setting{
-		{Name: "producer-expiry-ms", Value: "86400000"}, {Name: "txn-id-expiry-ms", Value: "604800000"},
-		{Name: "first-epoch", Value: "0"}, {Name: "heal-seconds", Value: "300"},
+func drawInstanceFaults(r *rand.Rand, v workload.Values) string {
+	if v["fault-count"] == "0" || v["fault-kinds"] == "none" {
+		return "0"
 	}
-	count, _ := script.Get("fault-count")
-	if kinds, _ := script.Get("fault-kinds"); count == "0" || kinds == "none" {
-		defaults = append(defaults, faults.Setting{Name: "instance-faults", Value: "0"})
-	}
-	for _, s := range defaults {
-		if _, given := script.Get(s.Name); !given {
-			script.Set(s.Name, s.Value)
-		}
-	}
-	return script
+	return workload.Between(1, 4)(r, v)
 }
 
 // The probes that an instance reaches as the cluster acknowledges its writes.
@@ -114,21 +110,36 @@ const (
 	probeReplaced    = "worker.replaced"
 )
 
-// InstanceFaults crashes, freezes and cuts off instances in the middle of their
+// probes has those of the built-in workers, any of which a saved script may name.
+func probes() []host.ProbeInfo { return append(builtin.Probes(), workload.Probes()...) }
+
+// moments gives no weight to a probe that an instance never reaches.
+func moments(bursts int) (list []faults.Moment) {
+	for _, probe := range probes() {
+		m := faults.Moment{Name: probe.Name, Role: faults.Client, Last: bursts * 3 / 4}
+		switch probe.Name {
+		case probeSent, probeOffsetsSent, probeCommitted:
+			m.Weight = 6
+		}
+		list = append(list, m)
+	}
+	return list
+}
+
+// instanceFaults crashes, freezes and cuts off instances in the middle of their
 // work. An application's timeouts are unknown, so the lengths range widely.
-func InstanceFaults(seed uint64, count, bursts int) []faults.Fault {
-	streams := sim.New(seed, sim.Config{})
-	defer streams.Close()
-	probes := []string{probeSent, probeSent, probeOffsetsSent, probeCommitted}
+func instanceFaults(seed uint64, count, bursts int) []faults.Fault {
+	streams := sim.NewStreams(seed)
+	steps := []string{probeSent, probeSent, probeOffsetsSent, probeCommitted}
 	kinds := []faults.Kind{faults.Kill, faults.Kill, faults.Pause, faults.Pause, faults.Isolate}
 	seconds := []time.Duration{1, 2, 4, 4, 7, 7, 12, 12, 20, 70}
 	var list []faults.Fault
 	for i := range count {
 		r := streams.Rand("instance fault " + strconv.Itoa(i))
 		list = append(list, faults.Fault{
-			Trigger: faults.Trigger{Kind: faults.OnProbe, Name: probes[r.IntN(len(probes))], Count: 1 + r.Uint64N(uint64(1+bursts/2))},
-			Kind:    kinds[r.IntN(len(kinds))], Target: faults.Target{Role: faults.Client},
-			For: seconds[r.IntN(len(seconds))] * time.Second,
+			Trigger: faults.Trigger{Kind: faults.OnProbe, Name: workload.Pick(r, steps), Count: 1 + r.Uint64N(uint64(1+bursts/2))},
+			Kind:    workload.Pick(r, kinds), Target: faults.Target{Role: faults.Client},
+			For: workload.Pick(r, seconds) * time.Second,
 		})
 	}
 	return list

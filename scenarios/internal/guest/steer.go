@@ -20,8 +20,8 @@ const steerTime = 10 * time.Minute
 type steering struct {
 	active  bool
 	waiters []*waiter
-	// heal is set once only Steer keeps the faults from healing.
-	heal func()
+	// allowHealing ends the wait for Steer.
+	allowHealing func()
 }
 
 type waiter struct {
@@ -41,7 +41,8 @@ func (r *Run) startSteering() {
 		return
 	}
 	r.steering.active = true
-	r.stage.World.After(steerTime, func() {
+	r.steering.allowHealing = r.env.Runner.PostponeHealing()
+	r.env.World.After(steerTime, func() {
 		if s := &r.steering; s.active {
 			what := "had not returned"
 			if len(s.waiters) > 0 {
@@ -57,7 +58,7 @@ func (r *Run) startSteering() {
 			if value := recover(); value != nil {
 				err = fmt.Errorf("panic in Steer: %v\n%s", value, debug.Stack())
 			}
-			r.driver.Post(func() {
+			r.env.Driver.Post(func() {
 				r.blameTest(err)
 				r.steering.end()
 			})
@@ -67,17 +68,9 @@ func (r *Run) startSteering() {
 }
 
 func (s *steering) end() {
-	heal := s.heal
-	s.active, s.heal = false, nil
-	if heal != nil {
-		heal()
-	}
-}
-
-// WhenSteered calls heal as soon as Steer is not running.
-func (r *Run) WhenSteered(heal func()) {
-	if r.steering.heal = heal; !r.steering.active {
-		r.steering.end()
+	if s.active {
+		s.active = false
+		s.allowHealing()
 	}
 }
 
@@ -94,9 +87,11 @@ func (s *steering) notify(w *worker, op *model.Op) {
 // steer runs fn in the world. If fn fails or the run is over, it ends the calling goroutine.
 func (r *Run) steer(fn func() error) {
 	var err error
-	ran := r.driver.Do(func() {
-		if err = errors.New("a call to the cluster came after Steer had returned"); r.steering.active {
+	ran := r.env.Driver.Do(func() {
+		if r.steering.active {
 			err = fn()
+		} else {
+			err = errors.New("a call to the cluster came after Steer had returned")
 		}
 		r.blameTest(err)
 	})
@@ -114,7 +109,7 @@ func (r *Run) Await(what string, matches func(*model.Op) bool) (found Acknowledg
 	})
 	select {
 	case found = <-w.found:
-	case <-r.driver.Closed():
+	case <-r.env.Driver.Closed():
 		runtime.Goexit()
 	}
 	return found
@@ -125,7 +120,7 @@ func (r *Run) Inject(line string) {
 	r.steer(func() error {
 		f, err := parseFault(line)
 		if err == nil {
-			err = r.add(f)
+			err = r.env.Runner.Inject(f)
 		}
 		if err != nil {
 			return fmt.Errorf("injecting %q: %w", line, err)
@@ -149,29 +144,21 @@ func parseFault(line string) (faults.Fault, error) {
 	return script.Faults[0], nil
 }
 
-func (r *Run) add(f faults.Fault) error {
-	if err := r.stage.CheckFault(f); err != nil {
-		return err
-	}
-	r.stage.Injector.Add(f)
-	return nil
-}
-
 // Strike injects a fault now. A client is named as its instances are, and
 // replace gives its name to a new instance as well.
 func (r *Run) Strike(f faults.Fault, replace bool) {
 	r.steer(func() error {
 		if f.Target.Role != faults.Client {
-			return r.add(f)
+			return r.env.Runner.Inject(f)
 		}
 		i := slices.IndexFunc(r.workers, func(w *worker) bool { return w.name == f.Target.Name && !w.replaced })
 		if i < 0 {
-			return fmt.Errorf("there is no instance %q; expected worker-1 to worker-%d", f.Target.Name, r.stage.Values.Int("workers"))
+			return fmt.Errorf("there is no instance %q; expected worker-1 to worker-%d", f.Target.Name, r.Values.Int("workers"))
 		}
 		f.Target.Name = r.workers[i].machine.Name()
 		if replace {
 			r.replace(r.workers[i])
 		}
-		return r.add(f)
+		return r.env.Runner.Inject(f)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/bridge"
 	"github.com/oncesim/oncesim/sim/host"
@@ -27,8 +28,8 @@ type worker struct {
 	lastError error
 	stop      context.CancelFunc
 	replaced  bool
-	// frozenFor and hauntedFor count the time paused, and awake since being replaced.
-	frozenFor, hauntedFor time.Duration
+	// frozenFor and awakeFor count the time paused, and awake since being replaced.
+	frozenFor, awakeFor time.Duration
 }
 
 // Instance is one life of a worker, as its goroutines see it.
@@ -46,9 +47,9 @@ type Instance struct {
 }
 
 func (r *Run) addWorker(name, machine string) {
-	w := &worker{name: name, machine: r.stage.World.Machine(machine), stop: func() {}}
+	w := &worker{name: name, machine: r.env.World.Machine(machine), stop: func() {}}
 	r.workers = append(r.workers, w)
-	r.stage.Cluster.Start(machine, func(h host.Host) { r.live(w, h) })
+	r.env.Processes.Start(machine, func(h host.Host) { r.live(w, h) })
 }
 
 // live is a process's first task. If it returns, the worker has ended for good.
@@ -57,9 +58,9 @@ func (r *Run) live(w *worker, h host.Host) {
 		return
 	}
 	w.lives++
-	instance := &Instance{Name: w.name, Brokers: slices.Clone(r.stage.Cluster.Addresses()), run: r, client: fmt.Sprintf("%s.%d", w.machine.Name(), w.lives)}
+	instance := &Instance{Name: w.name, Brokers: slices.Clone(r.env.Bootstrap), run: r, client: fmt.Sprintf("%s.%d", w.machine.Name(), w.lives)}
 	tap := r.tap.Process(instance.client, func(op *model.Op) { r.acknowledged(w, h, op) })
-	instance.Endpoint = r.driver.Endpoint(w.machine.Process(), tap.Watch)
+	instance.Endpoint = r.env.Driver.Endpoint(w.machine.Process(), tap.Watch)
 	ctx, stop := context.WithCancel(instance.Context())
 	w.stop = stop
 
@@ -81,7 +82,7 @@ func (r *Run) live(w *worker, h host.Host) {
 		if ending != nil {
 			w.lastError = ending
 		}
-		r.stage.Cluster.Crash(w.machine.Name(), r.stage.Values.Millis("restart-delay-ms"), false)
+		r.env.Processes.Crash(w.machine.Name(), r.Values.Millis("restart-delay-ms"), false)
 	}
 }
 
@@ -114,16 +115,18 @@ func (r *Run) acknowledged(w *worker, h host.Host, op *model.Op) {
 // replaceFrozen acts as an orchestrator does: it starts another instance in
 // place of one that does not answer, and is slow to kill the old one.
 func (r *Run) replaceFrozen() {
-	patience := r.stage.Values.Millis("replace-after-ms")
-	for r.host.Sleep(glance); !r.stopping; r.host.Sleep(glance) {
+	limit := r.Values.Millis("replace-after-ms")
+	for r.host.Sleep(workload.Glance); !r.stopping; r.host.Sleep(workload.Glance) {
 		for _, w := range r.workers {
 			switch {
 			case w.machine.Paused():
-				if w.frozenFor += glance; patience > 0 && w.frozenFor >= patience {
+				w.frozenFor += workload.Glance
+				if limit > 0 && w.frozenFor >= limit {
 					r.replace(w)
 				}
 			case w.replaced:
-				if w.hauntedFor += glance; w.hauntedFor >= zombieTime {
+				w.awakeFor += workload.Glance
+				if w.awakeFor >= zombieTime {
 					w.machine.Kill()
 				}
 			default:
@@ -138,7 +141,7 @@ func (r *Run) replace(w *worker) {
 		return
 	}
 	w.replaced = true
-	r.addWorker(w.name, fmt.Sprintf("%s-r%d", w.name, len(r.workers)+1-r.stage.Values.Int("workers")))
+	r.addWorker(w.name, fmt.Sprintf("%s-r%d", w.name, len(r.workers)+1-r.Values.Int("workers")))
 	r.host.Probe(probeReplaced)
 }
 
@@ -151,7 +154,7 @@ func (in *Instance) Outside(service func() []model.Message) error {
 				r.blameTest(err)
 				continue
 			}
-			r.recorder.Done(r.recorder.Now(), model.Op{
+			r.env.Recorder.Done(r.env.Recorder.Now(), model.Op{
 				Kind: model.Effect, Client: in.client, Topic: m.Topic,
 				Records: []model.Record{{Key: bytes.Clone(m.Key), Value: bytes.Clone(m.Value)}},
 			})

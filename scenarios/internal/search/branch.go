@@ -16,14 +16,18 @@ const mostFaults = 80
 
 // Branch returns a script that repeats the entry's run up to its moment, and
 // then has new faults and new randomness. The given settings are the campaign's.
-func (e *Entry) Branch(seed uint64, given []faults.Setting, r *rand.Rand) (*faults.Script, error) {
-	script, err := faults.Parse("corpus", strings.NewReader(e.Script))
+func (e *Entry) Branch(suite scenarios.Suite, seed uint64, given []faults.Setting, r *rand.Rand) (*faults.Script, error) {
+	script, err := suite.Parse("corpus", strings.NewReader(e.Script))
+	if err != nil {
+		return nil, err
+	}
+	language, err := suite.Language()
 	if err != nil {
 		return nil, err
 	}
 	// The generator knows what suits these settings. The kinds of fault are drawn anew.
 	settings := slices.DeleteFunc(slices.Clone(script.Settings), func(s faults.Setting) bool { return s.Name == "fault-kinds" })
-	fresh, err := scenarios.Generate(script.Scenario, seed, append(settings, given...)...)
+	fresh, err := suite.Generate(script.Scenario, seed, append(settings, given...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +46,7 @@ func (e *Entry) Branch(seed uint64, given []faults.Setting, r *rand.Rand) (*faul
 	seconds, _ := script.Get("work-seconds")
 	span, _ := time.ParseDuration(seconds + "s")
 	for _, f := range e.moveAfter(fresh.Faults, span, r) {
-		if f.Validate() == nil && f.Kind != faults.Reseed && len(script.Faults) < mostFaults {
+		if language.Validate(f) == nil && f.Kind != faults.Reseed && len(script.Faults) < mostFaults {
 			script.Faults = append(script.Faults, f)
 		}
 	}

@@ -45,7 +45,7 @@ func TestBranchRepeatsItsParentUpToTheMoment(t *testing.T) {
 		run, seen, parent := observe(t, &observer, script, 0)
 		for generation := uint64(1); generation <= 2 && len(seen.Moments) > 0; generation++ {
 			entry := Entry{Run: run, Moment: seen.Moments[0]}
-			if script, err = entry.Branch(100*generation+seed, nil, random); err != nil {
+			if script, err = entry.Branch(scenarios.Suite{}, 100*generation+seed, nil, random); err != nil {
 				t.Fatal(err)
 			}
 			var child []uint64

@@ -2,14 +2,10 @@ package worker
 
 import (
 	"fmt"
-	"path"
-	"regexp"
 	"runtime"
 	"runtime/metrics"
 	"strings"
 	"time"
-
-	"github.com/oncesim/oncesim/scenarios/internal/ballast"
 )
 
 // guard ends the process, with an outcome that says why, when a run passes a
@@ -35,7 +31,7 @@ func (s *server) guard(limits Limits) {
 		inUse := func() uint64 {
 			metrics.Read(memory)
 			heap := memory[0].Value.Uint64() + memory[1].Value.Uint64()
-			return heap - min(heap, ballast.Bytes())
+			return heap - min(heap, BallastBytes)
 		}
 		switch {
 		case inUse() > limits.Memory:
@@ -62,30 +58,12 @@ func (s *server) giveUp(kind, summary, stack string) {
 // busyStack returns the stack of the goroutine that the guard interrupted.
 func busyStack() string {
 	buffer := make([]byte, 1<<20)
-	stacks := strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n")
-	for _, stack := range stacks[1:] {
+	all := strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n")
+	for _, stack := range all[1:] {
 		state, _, _ := strings.Cut(stack, "\n")
 		if !strings.Contains(state, "[coroutine") && (strings.Contains(stack, "sim.(*task).run") || strings.Contains(stack, "(*server).run")) {
 			return stack
 		}
 	}
 	return ""
-}
-
-var frame = regexp.MustCompile(`(?m)^(\S+)\(.*\)\n\t(.+:\d+)`)
-
-// calls lists the first calls in a stack dump, without the runtime's.
-func calls(stack string) []string {
-	const most = 8
-	var list []string
-	for _, match := range frame.FindAllStringSubmatch(stack, -1) {
-		function := path.Base(match[1])
-		if function != "panic" && !strings.HasPrefix(function, "runtime.") {
-			list = append(list, function+" ("+path.Base(match[2])+")")
-		}
-		if len(list) == most || function == "sim.(*task).run" {
-			break
-		}
-	}
-	return list
 }

@@ -10,10 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/oncesim/oncesim/scenarios/internal/program"
+	"github.com/oncesim/oncesim/scenarios/internal/stacks"
 )
 
 // Worker runs one script at a time in a child, which it starts when there is none.
@@ -60,7 +60,7 @@ func (w *Worker) Run(ctx context.Context, request Request) (*Outcome, error) {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:
-		return c.autopsy(), nil
+		return c.explainCrash(), nil
 	case outcome.Error != "":
 		return nil, errors.New(outcome.Error)
 	}
@@ -117,24 +117,19 @@ func (c *child) ask(request any) (*Outcome, error) {
 
 func (c *child) end() {
 	c.stdin.Close()
-	_ = c.cmd.Wait() // autopsy reads the state
+	_ = c.cmd.Wait() // explainCrash reads the state
 }
 
-var (
-	lastGasp = regexp.MustCompile(`(?m)^(?:fatal error|panic): .*`)
-	numbers  = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
-)
+var crashLine = regexp.MustCompile(`(?m)^(?:fatal error|panic): .*`)
 
-// autopsy explains a child that ended without a word.
-func (c *child) autopsy() *Outcome {
-	const longestCause = 100
+// explainCrash explains a child that ended without a word.
+func (c *child) explainCrash() *Outcome {
 	state, stderr := c.cmd.ProcessState, string(c.stderr.text)
 	cause := state.String()
-	if line := lastGasp.FindString(stderr); line != "" {
+	if line := crashLine.FindString(stderr); line != "" {
 		cause = line
 	}
-	general := numbers.ReplaceAllString(cause, "N")
-	outcome := death("crash", strings.ToValidUTF8(general[:min(len(general), longestCause)], ""), "the worker process ended: "+cause, stderr)
+	outcome := death("crash", stacks.WithoutNumbers(cause), "the worker process ended: "+cause, stderr)
 	outcome.CPU = max(state.UserTime()+state.SystemTime()-c.reported, 0)
 	return outcome
 }
@@ -153,7 +148,7 @@ func (w *lastWords) Write(p []byte) (int, error) {
 	if w.crashed {
 		return len(p), nil
 	}
-	if at := lastGasp.FindIndex(w.text); at != nil {
+	if at := crashLine.FindIndex(w.text); at != nil {
 		w.text, w.crashed = w.text[at[0]:], true
 	} else {
 		const kept = 1 << 10

@@ -3,8 +3,10 @@ package worker
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -17,29 +19,42 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/search"
-	"github.com/oncesim/oncesim/scenarios/internal/settings"
+	"github.com/oncesim/oncesim/scenarios/internal/stacks"
 	"github.com/oncesim/oncesim/scenarios/internal/tap"
+	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
 )
 
-// Simulate is the type of [scenarios.Run].
-type Simulate func(*faults.Script, scenarios.Options) (*scenarios.Result, error)
+// BallastBytes is the size of a block that a process holds for each run that it
+// simulates at a time. A run keeps a few megabytes alive and allocates far more,
+// so by default half of its time goes to the collector. The block is never
+// touched, and so takes no memory itself, but it lets that much garbage build up
+// between collections. Unlike a higher GOGC it adds nothing in proportion to a
+// large history.
+const BallastBytes = 56 << 20
+
+// Runner is the part of a [scenarios.Suite] that a worker needs.
+type Runner interface {
+	Parse(name string, text io.Reader) (*faults.Script, error)
+	Run(*faults.Script, scenarios.Options) (*scenarios.Result, error)
+}
 
 // ServeIfAsked returns at once, unless this process was started as a worker.
 // Then it serves its parent, and never returns.
-func ServeIfAsked(simulate Simulate) {
+func ServeIfAsked(runner Runner) {
 	if os.Getenv(environmentKey) == "" {
 		return
 	}
 	// On Ctrl-C it is the parent that decides. The end of its pipe ends us.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	s := &server{simulate: simulate, out: json.NewEncoder(os.Stdout)}
+	s := &server{runner: runner, out: json.NewEncoder(os.Stdout)}
 	os.Stdout = os.Stderr // a stray print must not pass for an outcome
 	in := json.NewDecoder(os.Stdin)
 	var limits Limits
 	if in.Decode(&limits) != nil {
 		os.Exit(2)
 	}
+	defer runtime.KeepAlive(make([]byte, BallastBytes))
 	debug.SetMaxStack(64 << 20)
 	requests := make(chan Request)
 	go s.guard(limits)
@@ -62,7 +77,7 @@ func ServeIfAsked(simulate Simulate) {
 }
 
 type server struct {
-	simulate Simulate
+	runner   Runner
 	observer search.Observer
 
 	busy atomic.Bool
@@ -90,7 +105,7 @@ func (s *server) reply(outcome *Outcome) {
 func (s *server) run(request Request) *Outcome {
 	s.runs.Add(1)
 	s.events.Store(0)
-	script, err := faults.Parse("", strings.NewReader(request.Script))
+	script, err := s.runner.Parse("", strings.NewReader(request.Script))
 	if err != nil {
 		return &Outcome{Refused: err.Error()}
 	}
@@ -106,7 +121,7 @@ func (s *server) run(request Request) *Outcome {
 			listeners = append(listeners, kept.listener(world))
 		}
 		if request.Observe {
-			span, _ := script.Get(settings.Span)
+			span, _ := script.Get(workload.Span)
 			until, _ := time.ParseDuration(span + "s")
 			watching = s.observer.Watch(world, request.ObserveFrom, until*3/4) // a later moment leaves a branch no time
 			listeners = append(listeners, watching.Listener())
@@ -119,7 +134,7 @@ func (s *server) run(request Request) *Outcome {
 			kept.watch(world)
 		}
 	}
-	result, err := s.simulate(script, options)
+	result, err := s.runner.Run(script, options)
 	if err != nil {
 		return &Outcome{Refused: err.Error()}
 	}
@@ -170,7 +185,7 @@ func death(kind, cause, summary, stack string) *Outcome {
 		o.Signature += ": " + cause
 	}
 	o.Explanation = fmt.Sprintf("%s (%s): %s\n  promise: Every run ends, in bounded time and memory.\n", kind, check, summary)
-	for _, call := range calls(stack) {
+	for _, call := range stacks.Calls(stack) {
 		o.Explanation += "    in " + call + "\n"
 	}
 	return o

@@ -9,6 +9,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 )
 
 // Summary adds up results, in memory that does not grow with their number. The
@@ -42,7 +43,7 @@ func (s *Summary) Add(r *scenarios.Result) {
 	s.commits[r.Txns.Committed]++
 	maps.Copy(s.seen, r.Faults)
 	maps.Copy(s.seen, r.Probes)
-	if r.Probes[scenarios.LeaderKilledMidTxn] > 0 {
+	if r.Probes[cluster.LeaderKilledMidTxn] > 0 {
 		s.leaderKilled++
 	}
 	if r.Signature == "" {
@@ -53,7 +54,8 @@ func (s *Summary) Add(r *scenarios.Result) {
 		i, s.findings = len(s.findings), append(s.findings, finding{signature: r.Signature})
 	}
 	f := &s.findings[i]
-	if f.runs++; f.runs <= seedsShown {
+	f.runs++
+	if f.runs <= seedsShown {
 		f.seeds = append(f.seeds, fmt.Sprint(r.Seed))
 	}
 }
@@ -79,14 +81,13 @@ func (s *Summary) medianCommits() int {
 	return 0
 }
 
-// String gives the verdicts, how much work the runs did, and what they never tried.
-func (s *Summary) String() string {
+// Text gives the verdicts, how much work the runs did, and what they never tried.
+func (s *Summary) Text(catalog scenarios.Catalog) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d runs: %d ok, %d violation, %d undecided; %.0f simulated seconds\n",
 		s.runs, s.verdicts[checker.OK], s.verdicts[checker.Violated], s.verdicts[checker.Undecided], s.simSeconds)
 	fmt.Fprintf(&b, "the median run committed %d transactions; %d%% of runs killed a leader mid-transaction\n",
 		s.medianCommits(), 100*s.leaderKilled/max(s.runs, 1))
-	catalog := scenarios.List()
 	var kinds, probes []string
 	for _, f := range catalog.Faults {
 		kinds = append(kinds, f.Name)

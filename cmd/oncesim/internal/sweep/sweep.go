@@ -1,34 +1,31 @@
-// Package sweep runs a range of seeds in parallel, and sums their results up.
+// Package sweep does many runs in parallel, and sums their results up.
 package sweep
 
 import (
 	"iter"
 	"sync"
-
-	"github.com/oncesim/oncesim/scenarios"
 )
 
-// Run calls run for each seed, jobs at a time, and yields the outcomes in
-// seed order. It works only a little ahead of its caller, so memory stays flat.
-func Run(seeds scenarios.Seeds, jobs int, run func(seed uint64) (*scenarios.Result, error)) iter.Seq2[*scenarios.Result, error] {
+// InOrder calls do for each item, jobs at a time, and yields the outcomes in the
+// items' order. It works at most ahead items ahead of its caller, so that memory
+// stays flat.
+func InOrder[In, Out any](items iter.Seq[In], jobs, ahead int, do func(In) (Out, error)) iter.Seq2[Out, error] {
 	type task struct {
-		seed   uint64
-		result *scenarios.Result
+		item   In
+		result Out
 		err    error
 		done   chan struct{}
 	}
-	jobs = max(jobs, 1)
-	return func(yield func(*scenarios.Result, error) bool) {
-		const aheadPerJob = 4
-		ordered, work, stop := make(chan *task, aheadPerJob*jobs), make(chan *task), make(chan struct{})
+	return func(yield func(Out, error) bool) {
+		ordered, work, stop := make(chan *task, ahead), make(chan *task), make(chan struct{})
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer close(stop)
 		running.Go(func() {
 			defer close(ordered)
 			defer close(work)
-			for seed := range seeds.All() {
-				t := &task{seed: seed, done: make(chan struct{})}
+			for item := range items {
+				t := &task{item: item, done: make(chan struct{})}
 				for _, queue := range []chan *task{ordered, work} {
 					select {
 					case queue <- t:
@@ -41,7 +38,7 @@ func Run(seeds scenarios.Seeds, jobs int, run func(seed uint64) (*scenarios.Resu
 		for range jobs {
 			running.Go(func() {
 				for t := range work {
-					t.result, t.err = run(t.seed)
+					t.result, t.err = do(t.item)
 					close(t.done)
 				}
 			})

@@ -13,7 +13,7 @@ func TestResultsDoNotDependOnJobs(t *testing.T) {
 	t.Parallel()
 	catalog := scenarios.List().Scenarios
 	sweep := func(jobs int) (lines, digests []string) {
-		for result, err := range Run(scenarios.Seeds{First: 1, Last: uint64(len(catalog))}, jobs, func(seed uint64) (*scenarios.Result, error) {
+		for result, err := range InOrder((scenarios.Seeds{First: 1, Last: uint64(len(catalog))}).All(), jobs, 8, func(seed uint64) (*scenarios.Result, error) {
 			script, err := scenarios.Generate(catalog[seed-1].Name, seed)
 			if err != nil {
 				return nil, err
@@ -43,13 +43,13 @@ func TestResultsDoNotDependOnJobs(t *testing.T) {
 func TestSweepKeepsOrderAndStopsEarly(t *testing.T) {
 	echo := func(seed uint64) (*scenarios.Result, error) { return &scenarios.Result{Seed: seed}, nil }
 	var got []uint64
-	for result, err := range Run(scenarios.Seeds{First: math.MaxUint64 - 2, Last: math.MaxUint64}, 8, echo) {
+	for result, err := range InOrder((scenarios.Seeds{First: math.MaxUint64 - 2, Last: math.MaxUint64}).All(), 8, 8, echo) {
 		if err != nil {
 			t.Fatal(err)
 		}
 		got = append(got, math.MaxUint64-result.Seed)
 	}
-	for result, err := range Run(scenarios.Seeds{First: 7, Last: math.MaxUint64}, 8, echo) {
+	for result, err := range InOrder((scenarios.Seeds{First: 7, Last: math.MaxUint64}).All(), 8, 8, echo) {
 		if got = append(got, result.Seed); result.Seed == 9 || err != nil {
 			break
 		}

@@ -84,5 +84,14 @@ func (c *Checkout) Hunt(ctx context.Context, bug Bug, options Options) (Result, 
 		return Result{}, err
 	}
 	defer b.close()
-	return b.hunt(ctx, quarry{name: bug.Name, dir: b.dir}, options)
+	return b.hunt(ctx, target{name: bug.Name, dir: b.dir}, options)
+}
+
+// Rotate picks count of the bugs for a turn, so that successive turns cover all.
+func Rotate(bugs []Bug, count int, turn uint64) []Bug {
+	if count >= len(bugs) {
+		return bugs
+	}
+	first := int(turn%uint64(len(bugs))) * count % len(bugs)
+	return slices.Concat(bugs, bugs)[first : first+count]
 }

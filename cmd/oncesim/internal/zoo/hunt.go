@@ -1,14 +1,13 @@
 package zoo
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -69,13 +68,13 @@ type Search struct {
 	FailsAnyway bool `json:"fails_anyway,omitempty"`
 }
 
-// quarry is what to hunt in a build.
-type quarry struct {
+// target is what to hunt in a build.
+type target struct {
 	name, dir   string
 	environment []string
 }
 
-func (b *build) hunt(ctx context.Context, q quarry, options Options) (Result, error) {
+func (b *build) hunt(ctx context.Context, q target, options Options) (Result, error) {
 	if options.Budget <= 0 {
 		return Result{}, errors.New("expected a budget above zero")
 	}
@@ -92,10 +91,14 @@ func (b *build) hunt(ctx context.Context, q quarry, options Options) (Result, er
 }
 
 func median(searches []Search) Search {
-	missed := map[bool]int{false: 1}
-	return slices.SortedFunc(slices.Values(searches), func(a, b Search) int {
-		return cmp.Or(missed[a.Found]-missed[b.Found], cmp.Compare(a.CPUSeconds, b.CPUSeconds))
-	})[len(searches)/2]
+	cost := func(s Search) float64 {
+		if !s.Found {
+			return math.Inf(1)
+		}
+		return s.CPUSeconds
+	}
+	sorted := slices.SortedFunc(slices.Values(searches), func(a, b Search) int { return cmp.Compare(cost(a), cost(b)) })
+	return sorted[len(sorted)/2]
 }
 
 type effort struct {
@@ -113,7 +116,7 @@ type report struct {
 	}
 }
 
-func (b *build) search(ctx context.Context, q quarry, firstSeed uint64, options Options) (Search, error) {
+func (b *build) search(ctx context.Context, q target, firstSeed uint64, options Options) (Search, error) {
 	seed := strconv.FormatUint(firstSeed, 10)
 	dir := filepath.Join(q.dir, "from-"+seed)
 	args := []string{"campaign", "--json", "--stop-at-first", "--jobs", "1", "--cpu", options.Budget.String(), "--first-seed", seed, "--out", dir}
@@ -121,11 +124,11 @@ func (b *build) search(ctx context.Context, q quarry, firstSeed uint64, options 
 		args = append(args, "--search", options.Search)
 	}
 	if !options.Shrink {
-		args = append(args, "--no-shrink")
+		args = append(args, "--no-replay") // replaying a livelock costs more than most hunts
 	}
 	cmd := exec.CommandContext(ctx, b.program, args...)
 	cmd.Env = append(os.Environ(), q.environment...)
-	r, err := runCampaign(cmd, !options.Shrink)
+	r, err := runCampaign(cmd)
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return Search{}, err
 	}
@@ -146,26 +149,11 @@ func (b *build) search(ctx context.Context, q quarry, firstSeed uint64, options 
 	return s, nil
 }
 
-// runCampaign reads a campaign's report. If hurried, it interrupts the campaign
-// once that has saved a finding: replaying a livelock costs more than most hunts.
-func runCampaign(cmd *exec.Cmd, hurried bool) (r report, err error) {
+// runCampaign reads a campaign's report.
+func runCampaign(cmd *exec.Cmd) (r report, err error) {
 	var stdout, said bytes.Buffer
-	cmd.Stdout = &stdout
-	stderr, err := cmd.StderrPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return r, err
-	}
-	for lines := bufio.NewScanner(io.TeeReader(stderr, &said)); lines.Scan(); {
-		if hurried && strings.HasPrefix(lines.Text(), "found ") {
-			hurried = false
-			_ = cmd.Process.Signal(os.Interrupt) // where there are no signals, it just takes longer
-		}
-	}
-	_, _ = io.Copy(io.Discard, stderr)
-	exit := cmd.Wait() // the code repeats the verdict
+	cmd.Stdout, cmd.Stderr = &stdout, &said
+	exit := cmd.Run() // the code repeats the verdict
 	if json.Unmarshal(stdout.Bytes(), &r) != nil {
 		return r, fmt.Errorf("the campaign gave no report (%v): %s", exit, bytes.TrimSpace(said.Bytes()))
 	}

@@ -82,14 +82,14 @@ func (c *Checkout) verdicts() (map[string]Mutant, error) {
 	return verdicts, nil
 }
 
-// Brood is one build that holds many mutants, of which each hunt puts one in force.
-type Brood struct {
+// MutantBuild is one build that holds many mutants, of which each hunt puts one in force.
+type MutantBuild struct {
 	build   *build
 	options Options
 }
 
-// Breed builds all of a sample from [Checkout.Mutants].
-func (c *Checkout) Breed(ctx context.Context, sample []Mutant, options Options) (*Brood, error) {
+// BuildMutants builds all of a sample from [Checkout.Mutants].
+func (c *Checkout) BuildMutants(ctx context.Context, sample []Mutant, options Options) (*MutantBuild, error) {
 	sites := make([]mutate.Site, len(sample))
 	for i, m := range sample {
 		sites[i] = m.site
@@ -102,14 +102,14 @@ func (c *Checkout) Breed(ctx context.Context, sample []Mutant, options Options) 
 	if err != nil {
 		return nil, err
 	}
-	return &Brood{b, options}, nil
+	return &MutantBuild{b, options}, nil
 }
 
-// Hunt searches for one mutant of the brood. Hunts may go in parallel.
-func (b *Brood) Hunt(ctx context.Context, m Mutant) (Result, error) {
-	q := quarry{name: m.ID, dir: filepath.Join(b.build.dir, m.ID), environment: []string{mutate.Variable + "=" + m.ID}}
+// Hunt searches for one mutant of the build. Hunts may go in parallel.
+func (b *MutantBuild) Hunt(ctx context.Context, m Mutant) (Result, error) {
+	q := target{name: m.ID, dir: filepath.Join(b.build.dir, m.ID), environment: []string{mutate.Variable + "=" + m.ID}}
 	return b.build.hunt(ctx, q, b.options)
 }
 
 // Close deletes the program, and keeps its sources and the campaigns.
-func (b *Brood) Close() { b.build.close() }
+func (b *MutantBuild) Close() { b.build.close() }

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+const (
+	checkReplicas = "replicas"
+	// kindDiverged is replicas that differ once the run is over.
+	kindDiverged checker.Kind = "diverged"
+)
+
+// Audit implements [Cluster]: the exam, if the settings ask for it, and then a
+// comparison of the replicas.
+func (c *Simulated) Audit(h host.Host, history *model.History) ([]checker.CheckResult, error) {
+	run := c.env.Runner
+	if sitsExam(c.env.Values) {
+		run.Enter("exam")
+		run.RenewDeadline() // it waits for passes of compaction
+		if err := c.examine(h); err != nil {
+			return nil, err
+		}
+	}
+	run.Enter("replica comparison")
+	c.env.Supervisor.EndClients()
+	result := c.awaitReplicas(h, lastRead(history))
+	if result.Difference != "" {
+		run.Fail(checker.Violation{
+			Check: checkReplicas, Kind: kindDiverged, Summary: result.Difference,
+			Promise: "Replicas apply the same entries and hold the same committed records.",
+		}, "")
+		return nil, nil
+	}
+	return []checker.CheckResult{{Name: checkReplicas, Verdict: checker.OK, Ops: result.Groups}}, nil
+}
+
+// lastRead has the offset of the last record that the final read got from each partition.
+func lastRead(history *model.History) map[broker.TopicPartition]int64 {
+	last := map[broker.TopicPartition]int64{}
+	for _, op := range history.Ops {
+		if op.Kind == model.Read && op.Final && len(op.Records) > 0 {
+			last[broker.TopicPartition{Topic: op.Topic, Partition: op.Partition}] = op.Records[len(op.Records)-1].Offset
+		}
+	}
+	return last
+}
+
+// awaitReplicas compares the replicas once all have caught up, and any rot has been found.
+func (c *Simulated) awaitReplicas(h host.Host, read map[broker.TopicPartition]int64) comparison {
+	const firstWait, longestWait = 7 * time.Millisecond, 1777 * time.Millisecond
+	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+		// A node that finds damage as it reads exits, which must not unwind this task.
+		result := comparison{Waiting: "a node exited while its records were read"}
+		c.env.World.After(0, func() {
+			result = c.compareReplicas(read)
+			if m := result.Damaged; m != nil && c.scrubMayBeLate() && c.env.Runner.Injector().HurtDisk(m) {
+				c.replaceDisk(m)
+				c.env.Runner.RenewDeadline()
+			}
+		})
+		h.Sleep(wait)
+		if result.Waiting == "" {
+			return result
+		}
+		c.env.Awaiting = "the replicas to agree, but " + result.Waiting
+	}
+}
+
+// scrubMayBeLate reports whether rot may lie unread for want of time. A scrub
+// that has time enough and misses it leaves the run stuck.
+func (c *Simulated) scrubMayBeLate() bool { return 2*c.scrubRound() > healTime(c.env.Values) }

@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"strings"
+
+	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/workload"
+)
+
+// brokerMoments says how often each of the broker's probes is reached, and how
+// much it is worth striking there. The counts are rough: a fault that waits for
+// too late an occurrence only goes to waste.
+func brokerMoments(v workload.Values, traffic workload.Traffic) []faults.Moment {
+	moments := []faults.Moment{{Kind: faults.OnRequest, Name: faults.PeerAPI, Last: 60 * v.Int(workload.Size), Weight: 6}}
+	if traffic.Transactions {
+		moments = append(moments, faults.Moment{
+			Kind: faults.OnRequest, Name: "WriteTxnMarkers", Last: v.Int(workload.Size) * 3 / 2, Weight: 20,
+		})
+	}
+	for _, probe := range broker.Probes() {
+		m := weigh(probe.Name, v, traffic)
+		m.Kind, m.Name = faults.OnProbe, probe.Name
+		moments = append(moments, m)
+	}
+	return moments
+}
+
+// weigh takes a probe that it does not name to be rare.
+func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Moment {
+	bursts, nodes := v.Int(workload.Size), v.Int("nodes")
+	// Each of these is 1 if the run has such traffic, and otherwise 0.
+	var txns, groups int
+	if traffic.Transactions {
+		txns = 1
+	}
+	if traffic.Groups {
+		groups = 1
+	}
+	moment := func(role faults.Role, last, weight int) faults.Moment {
+		return faults.Moment{Role: role, Last: last, Weight: weight}
+	}
+	switch probe {
+	case "txn.produced", "txn.checked", "txn.marker-written":
+		return moment(faults.Leader, bursts*3/2, 20*txns)
+	case "txn.deciding":
+		return moment(faults.Coordinator, bursts, 24*txns)
+	case "txn.partitions-added", "txn.prepared", "txn.replying", "txn.completing":
+		return moment(faults.Coordinator, bursts, 12*txns)
+	case "txn.between-markers":
+		return moment(faults.Coordinator, bursts/2, 16*txns)
+	case "txn.completed", "group.offsets-pending":
+		return moment("", bursts, 8*txns)
+	case "group.rebalancing", "group.joined", "group.assigned":
+		return moment("", 10, 12*groups)
+	case "recovery.replayed":
+		return moment("", nodes, 12)
+	case "raft.elected", "raft.voted", "controller.successor-chosen":
+		return moment("", 40, 8)
+	case "compaction.swapped", "log.segment-rolled":
+		return moment("", 100, 2+4*txns)
+	}
+	switch area, _, _ := strings.Cut(probe, "."); area {
+	case "snapshot":
+		return moment("", 10, 8)
+	case "checkpoint":
+		return moment("", 10*nodes, 10)
+	case "txn", "compaction":
+		return moment("", 2, txns)
+	case "group":
+		return moment("", 2, groups)
+	}
+	return moment("", 2, 1)
+}

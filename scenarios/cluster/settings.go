@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/oncesim/oncesim/scenarios/workload"
+)
+
+const (
+	dayMillis  = 24 * 60 * 60 * 1000
+	weekMillis = 7 * dayMillis
+	lastEpoch  = math.MaxInt16 - 1
+)
+
+// Where a setting brings a mechanism into play, its Simplest keeps that out.
+// Time limits have none: a lower one makes a sound run stuck.
+
+func brokerSettings() []workload.Setting {
+	among, day := workload.Among[int], strconv.Itoa(dayMillis)
+	return []workload.Setting{
+		{Name: "nodes", Help: "broker nodes",
+			Choices: []string{"3", "5"}, Simplest: "3", Draw: among(3, 3, 3, 5)},
+		{Name: "fsync", Help: "whether the write-ahead log is synced; off is unsafe",
+			Choices: workload.OnOff(), Default: "on"},
+		{Name: "exam", Help: "whether the cluster, once healed, must give exact answers promptly and finish its compaction",
+			Choices: workload.OnOff(), Simplest: "off", Draw: workload.Among("on", "off", "off", "off")},
+		{Name: "tick-ms", Help: "the period of heartbeats between nodes",
+			Min: 10, Max: 1000, Draw: among(50, 100, 100, 200)},
+		{Name: "election-ticks", Help: "ticks of silence after which a node counts as dead",
+			Min: 4, Max: 50, Draw: among(4, 5, 6, 10)},
+		{Name: "checkpoint-bytes", Help: "write-ahead log that triggers a checkpoint",
+			Min: 1 << 10, Max: 1 << 30, Simplest: strconv.Itoa(16 << 20), Draw: among(8<<10, 16<<10, 64<<10, 16<<20)},
+		{Name: "catch-up-entries", Help: "entries kept for a lagging follower, beyond which it gets a snapshot",
+			Min: 1, Max: 1 << 20, Simplest: "1024", Draw: among(2, 8, 32, 1024)},
+		{Name: "snapshot-chunk-bytes", Help: "the size of a snapshot's pieces",
+			Min: 64, Max: 1 << 20, Simplest: strconv.Itoa(512 << 10), Draw: among(512, 2048, 512<<10)},
+		{Name: "internal-partitions", Help: "partitions of each internal topic",
+			Min: 1, Max: 50, Simplest: "1", Draw: among(1, 2, 2, 3)},
+		{Name: "internal-segment-bytes", Help: "segment.bytes of the internal topics",
+			Min: 100, Max: 1 << 30, Simplest: strconv.Itoa(1 << 20), Draw: among(512, 2048, 8192, 1<<20)},
+		{Name: "internal-delete-retention-ms", Help: "how long the internal topics keep tombstones and markers",
+			Min: 1, Max: weekMillis, Simplest: day, Draw: among(500, 3000, dayMillis)},
+		{Name: "cleanup-interval-ms", Help: "the period of compaction, retention and expiry",
+			Min: 50, Max: dayMillis, Draw: among(300, 700, 2000, 2000, 5000, 5000)},
+		{Name: "compaction-keys", Help: "the keys that one pass of compaction holds",
+			Min: 1, Max: 1 << 18, Simplest: strconv.Itoa(1 << 18), Draw: among(2, 4, 1<<18, 1<<18, 1<<18)},
+		{Name: "txn-scan-ms", Help: "the period of the search for overdue transactions",
+			Min: 10, Max: 10_000, Draw: among(200, 500, 1000)},
+		{Name: "producer-expiry-ms", Help: "how long a partition remembers an idle producer",
+			Min: 1000, Max: weekMillis, Simplest: day, Draw: among(4000, 12_000, dayMillis, dayMillis)},
+		{Name: "txn-id-expiry-ms", Help: "how long an idle transactional id is kept",
+			Min: 1000, Max: weekMillis, Simplest: strconv.Itoa(weekMillis), Draw: among(4000, 12_000, weekMillis, weekMillis)},
+		{Name: "first-epoch", Help: "the epoch of a new transactional id; epochs run out at 32766",
+			Min: 0, Max: lastEpoch, Simplest: "0", Draw: drawFirstEpoch},
+	}
+}
+
+func drawFirstEpoch(r *rand.Rand, _ workload.Values) string {
+	if r.IntN(5) < 3 {
+		return "0"
+	}
+	return strconv.Itoa(lastEpoch - r.IntN(1<<r.IntN(6)))
+}
+
+func worldSettings() []workload.Setting {
+	among := workload.Among[int]
+	return []workload.Setting{
+		{Name: "late-requests", Help: "whether an abandoned connection still delivers; unsafe with txn-version 1",
+			Choices: workload.OnOff(), Simplest: "off", Draw: drawLateRequests},
+		{Name: "net-latency-us", Help: "the usual one-way delay of the network",
+			Min: 1, Max: 50_000, Draw: among(100, 500, 2000, 5000)},
+		{Name: "net-spikes-per-mille", Help: "writes in a thousand that take 5 to 50 ms longer",
+			Min: 0, Max: 200, Simplest: "0", Draw: among(0, 2, 20)},
+		{Name: "net-splits-per-mille", Help: "writes in a thousand that arrive in pieces",
+			Min: 0, Max: 500, Simplest: "0", Draw: among(0, 10, 100)},
+		{Name: "disk-latency-us", Help: "the usual time that a sync takes",
+			Min: 1, Max: 50_000, Draw: among(100, 500, 2000, 8000)},
+		{Name: "restart-delay-ms", Help: "the wait before a node that exited by itself is started again",
+			Min: 10, Max: 10_000, Draw: among(100, 300, 1000)},
+		{Name: "heal-seconds", Help: "the time after healing, beyond the work's own, in which the run must end",
+			Min: 1, Max: 86_400, Default: "120"},
+		{Name: "event-budget", Help: "the events after which a run is stuck; 0 scales with the workload",
+			Min: 0, Max: math.MaxInt32, Default: "0"},
+	}
+}
+
+func drawLateRequests(r *rand.Rand, v workload.Values) string {
+	if v["txn-version"] == "1" || r.IntN(8) == 0 {
+		return "off"
+	}
+	return "on"
+}

@@ -1,0 +1,42 @@
+// Package builtin holds oncesim's own scenarios. They use only what package
+// workload gives a user's.
+package builtin
+
+import (
+	"slices"
+
+	"github.com/oncesim/oncesim/scenarios/workload"
+)
+
+// Scenarios lists them. Settings of one name mean the same in all.
+func Scenarios() []workload.Scenario {
+	return []workload.Scenario{
+		scenario("pipeline", "consume, transform and produce orders, with deliberate aborts and worker crashes",
+			planPipeline, processor(72, 84), stalls(0, 0, 2, 4)),
+		scenario("fencing", "a payment worker is paused and replaced under the same transactional id, then wakes",
+			planFencing, processor(40, 56), stalls(8, 15, 25)),
+		scenario("append", "idempotent producers with several batches in flight, and readers",
+			planAppend, []workload.Setting{workload.Bursts(40, 64)}, retentionMillis(), retentionBytes()),
+		scenario("changelog", "a state store on a compacted topic, wiped and restored",
+			planChangelog, processor(48, 64), stalls(0, 0, 2, 4), breaks(), tombstones()),
+		scenario("rebalance", "the pipeline in a group whose workers join, leave, crash and wake as zombies",
+			planRebalance, processor(48, 64), stalls(2, 5, 10), breaks(), groups()),
+		scenario("wordcount", "count words through a repartition topic that is purged and a compacted changelog",
+			planWordCount, processor(24, 32), stalls(0, 2, 4), breaks(), groups(), tombstones()),
+		scenario("windows", "tumbling, hopping or session counts, with late records and an expiring changelog",
+			planWindows, processor(40, 56), stalls(0, 2, 4), breaks(), groups(), tombstones(), retentionMillis(), windows()),
+		scenario("join", "orders against a co-partitioned table and a global one",
+			planJoin, processor(32, 48), stalls(0, 2, 4), breaks(), groups()),
+		scenario("acl", "grants and revocations during traffic",
+			planACL, processor(24, 36), stalls(0, 2), mechanisms()),
+	}
+}
+
+func scenario(name, help string, plan func(*workload.Builder), settings ...[]workload.Setting) workload.Scenario {
+	s := workload.Scenario{Name: name, Help: help, Settings: slices.Concat(append(settings, common())...), Probes: Probes()}
+	return workload.Build(s, func(b *workload.Builder) {
+		plan(b)
+		addOperator(b)
+		weighProbes(b)
+	})
+}

@@ -1,0 +1,53 @@
+package builtin
+
+import (
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/workload"
+	"github.com/oncesim/oncesim/sim/host"
+)
+
+const (
+	probeSent         = "worker.sent"
+	probeOffsetsSent  = "worker.offsets-sent"
+	probeCommitted    = "worker.committed"
+	probeHasty        = "worker.hasty-abort"
+	probeReplaced     = "worker.replaced"
+	probeFenced       = "worker.fenced"
+	probeRestored     = "worker.restored"
+	probeResumed      = "worker.resumed"
+	probePurged       = "worker.purged"
+	probeTopicDeleted = "operator.topic-deleted"
+	probeDenied       = "user.denied"
+)
+
+// Probes lists those of the built-in scenarios, beside [workload.Probes].
+func Probes() []host.ProbeInfo {
+	return []host.ProbeInfo{
+		{Name: probeSent, Help: "a worker's output is acknowledged, and its offsets not yet sent", Stalls: true},
+		{Name: probeOffsetsSent, Help: "a worker has sent its offsets, and not yet asked to commit", Stalls: true},
+		{Name: probeCommitted, Help: "a worker has learned that its transaction committed"},
+		{Name: probeHasty, Help: "a worker is about to abort without waiting for its output"},
+		{Name: probeReplaced, Help: "a frozen worker is replaced under its transactional id"},
+		{Name: probeFenced, Help: "a worker lost its producer to a fatal error"},
+		{Name: probeRestored, Help: "a worker rebuilt a store from nothing"},
+		{Name: probeResumed, Help: "a worker brought a cleanly closed store up to date"},
+		{Name: probePurged, Help: "a worker deleted the records it had committed from a repartition topic"},
+		{Name: probeTopicDeleted, Help: "the operator deleted a topic under an open transaction"},
+		{Name: probeDenied, Help: "a user's request was denied"},
+	}
+}
+
+// weighProbes aims faults at the steps of a worker's transaction. Its other probes are rare.
+func weighProbes(b *workload.Builder) {
+	for _, probe := range Probes() {
+		m := faults.Moment{Name: probe.Name, Role: faults.Client, Last: 2, Weight: 1}
+		switch probe.Name {
+		case probeSent, probeOffsetsSent, probeCommitted:
+			m.Last, m.Weight = b.Values.Int(workload.Size)*3/4, 6
+		}
+		if !b.Plan.Traffic.Transactions {
+			m.Weight = 0
+		}
+		b.Plan.Moments = append(b.Plan.Moments, m)
+	}
+}

@@ -1,0 +1,45 @@
+package workload
+
+import (
+	"strconv"
+
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
+)
+
+// AddTopic plans a topic with as many partitions as the settings say, and
+// returns its full name.
+func (b *Builder) AddTopic(t model.Topic) string { return b.AddTopicOf(b.Values.Int("partitions"), t) }
+
+// AddTopicOf is [Builder.AddTopic] with a fixed number of partitions.
+func (b *Builder) AddTopicOf(partitions int, t model.Topic) string {
+	t.Name = b.Prefix + t.Name
+	limit := func(n int64) string {
+		if n == 0 {
+			return "-1"
+		}
+		return strconv.FormatInt(n, 10)
+	}
+	configs := map[string]string{
+		"cleanup.policy":  "delete",
+		"segment.bytes":   b.Values.Word("segment-bytes"),
+		"retention.ms":    limit(t.RetentionMs),
+		"retention.bytes": limit(t.RetentionBytes),
+	}
+	expires := t.RetentionMs > 0 || t.RetentionBytes > 0
+	if t.Compact {
+		configs["cleanup.policy"] = "compact"
+		if expires {
+			configs["cleanup.policy"] = "compact,delete"
+		}
+		configs["delete.retention.ms"] = strconv.FormatInt(t.DeleteRetentionMs, 10)
+		configs["min.cleanable.dirty.ratio"] = "0.1"
+	}
+	if t.Compact || expires {
+		// Only closed segments are cleaned, so large ones must close by age.
+		configs["segment.ms"] = "4000"
+		b.Plan.Header.Topics = append(b.Plan.Header.Topics, t)
+	}
+	b.Plan.Topics = append(b.Plan.Topics, client.Topic{Name: t.Name, Partitions: int32(partitions), Configs: configs})
+	return t.Name
+}
