@@ -81,5 +81,16 @@ func (n *Node) CommittedRecords(topic string, partition int32) ([]Record, error)
 	return records, err
 }
 
+// GroupsStoredAt lists the raft groups, as in ReplicaStatus, that would need
+// repair if one byte of a sound file were damaged. It reports false if it cannot
+// rule out any. It only reads memory, and may be called after the node has ended.
+func (n *Node) GroupsStoredAt(name string, contents []byte, offset int64) (groups []uint64, known bool) {
+	ids, known := n.node.GroupsStoredAt(name, contents, int(offset))
+	for _, id := range ids {
+		groups = append(groups, uint64(id))
+	}
+	return groups, known
+}
+
 // Probes lists the moments that a node marks.
 func Probes() []host.ProbeInfo { return cluster.Probes() }

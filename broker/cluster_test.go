@@ -78,7 +78,7 @@ func (c *testCluster) until(what string, done func() bool) {
 	c.t.Helper()
 	for deadline := c.world.Now() + time.Minute; !done(); c.run(50 * time.Millisecond) {
 		if c.startAll(); c.world.Now() > deadline {
-			c.t.Fatalf("no %s after a simulated minute; exits: %v", what, c.exits)
+			c.t.Fatalf("no %s after a simulated minute; last exits: %v", what, c.exits[max(0, len(c.exits)-3):])
 		}
 	}
 }

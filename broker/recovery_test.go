@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/oncesim/oncesim/broker/internal/metadata"
+	"github.com/oncesim/oncesim/broker/internal/wal"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -21,8 +22,6 @@ func TestMain(m *testing.M) {
 	}
 	os.Exit(m.Run())
 }
-
-func isLog(name string) bool { return strings.Contains(name, "-wal-") }
 
 func TestAcknowledgedWritesSurviveCrashesAndDamage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -54,7 +53,13 @@ func TestAcknowledgedWritesSurviveCrashesAndDamage(t *testing.T) {
 				fragile.Kill()
 				fragile.Disk().Wipe()
 			},
-			"rot": func(*rapid.T) { fragile.Disk().Rot(sim.RotOptions{SpareTail: isLog}) },
+			"rot": func(t *rapid.T) {
+				disk := fragile.Disk()
+				// A second bit in one file of the log could take the receipt along with its frame.
+				fresh := func(name string) bool { return !wal.IsFile(name) || !disk.Rotted(name) }
+				disk.Rot(sim.RotOptions{Only: fresh, SpareTail: wal.IsFile, Fresh: rapid.Bool().Draw(t, "fresh")})
+			},
+			"fill": func(t *rapid.T) { anyNode(t).Disk().Squeeze(time.Second, rapid.Int64Range(0, 2000).Draw(t, "free")) },
 			"move": func(t *rapid.T) {
 				if i := c.leader(); i >= 0 {
 					c.nodes[i].MoveLeadership(testTopic, 0, int32(rapid.IntRange(1, size).Draw(t, "to")))
@@ -111,7 +116,7 @@ func TestSingleNodeKeepsDamagedData(t *testing.T) {
 	c.requireIntact()
 
 	m.Kill()
-	m.Disk().Rot(sim.RotOptions{Only: func(name string) bool { return strings.HasSuffix(name, "-checkpoint") }})
+	c.damage(0, func(name string) bool { return strings.HasSuffix(name, "-checkpoint") }, "", cutShort)
 	files := len(m.Disk().Names())
 	c.startAll()
 	c.run(time.Second)

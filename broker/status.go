@@ -16,6 +16,8 @@ type Status struct {
 	// Rebuilding is true while a node that lost its data is not yet a voter in
 	// all of its groups.
 	Rebuilding bool
+	// ShortOfSpace is true while the node refuses records because its disk is nearly full.
+	ShortOfSpace bool
 	// Metadata is the raft group whose leader is the controller.
 	Metadata ReplicaStatus
 	// Partitions are ordered by topic creation, then by index.
@@ -38,6 +40,8 @@ type ReplicaStatus struct {
 	// FirstTerm is the term with which this process started, and VotedIn the last
 	// in which it voted for another node. No later process may start below that.
 	FirstTerm, VotedIn uint64
+	// Damaged is true from when the replica finds that it lost data or entries until it is repaired.
+	Damaged bool
 }
 
 // PartitionStatus is a node's replica of one partition.
@@ -81,10 +85,11 @@ func (n *Node) Status() Status {
 		return Status{}
 	}
 	status := Status{
-		Serving:    node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
-		Rebuilding: !node.MetadataGroup().IsVoter(),
-		Metadata:   replicaStatus(node.MetadataGroup()),
-		Partitions: make([]PartitionStatus, 0, len(node.Replicas())),
+		Serving:      node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
+		Rebuilding:   !node.MetadataGroup().IsVoter(),
+		ShortOfSpace: node.ShortOfSpace(),
+		Metadata:     replicaStatus(node.MetadataGroup()),
+		Partitions:   make([]PartitionStatus, 0, len(node.Replicas())),
 	}
 	for _, r := range node.Replicas() {
 		status.Rebuilding = status.Rebuilding || !r.Group.IsVoter()
@@ -107,7 +112,7 @@ func replicaStatus(g *raft.Group) ReplicaStatus {
 	first, votedIn := g.Terms()
 	return ReplicaStatus{
 		Group: uint64(g.ID()), Leader: leadership.Node, Term: leadership.Term,
-		Applied: applied, AppliedDigest: digest, FirstTerm: first, VotedIn: votedIn,
+		Applied: applied, AppliedDigest: digest, FirstTerm: first, VotedIn: votedIn, Damaged: g.Damaged(),
 	}
 }
 

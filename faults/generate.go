@@ -82,6 +82,9 @@ func (g generator) fault() (Fault, bool) {
 	if f, ok := g.slowFailover(); ok {
 		return f, true
 	}
+	if f, ok := g.afterRot(); ok {
+		return f, true
+	}
 	f := Fault{Kind: g.kind()}
 	role, ok := g.trigger(&f)
 	if !ok {
@@ -150,6 +153,23 @@ func (g generator) slowFailover() (Fault, bool) {
 	}
 	by := min(g.Between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
 	return Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}, By: by, For: min(2*g.ElectionTimeout+3*by, maxTime)}, true
+}
+
+// afterRot spreads rot to other nodes before the first is repaired, or makes the
+// damaged node recover, which is the only time that it reads its log.
+func (g generator) afterRot() (Fault, bool) {
+	if len(g.earlier) == 0 {
+		return Fault{}, false
+	}
+	rot := g.earlier[len(g.earlier)-1]
+	if rot.Kind != Rot || g.percent(25) {
+		return Fault{}, false
+	}
+	crash := oneOf(g.Rand, Kill, PowerOff)
+	if !slices.Contains(g.Kinds, crash) || g.percent(50) {
+		return Fault{Trigger: rot.Trigger, Kind: Rot, Target: Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}}, true
+	}
+	return Fault{Trigger: rot.Trigger, Kind: crash, Target: oneOf(g.Rand, rot.Target, Target{Role: All}), For: g.length()}, true
 }
 
 func (g generator) kind() Kind {
@@ -238,7 +258,7 @@ func (g generator) target(f *Fault, scene Role) {
 	default:
 		f.Target = g.node()
 	}
-	if f.Target.Role == Node && (f.Kind == Rot || f.Kind == Wipe) {
+	if f.Target.Role == Node && f.Kind == Wipe {
 		// A role can fall back on the minority that is already damaged.
 		f.Target = Target{Role: Any}
 	}

@@ -15,7 +15,7 @@ import (
 const retryInterval = 50 * time.Millisecond
 
 // Cluster is the system under test, as an [Injector] needs it. Every field
-// must be set, and none of the functions waits.
+// but Pieces must be set, and none of the functions waits.
 type Cluster struct {
 	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
 	Nodes   func() []*sim.Machine
@@ -36,6 +36,9 @@ type Cluster struct {
 	MoveLeadership func(from, to *sim.Machine) (back func())
 	// RotOptions says what bit rot may touch on a node.
 	RotOptions func(*sim.Machine) sim.RotOptions
+	// Pieces names the replicated pieces of data, such as partitions, that a node
+	// loses with one byte of a file. If they are not known, all count as lost.
+	Pieces func(m *sim.Machine, file string, offset int64) (pieces []uint64, known bool)
 }
 
 // Injector carries out a script's faults. Its owner calls [Injector.Probe],
@@ -52,12 +55,11 @@ type Injector struct {
 	byMessage map[message]*messageWatch
 	probeHits map[string]int
 
-	effects   []*effect
-	cuts      []*cut
-	drift     map[*sim.Machine]int
-	damaged   []*sim.Machine // by rot or a wipe
-	hurtDisks []*sim.Machine // by those, or by errors
-	skew      time.Duration
+	effects []*effect
+	cuts    []*cut
+	drift   map[*sim.Machine]int
+	disks   diskHarm
+	skew    time.Duration
 
 	busyUntil        time.Duration
 	disarmed, healed bool
@@ -254,6 +256,3 @@ func (in *Injector) ClockSkew() time.Duration {
 	}
 	return skew
 }
-
-// HurtDisk reports whether a fault has damaged m's disk or made it fail.
-func (in *Injector) HurtDisk(m *sim.Machine) bool { return slices.Contains(in.hurtDisks, m) }

@@ -268,7 +268,7 @@ func TestOnlyAMinorityIsEverDamaged(t *testing.T) {
 		c.expect("damaged nodes", len(victims), want)
 	}
 	c := newToy(t, 3, "at 1s: wipe node 1", "at 2s: rot node 2").runUntil(time.Minute)
-	c.expect("reason", c.injector.Outcomes()[1].Reason, "it would have damaged more than a minority of the nodes")
+	c.expect("reason", c.injector.Outcomes()[1].Reason, "it would have damaged the same data on more than a minority of the nodes")
 	c.expect("hurt", []bool{c.injector.HurtDisk(c.nodes[0]), c.injector.HurtDisk(c.nodes[1])}, []bool{true, false})
 }
 

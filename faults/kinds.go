@@ -98,16 +98,16 @@ func builtinSpecs() []Spec {
 		Help: "add latency to every sync",
 	}, {
 		Kind: FillDisk, Shape: nodes | MayLast, Do: own((*Injector).upsetDisks),
-		Help: "fail writes that need more space",
+		Help: "leave little or no free space",
 	}, {
 		Kind: FailDisk, Shape: nodes | MayLast, Do: own((*Injector).upsetDisks),
 		Help: "fail disk operations with an I/O error",
 	}, {
-		Kind: Rot, Shape: oneNode, Do: own((*Injector).damage),
-		Help: "flip a bit in a synced file; only a minority of nodes is ever damaged",
+		Kind: Rot, Shape: oneNode, Do: own((*Injector).rot),
+		Help: "flip a bit in a synced file; every piece of data keeps a sound majority",
 	}, {
-		Kind: Wipe, Shape: HasTarget | OneNode | MayLast, Do: own((*Injector).damage),
-		Help: "kill the process and erase its disk; only a minority of nodes is ever damaged",
+		Kind: Wipe, Shape: HasTarget | OneNode | MayLast, Do: own((*Injector).wipe),
+		Help: "kill the process and erase its disk; every piece of data keeps a sound majority",
 	}, {
 		Kind: MoveLeader, Shape: oneNode | MayLast, Do: own((*Injector).moveLeader),
 		Help: "hand all that the target leads to another node, and back afterwards",

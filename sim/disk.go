@@ -19,6 +19,12 @@ type Disk struct {
 	inodes  uint64
 	spare   []*flush
 
+	lastSynced *inode
+
+	capacity, used int64
+	squeezedTo     int64
+	squeezedUntil  time.Duration
+
 	slowBy                           time.Duration
 	slowUntil, fullUntil             time.Duration
 	readsFail, writesFail, syncsFail time.Duration // until
@@ -70,13 +76,6 @@ func (d *Disk) Slow(duration, extra time.Duration) {
 	d.machine.trace("disk-slow", "for", duration, "by", extra)
 }
 
-// Fill leaves no free space for a duration. Creating a file fails with ENOSPC,
-// and so does a write that grows one, after writing part of its bytes.
-func (d *Disk) Fill(duration time.Duration) {
-	d.extend(&d.fullUntil, duration)
-	d.machine.trace("disk-full", "for", duration)
-}
-
 // Fail makes operations fail with EIO for a duration. As on Linux, the sectors
 // of a failed sync still read back but count as clean, so a later sync
 // succeeds without them and a power cut shows that some were never stored.
@@ -93,53 +92,19 @@ func (d *Disk) Fail(duration time.Duration, ops DiskOps) {
 	d.machine.trace("disk-fail", "for", duration, "reads", ops&Reads != 0, "writes", ops&Writes != 0, "syncs", ops&Syncs != 0)
 }
 
-// Heal ends Slow, Fill and Fail early.
+// Heal ends Slow, Fill, Squeeze and Fail early.
 func (d *Disk) Heal() {
 	d.slowUntil, d.fullUntil, d.readsFail, d.writesFail, d.syncsFail = 0, 0, 0, 0, 0
+	d.squeezedUntil = 0
 }
 
 // Wipe kills the machine's process and empties the disk.
 func (d *Disk) Wipe() {
 	clear(d.files)
 	clear(d.durable)
-	d.changes = nil
+	d.changes, d.used = nil, 0
 	d.machine.trace("disk-wipe")
 	d.machine.Kill()
-}
-
-// RotOptions narrows what Rot may damage. Either function may be nil.
-type RotOptions struct {
-	// Only picks the files that may be damaged.
-	Only func(name string) bool
-	// SpareTail picks the files in which the writes of the latest sync, and
-	// everything after them, are left alone.
-	SpareTail func(name string) bool
-}
-
-// Rot flips one bit of a durable byte, which reads show at once. It reports
-// false if no byte qualifies.
-func (d *Disk) Rot(options RotOptions) (name string, offset int64, ok bool) {
-	span := func(name string) int {
-		if options.Only != nil && !options.Only(name) {
-			return 0
-		}
-		f := d.files[name]
-		if options.SpareTail != nil && options.SpareTail(name) {
-			return min(f.stableSize(), f.lastSynced)
-		}
-		return f.stableSize()
-	}
-	names := slices.DeleteFunc(d.Names(), func(name string) bool { return span(name) == 0 })
-	if len(names) == 0 {
-		return "", 0, false
-	}
-	name = names[d.random.IntN(len(names))]
-	f, at, bit := d.files[name], d.random.IntN(span(name)), byte(1)<<d.random.IntN(8)
-	f.unshareFrom(at)
-	f.cache[at] ^= bit
-	f.platter[at] ^= bit
-	d.machine.trace("disk-rot", "file", name, "offset", at)
-	return name, int64(at), true
 }
 
 func (d *Disk) extend(until *time.Duration, duration time.Duration) {
@@ -159,7 +124,12 @@ func (d *Disk) awaitSync(t *task) {
 
 func (d *Disk) setName(f *inode, name string) {
 	d.changes = append(d.changes, nameChange{f, name})
-	if name != "" {
+	if name == "" {
+		d.unlink(f)
+	} else {
+		if replaced := d.files[name]; replaced != nil {
+			d.unlink(replaced)
+		}
 		d.files[name] = f
 	}
 	d.machine.world.record(f.id, recordName, []byte(name))
@@ -204,8 +174,12 @@ func (d *Disk) powerOff() {
 	}
 	d.changes = nil
 	d.files = maps.Clone(d.durable)
+	d.used = 0
 	for _, name := range d.Names() {
-		d.files[name].powerOff(d.random)
+		f := d.files[name]
+		f.powerOff(d.random)
+		f.unlinked = false
+		d.resized(f, 0)
 	}
 }
 

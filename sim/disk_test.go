@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -249,7 +250,8 @@ func TestRotHitsOnlyWhatItMay(t *testing.T) {
 	for want, options := range map[string]sim.RotOptions{
 		"[log:0 log:1 log:2 other:0]": {},
 		"[log:0 log:1 log:2]":         {Only: isLog},
-		"[log:0 log:1 other:0]":       {SpareTail: isLog},
+		"[log:0 log:1 log:2]  ":       {Fresh: true},
+		"[log:1 other:0]":             {Allow: func(name string, offset int64) bool { return name == "other" || offset == 1 }},
 		"[]":                          {Only: func(name string) bool { return name == "empty" }},
 	} {
 		hit := map[string]bool{}
@@ -271,6 +273,50 @@ func TestRotHitsOnlyWhatItMay(t *testing.T) {
 				equal(t, "damaged for good", m.Disk().Contents(name)[offset] != 'x', true)
 			}
 		}
-		equal(t, "bytes hit", fmt.Sprint(slices.Sorted(maps.Keys(hit))), want)
+		equal(t, "bytes hit", fmt.Sprint(slices.Sorted(maps.Keys(hit))), strings.TrimSpace(want))
 	}
+}
+
+func TestRotSparesATailOnlyOnceAPowerCutHasTornIt(t *testing.T) {
+	tornRuns := 0
+	for seed := range uint64(40) {
+		w := newWorld(t, seed, steady)
+		m := w.Machine("a")
+		do(w, m, func(h host.Host) { must(createDurable(h, "log", []byte("x")).WriteAt([]byte("y"), 1)) })
+		if seed%2 == 0 {
+			m.PowerOff()
+		}
+		torn := string(m.Disk().Contents("log")) != "xy"
+		_, _, rotted := m.Disk().Rot(sim.RotOptions{SpareTail: func(string) bool { return true }})
+		equal(t, "spared", !rotted, torn)
+		equal(t, "known to be damaged", m.Disk().Rotted("log"), rotted)
+		if torn {
+			tornRuns++
+		}
+	}
+	equal(t, "some runs were torn", tornRuns > 0, true)
+}
+
+func TestDeletingMakesRoomOnADiskOfLimitedSize(t *testing.T) {
+	w := newWorld(t, 1, steady)
+	m := w.Machine("a")
+	m.Disk().SetCapacity(10)
+	do(w, m, func(h host.Host) {
+		free := func() int64 {
+			free, _, err := h.Disk().(host.SpaceMeter).Space()
+			ok(err)
+			return free
+		}
+		createDurable(h, "old", []byte("123456"))
+		f := createDurable(h, "new", nil)
+		n, err := f.WriteAt([]byte("123456"), 0)
+		equal(t, "a write that does not fit", fmt.Sprint(n, errors.Is(err, syscall.ENOSPC), free()), "4 true 0")
+		ok(h.Disk().Rename("new", "old"))
+		equal(t, "free after replacing a file", free(), 6)
+		m.Disk().Squeeze(time.Second, 1)
+		ok(f.Truncate(2))
+		equal(t, "free while squeezed", free(), 3)
+		h.Sleep(time.Second)
+		equal(t, "free afterwards", free(), 8)
+	})
 }

@@ -41,7 +41,7 @@ func (p *folder) Create(name string) (host.File, error) {
 		return nil, err
 	}
 	d := p.machine.Disk()
-	if d.within(d.fullUntil) {
+	if d.free() == 0 {
 		return nil, pathError("create", name, syscall.ENOSPC)
 	}
 	d.inodes++
@@ -157,10 +157,16 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	if offset > maxFileSize-int64(len(p)) {
 		return 0, pathError("write", f.name, syscall.EFBIG)
 	}
-	if fits := max(len(f.inode.cache)-int(offset), 0); fits < len(p) && d.within(d.fullUntil) {
-		p, err = p[:fits+d.random.IntN(len(p)-fits)], pathError("write", f.name, syscall.ENOSPC)
+	size := len(f.inode.cache)
+	if growth := offset + int64(len(p)-size); len(p) > 0 && growth > d.free() {
+		fits := max(size+int(d.free()-offset), 0)
+		if d.within(d.fullUntil) {
+			fits += d.random.IntN(len(p) - fits)
+		}
+		p, err = p[:fits], pathError("write", f.name, syscall.ENOSPC)
 	}
 	f.inode.write(p, int(offset))
+	d.resized(f.inode, size)
 	f.process.world.record(f.inode.id, uint64(offset), p)
 	return len(p), err
 }
@@ -172,7 +178,9 @@ func (f *file) Truncate(size int64) error {
 	if size > maxFileSize {
 		return pathError("truncate", f.name, syscall.EFBIG)
 	}
+	before := len(f.inode.cache)
 	f.inode.truncate(int(size))
+	f.disk.resized(f.inode, before)
 	f.process.world.record(f.inode.id, recordTruncate+uint64(size), nil)
 	return nil
 }
@@ -203,6 +211,7 @@ func (f *file) Sync() error {
 		f.inode.failFlushes(d.random)
 	default:
 		f.inode.finishFlush(x)
+		d.lastSynced = f.inode
 	}
 	d.spare = append(d.spare, x)
 	if x.failed {

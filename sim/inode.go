@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -19,11 +20,13 @@ type inode struct {
 	cache       []byte
 	platter     []byte
 	// stale says that a failed sync left cache and platter different for good.
-	stale bool
+	stale  bool
+	rotted bool
 
-	buffers *fileBuffers
-	handles int
-	deleted bool // durably, so that no power cut brings it back
+	buffers  *fileBuffers
+	handles  int
+	unlinked bool // so that it takes up no space
+	deleted  bool // durably, so that no power cut brings it back
 
 	dirty    []span // sectors written since the last flush began
 	cut      int    // the least size truncated to since then
@@ -31,7 +34,8 @@ type inode struct {
 	sizes    []int  // the sizes it has grown through since then
 	flushing []*flush
 
-	lastSynced int // where the writes of the latest sync begin
+	lastSynced int  // where the writes of the latest sync begin
+	torn       bool // a power cut has lost some of what was written after them
 }
 
 // span is the bytes from start up to end.
@@ -148,7 +152,7 @@ func (f *inode) finishFlush(x *flush) {
 		x.done, lowest = true, min(lowest, x.lowest)
 	}
 	if lowest != nowhere {
-		f.lastSynced = lowest
+		f.lastSynced, f.torn = lowest, false
 	}
 	f.flushing = slices.Delete(f.flushing, 0, n)
 }
@@ -184,6 +188,7 @@ func (f *inode) powerOff(random *rand.Rand) {
 		f.tear(x, random)
 	}
 	f.flushing = nil
+	f.torn = f.torn || !bytes.Equal(f.cache, f.platter)
 	f.cache, f.stale = f.platter, false
 	f.platter = slices.Clip(f.platter)
 }

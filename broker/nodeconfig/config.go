@@ -26,6 +26,10 @@ type Config struct {
 	CatchUpEntries int
 	// SnapshotChunkBytes is the size of a snapshot's pieces (512 KiB).
 	SnapshotChunkBytes int
+	// ReserveBytes is the disk space that a node holds back, to recover in when
+	// the disk is full. It refuses records once less than eight times as much
+	// is free. It is never over a 64th of the disk (8 MiB).
+	ReserveBytes int
 	// UnsafeNoSync acknowledges writes without syncing the write-ahead log.
 	UnsafeNoSync bool
 

@@ -15,7 +15,7 @@ func Incarnation(dir string, node int32) (uint64, error) {
 	}
 	defer h.Stop()
 	var identity datadir.Identity
-	if ended := h.Do(func() { identity, err = datadir.LoadIdentity(h.Disk()) }); ended != nil {
+	if ended := h.Do(func() { identity, _, err = datadir.LoadIdentity(h.Disk()) }); ended != nil {
 		return 0, ended
 	}
 	return identity.Incarnation, err

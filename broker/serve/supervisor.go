@@ -160,6 +160,8 @@ func eventLevel(event string) slog.Level {
 	switch event {
 	case "peer-refused", "peer-silent", "rebuilding", "connection-refused", "authentication-failed":
 		return slog.LevelWarn
+	case "damaged", "entries-lost", "short-of-space":
+		return slog.LevelWarn
 	case "txn", "follower":
 		return slog.LevelDebug
 	}

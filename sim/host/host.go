@@ -126,6 +126,13 @@ type Disk interface {
 	SyncDir() error
 }
 
+// SpaceMeter is a Disk that can tell its size.
+type SpaceMeter interface {
+	// Space is the bytes that the process may still write, and the size of the
+	// whole disk, which others may share. It fails if they are not known.
+	Space() (free, total int64, err error)
+}
+
 // File is an open file. Only Sync waits.
 type File interface {
 	// ReadAt fills p, or returns the shorter count with io.EOF.

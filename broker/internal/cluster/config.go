@@ -27,6 +27,7 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, 16<<20)
 	c.CatchUpEntries = cmp.Or(c.CatchUpEntries, 1024)
 	c.SnapshotChunkBytes = cmp.Or(c.SnapshotChunkBytes, 512<<10)
+	c.ReserveBytes = cmp.Or(c.ReserveBytes, 8<<20)
 	c.TransactionVersion = cmp.Or(c.TransactionVersion, 2)
 	c.InternalPartitions = cmp.Or(c.InternalPartitions, 4)
 	c.CleanupInterval = cmp.Or(c.CleanupInterval, 15*time.Second)
@@ -62,6 +63,7 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"CheckpointBytes", int64(c.CheckpointBytes), 1, 1 << 30},
 		{"CatchUpEntries", int64(c.CatchUpEntries), 1, math.MaxInt32},
 		{"SnapshotChunkBytes", int64(c.SnapshotChunkBytes), 1, 16 << 20},
+		{"ReserveBytes", int64(c.ReserveBytes), 1, 1 << 30},
 		{"TransactionVersion", int64(c.TransactionVersion), 1, 2},
 		{"InternalPartitions", int64(c.InternalPartitions), 1, metadata.MaxPartitionsPerTopic},
 		{"CleanupInterval", int64(c.CleanupInterval), 1, math.MaxInt64},

@@ -146,8 +146,11 @@ func (l coordinatorLog) append(writer batch.Producer, records []batch.Record, co
 	if err == nil {
 		err = l.awaitReplicas()
 	}
-	if err == kerr.NotLeaderForPartition {
+	switch err {
+	case kerr.NotLeaderForPartition:
 		return kerr.NotCoordinator
+	case kerr.KafkaStorageError:
+		return kerr.CoordinatorNotAvailable
 	}
 	return err
 }

@@ -31,6 +31,7 @@ type Node struct {
 
 	identity datadir.Identity
 	dir      *datadir.Dir
+	space    *datadir.Space
 	mesh     *peer.Mesh
 	engine   *raft.Engine
 	started  bool
@@ -68,9 +69,6 @@ func (n *Node) Mesh() *peer.Mesh { return n.mesh }
 
 // ReceiveSnapshot serves a connection that brings a snapshot.
 func (n *Node) ReceiveSnapshot(link *peer.Link) { n.engine.ReceiveSnapshot(link) }
-
-// Check stops the node if err, which comes from its disk, is not nil.
-func (n *Node) Check(err error) { n.engine.Check(err) }
 
 // Checkpoint waits until all that the node has applied is in a checkpoint.
 func (n *Node) Checkpoint() { n.engine.AwaitCheckpoint() }
@@ -115,6 +113,7 @@ func (n *Node) ControllerID() int32 {
 func (n *Node) tick() {
 	for {
 		n.Host.Sleep(n.Config.Tick)
+		n.engine.TickHealth()
 		n.engine.Tick()
 		if n.metadataGroup.ServingTerm() != 0 {
 			n.fillVacancies()

@@ -33,7 +33,6 @@ type Replica struct {
 	node     *Node
 	vacancy  controller.Vacancy
 	resuming []heldBack
-	scrubbed int // files that the scrub has passed
 }
 
 // Replicas returns every replica, by topic creation and then by index.
@@ -83,22 +82,30 @@ func (r *Replica) Lead(term uint64) error {
 		return nil
 	}
 	if r.Topic.Internal {
-		r.node.Host.Go("load-coordinator", func() { r.node.Check(r.loadCoordinator(term)) })
+		r.node.Host.Go("load-coordinator", func() { r.Check(r.loadCoordinator(term)) })
 	}
 	return nil
 }
 
 // Write is a command on its way through a partition's log.
-type Write struct{ proposal *raft.Proposal }
+type Write struct {
+	proposal *raft.Proposal // nil if there was no room for it
+}
 
 // Propose proposes a command that was decided in term.
 func (r *Replica) Propose(term uint64, command []byte) Write {
+	if !r.hasRoomFor(command) {
+		return Write{}
+	}
 	return Write{r.Group.Propose(term, command)}
 }
 
 // Wait waits for the partition's result. After NOT_LEADER_OR_FOLLOWER or
 // REQUEST_TIMED_OUT the command may still be applied.
 func (w Write) Wait(timeout time.Duration) partition.Result {
+	if w.proposal == nil {
+		return partition.Result{Err: kerr.KafkaStorageError}
+	}
 	result, err := w.proposal.Wait(timeout)
 	switch {
 	case err == nil:

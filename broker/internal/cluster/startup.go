@@ -72,13 +72,22 @@ func (n *Node) recoverOrRenew() error {
 	if err := disk.SyncDir(); err != nil {
 		return fmt.Errorf("syncing the data folder: %w", err)
 	}
-	var err error
-	if n.identity, err = datadir.LoadIdentity(disk); err == nil {
+	n.space = datadir.NewSpace(n.Host, int64(n.Config.ReserveBytes))
+	n.space.Measure()
+	identity, file, err := datadir.LoadIdentity(disk)
+	n.identity = identity
+	if err == nil {
 		if n.identity.Node != n.Config.NodeID || n.identity.Founders != nil && len(n.identity.Founders) != len(n.Endpoints) {
 			return fmt.Errorf("the data folder is that of node %d of %d, and this is node %d of %d",
 				n.identity.Node, len(n.identity.Founders), n.Config.NodeID, len(n.Endpoints))
 		}
 		err = n.recover()
+	}
+	if err == nil && file.OneCopy {
+		if file.Damage != nil {
+			n.engine.ReportDamage("one copy of the identity", file.Damage)
+		}
+		return n.identity.Save(disk)
 	}
 	if !errors.Is(err, datadir.ErrDamaged) {
 		return err
@@ -103,13 +112,18 @@ func (n *Node) recoverOrRenew() error {
 func (n *Node) renew() error {
 	n.identity.Node, n.identity.Incarnation = n.Config.NodeID, 1+n.Host.Rand().Uint64N(1<<48-1)
 	dir, err := datadir.Open(n.Host.Disk(), n.identity.Incarnation)
-	if err == nil {
-		err = raft.Format(dir)
+	if err != nil {
+		return err
 	}
+	err = raft.Format(dir)
 	if err == nil {
-		err = n.identity.Save(n.Host.Disk())
+		err = n.identity.Prepare(n.Host.Disk())
 	}
-	return err
+	if err != nil {
+		// The next attempt draws another incarnation.
+		return errors.Join(err, dir.RemoveAll())
+	}
+	return datadir.CommitIdentity(n.Host.Disk())
 }
 
 func (n *Node) recover() (err error) {
@@ -120,6 +134,7 @@ func (n *Node) recover() (err error) {
 	n.engine, err = raft.Recover(n.Host, n.dir, n.raftID(), raft.Config{
 		ElectionTicks: n.Config.ElectionTicks, CheckpointBytes: n.Config.CheckpointBytes, CatchUpEntries: n.Config.CatchUpEntries,
 		SnapshotChunkBytes: n.Config.SnapshotChunkBytes, Sync: !n.Config.UnsafeNoSync,
+		Alone: len(n.Endpoints) == 1, Space: n.space,
 	})
 	if err != nil || n.identity.Founders == nil {
 		return err
@@ -129,7 +144,12 @@ func (n *Node) recover() (err error) {
 
 // openGroups brings the metadata to its commit index first, since only that says
 // which partitions exist.
-func (n *Node) openGroups() error {
+func (n *Node) openGroups() (err error) {
+	defer func() {
+		if err != nil {
+			err = n.engine.AbandonRecovery(err)
+		}
+	}()
 	g, err := n.engine.Open(raft.MetadataGroup, "metadata", n.identity.Founders, metadataMachine{n})
 	if err != nil {
 		return err

@@ -15,8 +15,8 @@ func (n *Node) upkeep() {
 		cleanedTo := make([]int64, len(replicas))
 		for i, r := range replicas {
 			for more := true; more && r.exists(); {
-				n.Check(r.tidy(n.Host.UnixMilli()))
-				cleanedTo[i], more = r.Log.CleanedTo(), r.Log.Compacting()
+				r.Check(r.tidy(n.Host.UnixMilli()))
+				cleanedTo[i], more = r.Log.CleanedTo(), r.Log.Compacting() && r.mayCompact()
 				if n.Host.Now()-rested > n.Config.Tick/4 {
 					n.Host.Sleep(time.Millisecond)
 					rested = n.Host.Now()
@@ -36,7 +36,7 @@ func (n *Node) upkeep() {
 func (r *Replica) exists() bool { return r.node.Replica(r.Topic.Name, r.Index) == r }
 
 func (r *Replica) tidy(now int64) error {
-	if term := r.Group.ServingTerm(); term != 0 && !r.Log.Compacting() {
+	if term := r.Group.ServingTerm(); term != 0 && (!r.Log.Compacting() || !r.mayCompact()) {
 		if before, ok := r.Log.RetentionPoint(now); ok {
 			r.Propose(term, partition.Trim{Before: before}.Encode())
 		}
@@ -44,49 +44,11 @@ func (r *Replica) tidy(now int64) error {
 			r.Propose(term, partition.ExpireProducers{IdleSince: idleSince}.Encode())
 		}
 	}
+	if !r.mayCompact() {
+		return nil
+	}
 	// Otherwise a consumer could read a value on one replica, follow the leadership
 	// to another, and find the value's tombstone gone.
 	r.Log.HoldTombstonesFrom(r.Group.LeastProgress())
 	return r.Log.Compact(now)
-}
-
-// scrubChunk is how much the scrub reads in one tick.
-const scrubChunk = 1 << 20
-
-// scrub reads all data files in turn, one replica each cleanup interval, so that
-// rot is found while the other nodes still hold good copies.
-func (n *Node) scrub() {
-	for turn := 0; ; turn++ {
-		n.Host.Sleep(n.Config.CleanupInterval)
-		if len(n.replicas) > 0 {
-			n.Check(n.replicas[turn%len(n.replicas)].scrub())
-		}
-	}
-}
-
-// scrub stops after the first file during which it rested, since the files after
-// that one may be gone by then.
-func (r *Replica) scrub() error {
-	n, files := r.node, r.Log.Files()
-	if r.scrubbed >= len(files) {
-		r.scrubbed = 0
-	}
-	for read, rested := 0, false; !rested && r.scrubbed < len(files); r.scrubbed++ {
-		f, err := n.dir.Pin(files[r.scrubbed])
-		if err != nil {
-			return err
-		}
-		err = f.Stream(scrubChunk, func(chunk []byte) error {
-			if read += len(chunk); read >= scrubChunk {
-				read, rested = 0, true
-				n.Host.Sleep(n.Config.Tick)
-			}
-			return nil
-		})
-		f.Close()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -77,7 +77,11 @@ func openExisting(disk host.Disk, name string) (host.File, error) {
 	return handle, nil
 }
 
-func (d *Dir) dataName(id FileID) string { return d.NumberedName(dataKind, uint64(id)) }
+// IsDataFile reports whether a name is that of a data file, of any incarnation.
+func IsDataFile(name string) bool { return strings.Contains(name, "-"+dataKind+"-") }
+
+// DataName is the full name of a data file.
+func (d *Dir) DataName(id FileID) string { return d.NumberedName(dataKind, uint64(id)) }
 
 // Create makes an empty data file.
 func (d *Dir) Create() (*File, error) {
@@ -91,25 +95,14 @@ func (d *Dir) Create() (*File, error) {
 }
 
 // Adopt takes over a durable file that an Image lists, and cuts off whatever
-// was appended after the image was taken.
+// was appended after the image was taken. One that is missing or too short is
+// adopted all the same: reading it shows the damage, as it does for bad bytes.
 func (d *Dir) Adopt(ref FileRef) (*File, error) {
-	f := &File{dir: d, ref: ref}
-	if err := f.open(); err != nil {
+	if err := d.cutBack(ref); err != nil && !errors.Is(err, ErrDamaged) {
 		return nil, err
 	}
-	defer f.Close()
-	size, err := f.handle.Size()
-	if err == nil && size > ref.Size {
-		err = f.handle.Truncate(ref.Size)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("restoring %s: %w", f.Name(), err)
-	}
-	if size < ref.Size {
-		return nil, fmt.Errorf("%w: %s has %d of its %d bytes", ErrDamaged, f.Name(), size, ref.Size)
-	}
 	d.synced[ref.ID] = ref.Size
-	return f, nil
+	return &File{dir: d, ref: ref}, nil
 }
 
 // Pin opens a file for reading, and keeps it readable until Close even if its
@@ -127,6 +120,9 @@ func (d *Dir) Sync(refs []FileRef) error {
 			continue
 		}
 		f, err := d.Pin(ref)
+		if errors.Is(err, ErrDamaged) {
+			continue // it is gone, which its next reader finds
+		}
 		if err != nil {
 			return err
 		}
@@ -173,8 +169,8 @@ func (d *Dir) RetireAllBut(owned []FileRef) error {
 func (d *Dir) Remove(ids []FileID) error {
 	for _, id := range ids {
 		delete(d.synced, id)
-		if err := d.disk.Remove(d.dataName(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("removing %s: %w", d.dataName(id), err)
+		if err := Remove(d.disk, d.DataName(id)); err != nil {
+			return err
 		}
 	}
 	return nil

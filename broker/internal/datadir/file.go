@@ -9,8 +9,7 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-// ErrDamaged marks the loss or corruption of bytes that had been synced. A
-// node that meets it gives up its raft identity and is rebuilt from its peers.
+// ErrDamaged marks the loss or corruption of bytes that had been synced.
 var ErrDamaged = errors.New("damaged data")
 
 // Checksum extends the CRC-32C sum with p.
@@ -53,7 +52,12 @@ func (f *File) Size() int64 { return f.ref.Size }
 
 // Append adds p at the end.
 func (f *File) Append(p []byte) error {
-	if err := f.open(); err != nil {
+	err := f.open()
+	if errors.Is(err, ErrDamaged) {
+		// The replica goes on until it is repaired. The lost bytes read as zeros, and fail their checksums.
+		f.handle, err = f.dir.disk.Create(f.Name())
+	}
+	if err != nil {
 		return err
 	}
 	if _, err := f.handle.WriteAt(p, f.ref.Size); err != nil {
@@ -104,7 +108,7 @@ func (f *File) Stream(chunk int, visit func([]byte) error) error {
 // Name is the file's name on disk.
 func (f *File) Name() string {
 	if f.name == "" {
-		f.name = f.dir.dataName(f.ref.ID)
+		f.name = f.dir.DataName(f.ref.ID)
 	}
 	return f.name
 }

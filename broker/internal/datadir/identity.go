@@ -1,9 +1,9 @@
 package datadir
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/sim/host"
@@ -24,29 +24,40 @@ type Identity struct {
 
 // LoadIdentity reads the folder's identity. An empty folder is ErrDamaged too:
 // it cannot be told from a wiped one.
-func LoadIdentity(disk host.Disk) (Identity, error) {
-	contents, err := ReadSealed(disk, identityName)
+func LoadIdentity(disk host.Disk) (Identity, Sealed, error) {
+	sealed, err := ReadSealed(disk, identityName)
 	if err != nil {
-		return Identity{}, err
+		return Identity{}, sealed, err
 	}
-	r := codec.Reader{Buf: contents}
+	r := codec.Reader{Buf: sealed.Contents}
 	id := Identity{Node: int32(r.Int()), Incarnation: r.Fixed(), Founders: r.FixedList()}
 	if err := r.Err(); err != nil {
-		return Identity{}, fmt.Errorf("%w: %s: %w", ErrDamaged, identityName, err)
+		return Identity{}, sealed, fmt.Errorf("%w: %s: %w", ErrDamaged, identityName, err)
 	}
-	return id, nil
+	return id, sealed, nil
 }
 
 // Save waits until the identity is durable.
 func (id Identity) Save(disk host.Disk) error {
+	if err := id.Prepare(disk); err != nil {
+		return err
+	}
+	return CommitIdentity(disk)
+}
+
+// CommitIdentity is the second half of Save.
+func CommitIdentity(disk host.Disk) error { return CommitSealed(disk, identityName) }
+
+// Prepare is the first half of Save. If it fails, the folder's identity is unchanged.
+func (id Identity) Prepare(disk host.Disk) error {
 	var w codec.Writer
 	w.Int(int64(id.Node))
 	w.Fixed(id.Incarnation)
 	w.FixedList(id.Founders)
 	if err := PrepareSealed(disk, identityName, w.Buf); err != nil {
-		return err
+		return errors.Join(err, AbandonSealed(disk, identityName))
 	}
-	return CommitSealed(disk, identityName)
+	return nil
 }
 
 // HoldsData reports whether a node has ever got as far as recording an identity
@@ -54,6 +65,6 @@ func (id Identity) Save(disk host.Disk) error {
 func HoldsData(disk host.Disk) (bool, error) {
 	names, err := disk.List()
 	return slices.ContainsFunc(names, func(name string) bool {
-		return name == identityName || strings.Contains(name, "-"+dataKind+"-")
+		return name == identityName || IsDataFile(name)
 	}), err
 }

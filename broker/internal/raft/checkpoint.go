@@ -60,6 +60,9 @@ func (e *Engine) checkpoint() error {
 		writeSnapshotRecord(&w, g.id, snap)
 		writeAppendRecord(&w, g.id, s, s.entries[s.applied.index-s.base.index:])
 		files = append(files, snap.image.Files...)
+		if s.owes() {
+			writeOwedRecord(&w, g.id, s.owed)
+		}
 		// Memory holds at most two checkpoints' worth of entries.
 		g.forgetThrough(g.lastCheckpoint)
 		g.lastCheckpoint = s.applied.index
@@ -76,6 +79,7 @@ func (e *Engine) checkpoint() error {
 	}
 	// The roll syncs the folder, which makes the data files' names durable too.
 	e.log.AwaitRoll()
+	e.recovery = nil // there is no going back from here
 	e.host.ProbeStall(probeCheckpointPrepared)
 	if err := datadir.CommitSealed(disk, name); err != nil {
 		return err

@@ -85,10 +85,12 @@ func (e *Engine) SessionOpened(node int32) {
 	}
 	w := e.mesh.To(id)
 	w.Byte(messageForgetClaims)
+	e.encodeShort(w)
 	for _, g := range e.groups {
 		g.wakeFor(2)
 		g.progress[node], g.toldCommit = 0, 0
 		g.encodeProgress(w)
+		g.setDamaged(node, false) // until it says so again
 		if g.leadingTerm != 0 {
 			g.encodeClaim(w)
 			g.raw.ReportUnreachable(uint64(id))

@@ -39,6 +39,9 @@ type Config struct {
 	SnapshotChunkBytes int
 	// Sync is false to skip the write-ahead log's syncs, which is unsafe.
 	Sync bool
+	// Alone says that the cluster has no other node to get lost entries from.
+	Alone bool
+	Space *datadir.Space
 }
 
 // Engine is a node's raft groups.
@@ -50,9 +53,9 @@ type Engine struct {
 	self   peer.ID
 	mesh   *peer.Mesh
 
-	groups    []*Group // by rising id; copied on change, as applying metadata changes it mid-loop
-	byID      map[GroupID]*Group
-	recovered map[GroupID]*storedGroup // until FinishRecovery
+	groups   []*Group // by rising id; copied on change, as applying metadata changes it mid-loop
+	byID     map[GroupID]*Group
+	recovery *recovery // until the first checkpoint
 
 	// claims holds, for each node, the groups that it says it leads.
 	claims []map[GroupID]claim
@@ -67,15 +70,21 @@ type Engine struct {
 	nextID uint64
 
 	checkpoints checkpointer
+
+	// anyDamaged is true whenever some group knows of a damaged replica.
+	anyDamaged bool
+	// short is the nodes that are short of space, and may include this one.
+	short peer.Set
+	// unstored is the bytes of entries that the last measure of free space may not show.
+	unstored int
+	// refused is the size of the last entries refused, until there is room for them.
+	refused int
 }
 
 // Open returns the group with an id, recovered from disk if it was there and
 // otherwise new, with the given first voters.
 func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine) (*Group, error) {
-	stored := e.recovered[id]
-	if stored == nil {
-		stored = newStoredGroup()
-	}
+	stored, damage := e.recovery.take(id)
 	if stored.image == nil {
 		stored.conf.Voters = voters
 	} else if err := machine.Restore(*stored.image); err != nil {
@@ -91,6 +100,13 @@ func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine)
 		e.groups = slices.Concat(e.groups[:at], []*Group{g}, e.groups[at:])
 	}
 	e.byID[id] = g
+	if damage != nil {
+		g.NoteDamage(damage)
+	}
+	if stored.gap != nil {
+		e.host.Trace("entries-lost", "group", name)
+		e.host.Probe(probeRecoveryLost)
+	}
 	// Recovery needs the machine to be where it was before the next group opens.
 	return g, g.drain()
 }
@@ -157,7 +173,8 @@ func (e *Engine) requestPump() {
 }
 
 // Check stops the node if err is not nil. After a failed write or sync nothing
-// is known of the disk, and only recovery can find out.
+// is known of the disk, and only recovery can find out. Damage that gets here
+// cannot be laid to one replica, so the whole node is rebuilt.
 func (e *Engine) Check(err error) {
 	if err == nil {
 		return
@@ -171,7 +188,7 @@ func (e *Engine) Check(err error) {
 			err = errors.Join(err, e.dir.Disk().Rename(name, name+".damaged"))
 		}
 	}
-	e.host.Exit(err)
+	e.host.Exit(e.AbandonRecovery(err))
 }
 
 func (e *Engine) newID() uint64 {

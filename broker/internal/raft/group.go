@@ -54,10 +54,11 @@ type Group struct {
 	timers
 	changingMembers bool
 	transfers       snapshotTransfers
+	repairs         repairs
 }
 
 func newGroup(e *Engine, id GroupID, name string, stored *storedGroup, machine Machine) (*Group, error) {
-	stored.image = nil
+	stored.image, stored.listed = nil, nil
 	raw, err := etcd.NewRawNode(&etcd.Config{
 		ID:                        uint64(e.self),
 		ElectionTick:              e.config.ElectionTicks,

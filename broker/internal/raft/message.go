@@ -1,14 +1,12 @@
 package raft
 
 import (
-	"fmt"
 	"slices"
 
 	etcd "go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/oncesim/oncesim/broker/internal/codec"
-	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/peer"
 )
 
@@ -18,6 +16,8 @@ const (
 	messageClaim
 	messageStand
 	messageProgress
+	messageDamaged
+	messageShort
 	messageForgetClaims
 )
 
@@ -100,6 +100,12 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 			if progress := r.Int(); g != nil {
 				g.progress[from.Node()] = progress
 			}
+		case messageDamaged:
+			if damaged := r.Bool(); g != nil {
+				g.setDamaged(from.Node(), damaged)
+			}
+		case messageShort:
+			e.short = withOrWithout(e.short, from.Node(), r.Bool())
 		case messageStand:
 			if g != nil {
 				g.Stand()
@@ -113,13 +119,11 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 }
 
 func (g *Group) receive(m *pb.Message) {
+	g.engine.Check(g.checkLeader(m))
+	if g.stored.abstains(m) || !g.admits(m) {
+		return
+	}
 	switch m.Type {
-	case pb.MsgHeartbeat:
-		// A heartbeat commits only what this replica has acknowledged.
-		if m.Term >= g.stored.term && m.Commit > g.stored.lastIndex() {
-			g.engine.Check(fmt.Errorf("%w: %s acknowledged entry %d, and its log now ends at %d",
-				datadir.ErrDamaged, g.name, m.Commit, g.stored.lastIndex()))
-		}
 	case pb.MsgHeartbeatResp, pb.MsgAppResp:
 		g.probing = g.probing || m.Type == pb.MsgHeartbeatResp || m.Reject
 	case pb.MsgPreVote, pb.MsgVote:

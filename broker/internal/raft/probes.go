@@ -12,12 +12,15 @@ const (
 	probeMemberRemoved = "raft.old-identity-removed"
 	probeMemberAdded   = "raft.rebuilt-member-promoted"
 	probeDamageFound   = "disk.damage-found"
+	probeRepaired      = "disk.replica-repaired"
+	probeShortOfSpace  = "disk.short-of-space"
 
 	probeCheckpointBegun    = "checkpoint.begun"
 	probeCheckpointPrepared = "checkpoint.prepared"
 	probeCheckpointDurable  = "checkpoint.durable"
 
 	probeRecoveryTorn     = "recovery.torn-write"
+	probeRecoveryLost     = "recovery.entries-lost"
 	probeRecoveryReplayed = "recovery.replayed"
 
 	probeSnapshotSending   = "snapshot.sending"
@@ -37,11 +40,14 @@ func Probes() []host.ProbeInfo {
 		{Name: probeFallback, Help: "a leaderless replica stood for election on its own timer"},
 		{Name: probeMemberRemoved, Help: "a group removed the identity of a node that lost its data"},
 		{Name: probeMemberAdded, Help: "a rebuilt node caught up and became a voter"},
-		{Name: probeDamageFound, Help: "a running node found that synced data was damaged"},
+		{Name: probeDamageFound, Help: "a node found that synced data was damaged"},
+		{Name: probeRepaired, Help: "a replica is rid of its damaged files, ahead of the checkpoint that says so"},
+		{Name: probeShortOfSpace, Help: "a node began to refuse records for lack of disk space"},
 		{Name: probeCheckpointBegun, Help: "a checkpoint took its images and has synced nothing yet", Stalls: true},
 		{Name: probeCheckpointPrepared, Help: "a checkpoint is written and has not replaced the last one", Stalls: true},
 		{Name: probeCheckpointDurable, Help: "a checkpoint is durable and the files it replaces still exist", Stalls: true},
 		{Name: probeRecoveryTorn, Help: "recovery found a torn write at the end of the write-ahead log"},
+		{Name: probeRecoveryLost, Help: "a replica lost entries in a damaged frame, and must get them again"},
 		{Name: probeRecoveryReplayed, Help: "a restarted node replayed its log and has not checkpointed yet", Stalls: true},
 		{Name: probeSnapshotSending, Help: "a leader began to send a snapshot", Stalls: true},
 		{Name: probeSnapshotChunk, Help: "a follower stored a piece of a snapshot", Stalls: true},

@@ -57,9 +57,7 @@ func (g *Group) handle(ready *etcd.Ready) error {
 			// crash, and lead it a second time.
 			g.sendOnceDurable(ready.Messages[i : i+1])
 		case pb.MsgSnap:
-			if err := g.sendSnapshot(peer.ID(m.To)); err != nil {
-				return err
-			}
+			g.sendSnapshot(peer.ID(m.To))
 		case pb.MsgApp:
 			if len(m.Entries) == 0 && !g.probing && g.id != MetadataGroup {
 				// This only says that more is committed, and such messages would be half of
@@ -105,6 +103,7 @@ func (g *Group) persist(ready *etcd.Ready) error {
 		g.engine.host.Probe(probeTruncated)
 	}
 	writeAppendRecord(log.Records(), g.id, s, ready.Entries)
+	writeSummary(log.Summary(), g.id, s)
 	if ready.MustSync || hasSnapshot {
 		g.ticket = log.RequestSync()
 	}

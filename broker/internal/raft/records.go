@@ -16,6 +16,8 @@ const (
 	recordAppend byte = iota + 1
 	// recordSnapshot replaces all that came before it for a group.
 	recordSnapshot
+	// recordOwed holds where a group's log ended before some of it was damaged.
+	recordOwed
 )
 
 // snapshot is a group at an applied position.
@@ -97,32 +99,60 @@ func writeSnapshotRecord(w *codec.Writer, id GroupID, snap snapshot) {
 	snap.encode(w)
 }
 
+func writeOwedRecord(w *codec.Writer, id GroupID, owed position) {
+	w.Byte(recordOwed)
+	w.Uint(uint64(id))
+	w.Uint(owed.index)
+	w.Uint(owed.term)
+}
+
+func groupIn(groups map[GroupID]*storedGroup, id GroupID) *storedGroup {
+	if groups[id] == nil {
+		groups[id] = newStoredGroup()
+	}
+	return groups[id]
+}
+
+func (s *storedGroup) replayAppend(id GroupID, r *codec.Reader) error {
+	s.term, s.vote = r.Uint(), r.Uint()
+	commit, entries := r.Uint(), decodeEntries(r)
+	if s.gap != nil {
+		for _, entry := range entries {
+			s.owe(position{entry.Index, entry.Term})
+		}
+		return nil
+	}
+	if len(entries) > 0 {
+		if first := entries[0].Index; first <= s.base.index || first > s.lastIndex()+1 {
+			return fmt.Errorf("%w: entry %d does not continue the log of group %d", datadir.ErrDamaged, first, id)
+		}
+		s.append(entries)
+	}
+	if commit < s.base.index || commit > s.lastIndex() {
+		return fmt.Errorf("%w: commit index %d is outside the log of group %d", datadir.ErrDamaged, commit, id)
+	}
+	s.commit = commit
+	return nil
+}
+
 // replayRecords applies records to the groups that they name.
 func replayRecords(groups map[GroupID]*storedGroup, records []byte) error {
 	r := codec.Reader{Buf: records}
 	for r.More() {
 		kind, id := r.Byte(), GroupID(r.Uint())
-		s := groups[id]
-		if s == nil {
-			s = newStoredGroup()
-			groups[id] = s
-		}
+		s := groupIn(groups, id)
 		switch kind {
 		case recordAppend:
-			s.term, s.vote, s.commit = r.Uint(), r.Uint(), r.Uint()
-			if entries := decodeEntries(&r); len(entries) > 0 {
-				if first := entries[0].Index; first <= s.base.index || first > s.lastIndex()+1 {
-					return fmt.Errorf("%w: entry %d does not continue the log of group %d", datadir.ErrDamaged, first, id)
-				}
-				s.append(entries)
-			}
-			if s.commit < s.base.index || s.commit > s.lastIndex() {
-				return fmt.Errorf("%w: commit index %d is outside the log of group %d", datadir.ErrDamaged, s.commit, id)
+			if err := s.replayAppend(id, &r); err != nil {
+				return err
 			}
 		case recordSnapshot:
 			snap := decodeSnapshot(&r)
 			s.reset(snap)
-			s.image = &snap.image
+			s.image, s.gap = &snap.image, nil
+			s.listed = append(s.listed, snap.image.Files...)
+		case recordOwed:
+			s.owe(position{index: r.Uint(), term: r.Uint()})
 		default:
 			r.Fail()
 		}

@@ -18,32 +18,34 @@ import (
 // chunks, and an empty frame in reply.
 type snapshotTransfers struct {
 	sending int
+	// repairing counts those on their way to this replica while it is damaged.
+	repairing int
 	// graceTicks keeps the log a while longer, for the follower to catch up on.
 	graceTicks int
 	// staged is a received snapshot, while etcd decides whether to take it.
 	staged *snapshot
 }
 
-func (t *snapshotTransfers) needEntries() bool { return t.sending > 0 || t.graceTicks > 0 }
-func (t *snapshotTransfers) tick()             { t.graceTicks = max(0, t.graceTicks-1) }
+func (t *snapshotTransfers) needEntries() bool {
+	return t.sending > 0 || t.repairing > 0 || t.graceTicks > 0
+}
+func (t *snapshotTransfers) tick() { t.graceTicks = max(0, t.graceTicks-1) }
 
 // snapshotPatience bounds each step of a transfer, the receiver's syncs included.
 func (e *Engine) snapshotPatience() time.Duration { return 5 * e.mesh.Timeout() }
 
 // sendSnapshot starts to send the machine as it is now. Its files are pinned,
 // so compaction can go on meanwhile.
-func (g *Group) sendSnapshot(to peer.ID) error {
+func (g *Group) sendSnapshot(to peer.ID) {
 	e, term := g.engine, g.leadingTerm
 	if term == 0 {
-		return nil
+		return
 	}
 	snap := g.snapshot()
-	files := make([]*datadir.File, len(snap.image.Files))
-	for i, ref := range snap.image.Files {
-		var err error
-		if files[i], err = e.dir.Pin(ref); err != nil {
-			return err
-		}
+	files, ok := g.pin(snap.image.Files)
+	if !ok {
+		g.raw.ReportSnapshot(uint64(to), etcd.SnapshotFailure)
+		return
 	}
 	var header codec.Writer
 	header.Uint(uint64(g.id))
@@ -54,23 +56,44 @@ func (g *Group) sendSnapshot(to peer.ID) error {
 	e.host.Go("snapshot", func() {
 		e.host.ProbeStall(probeSnapshotSending)
 		status := etcd.SnapshotFailure
-		if e.streamSnapshot(to, header.Buf, files) {
+		if g.streamSnapshot(to, header.Buf, files) {
 			status = etcd.SnapshotFinish
 			g.transfers.graceTicks = e.config.ElectionTicks
 		}
-		for _, f := range files {
-			f.Close()
-		}
+		closeAll(files)
 		g.transfers.sending--
 		if g.leadingTerm == term {
 			g.raw.ReportSnapshot(uint64(to), status)
 			g.touch()
 		}
 	})
-	return nil
 }
 
-func (e *Engine) streamSnapshot(to peer.ID, header []byte, files []*datadir.File) (delivered bool) {
+// pin reports false if the replica is damaged, and so has no snapshot to give.
+func (g *Group) pin(refs []datadir.FileRef) (files []*datadir.File, ok bool) {
+	if g.filesDamaged() {
+		return nil, false
+	}
+	for _, ref := range refs {
+		f, err := g.engine.dir.Pin(ref)
+		if err != nil {
+			closeAll(files)
+			g.CheckRead(err)
+			return nil, false
+		}
+		files = append(files, f)
+	}
+	return files, true
+}
+
+func closeAll(files []*datadir.File) {
+	for _, f := range files {
+		f.Close()
+	}
+}
+
+func (g *Group) streamSnapshot(to peer.ID, header []byte, files []*datadir.File) (delivered bool) {
+	e := g.engine
 	link, err := e.mesh.Dial(to.Node(), peer.Snapshot)
 	if err != nil {
 		return false
@@ -90,7 +113,10 @@ func (e *Engine) streamSnapshot(to peer.ID, header []byte, files []*datadir.File
 		if linkErr != nil {
 			return false
 		}
-		e.Check(err)
+		if err != nil {
+			g.CheckRead(err)
+			return false
+		}
 	}
 	_, err = link.Receive(e.snapshotPatience())
 	return err == nil
@@ -104,8 +130,12 @@ func (e *Engine) ReceiveSnapshot(link *peer.Link) {
 	}
 	r := codec.Reader{Buf: header}
 	g, term, snap := e.byID[GroupID(r.Uint())], r.Uint(), decodeSnapshot(&r)
-	if r.Err() != nil || g == nil {
+	if r.Err() != nil || g == nil || !e.hasRoomFor(snap.image.Files) {
 		return
+	}
+	if g.filesDamaged() {
+		g.transfers.repairing++
+		defer func() { g.transfers.repairing-- }()
 	}
 	stored, err := e.storeFiles(link, snap.image.Files)
 	installed := false
@@ -150,16 +180,25 @@ func (e *Engine) storeFiles(link *peer.Link, theirs []datadir.FileRef) (ours []d
 	return ours, nil
 }
 
-// offer shows etcd a stored snapshot, and reports whether it took it.
+// offer shows etcd a stored snapshot, and reports whether it was installed.
 func (g *Group) offer(snap snapshot, from peer.ID, term uint64) bool {
 	e := g.engine
 	e.Check(g.drain())
+	if term >= g.stored.term {
+		e.Check(g.checkCommitted(snap.at))
+	}
 	g.transfers.staged = &snap
 	g.step(&pb.Message{Type: pb.MsgSnap, From: uint64(from), To: uint64(e.self), Term: term, Snapshot: new(snap.announce())})
 	e.Check(g.drain())
 	taken := g.transfers.staged == nil
 	g.transfers.staged = nil
-	return taken
+	if taken {
+		g.NoteSound()
+		return true
+	}
+	repaired, err := g.repairFrom(snap)
+	e.Check(err)
+	return repaired
 }
 
 // installStaged replaces the machine. One record of the write-ahead log makes

@@ -25,6 +25,13 @@ type storedGroup struct {
 	digest  uint64
 	// image is the machine at applied, from recovery until the group opens.
 	image *datadir.Image
+	// listed is the files of every image that recovery has read.
+	listed []datadir.FileRef
+
+	// owed is where the log ended before some of it was damaged.
+	owed position
+	// gap is that damage, during the recovery that finds it. Later entries cannot be used.
+	gap error
 
 	// entries follow base.
 	base    position

@@ -147,6 +147,9 @@ func (e *Engine) drawTimeout(eager bool) int {
 
 func (g *Group) campaign() {
 	g.restartElectionTimer(false)
+	if g.stored.owes() {
+		return
+	}
 	_ = g.raw.Campaign() // it refuses nothing that a later attempt would not retry
 	g.touch()
 }

@@ -3,6 +3,7 @@ package wal
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -33,6 +34,7 @@ func writeUntil(world *sim.World, h host.Host, d time.Duration) (appended []byte
 			}
 			record := bytes.Repeat([]byte{byte(i + 1)}, 1+h.Rand().IntN(2000))
 			appended, log.Records().Buf = append(appended, record...), append(log.Records().Buf, record...)
+			log.Summary().Byte(record[0])
 			sizeAt[log.RequestSync()] = len(appended)
 			h.Sleep(700 * time.Microsecond)
 		}
@@ -41,12 +43,22 @@ func writeUntil(world *sim.World, h host.Host, d time.Duration) (appended []byte
 	return appended, durable
 }
 
-func replayAll(disk host.Disk) (records []byte, torn bool, err error) {
-	torn, err = Replay(must(datadir.Open(disk, 1)), 1, true, func(payload []byte) error {
-		records = append(records, payload...)
-		return nil
-	})
-	return records, torn, err
+// shown is what Replay showed.
+type shown struct{ records, summaries []byte }
+
+func (s *shown) Records(records []byte) error {
+	s.records = append(s.records, records...)
+	return nil
+}
+
+func (s *shown) Lost(summary []byte, _ error) error {
+	s.summaries = append(s.summaries, summary...)
+	return nil
+}
+
+func replayAll(disk host.Disk) (s shown, torn bool, err error) {
+	torn, err = Replay(must(datadir.Open(disk, 1)), 1, true, &s)
+	return s, torn, err
 }
 
 func TestPowerCutKeepsWhatWasDurable(t *testing.T) {
@@ -56,9 +68,9 @@ func TestPowerCutKeepsWhatWasDurable(t *testing.T) {
 		m := world.Machine("node")
 		appended, durable := writeUntil(world, m.Start().Host(), 20*time.Millisecond)
 		m.PowerOff()
-		records, torn, err := replayAll(m.Start().Host().Disk())
-		if err != nil || len(records) < durable || !bytes.HasPrefix(appended, records) {
-			t.Fatalf("seed %d: replayed %d bytes of %d durable, %v", seed, len(records), durable, err)
+		got, torn, err := replayAll(m.Start().Host().Disk())
+		if err != nil || len(got.records) < durable || !bytes.HasPrefix(appended, got.records) || got.summaries != nil {
+			t.Fatalf("seed %d: replayed %d bytes of %d durable, %v", seed, len(got.records), durable, err)
 		}
 		if torn {
 			tornRuns++
@@ -70,15 +82,53 @@ func TestPowerCutKeepsWhatWasDurable(t *testing.T) {
 	}
 }
 
-func TestRotBeforeTheLastWriteIsDamage(t *testing.T) {
-	for seed := range uint64(200) {
+func TestEveryDurableRecordIsReplayedOrReportedLost(t *testing.T) {
+	lossyRuns := 0
+	for seed := range uint64(400) {
 		world := sim.New(seed, sim.Config{})
 		m := world.Machine("node")
-		writeUntil(world, m.Start().Host(), 20*time.Millisecond)
+		appended, durable := writeUntil(world, m.Start().Host(), 20*time.Millisecond)
+		if seed%4 == 0 {
+			m.PowerOff()
+		}
 		m.Kill()
-		name, offset, ok := m.Disk().Rot(sim.RotOptions{SpareTail: func(string) bool { return true }})
-		if _, _, err := replayAll(m.Start().Host().Disk()); !ok || !errors.Is(err, datadir.ErrDamaged) {
-			t.Fatalf("seed %d: rot in %s at %d gave %v", seed, name, offset, err)
+		name, offset, _ := m.Disk().Rot(sim.RotOptions{SpareTail: IsFile, Fresh: seed%3 == 0})
+		got, _, err := replayAll(m.Start().Host().Disk())
+		world.Close()
+		if errors.Is(err, datadir.ErrDamaged) && seed%4 == 0 {
+			continue
+		}
+		// Each record repeats a byte of its own, which is also its summary.
+		for _, record := range slices.Compact(appended[:durable]) {
+			if err != nil || slices.Contains(got.records, record) == slices.Contains(got.summaries, record) {
+				t.Fatalf("seed %d: after rot in %s at %d, record %d is unaccounted for: %v", seed, name, offset, record, err)
+			}
+		}
+		if got.summaries != nil {
+			lossyRuns++
+		}
+	}
+	if lossyRuns == 0 {
+		t.Error("no frame was ever lost")
+	}
+}
+
+func TestAnIdleLogSyncsItsLastReceipt(t *testing.T) {
+	for seed := range uint64(20) {
+		world := sim.New(seed, sim.Config{})
+		m := world.Machine("node")
+		h := m.Start().Host()
+		log := must(New(h, must(datadir.Open(h.Disk(), 1)), true, func() {}))
+		log.Roll()
+		log.Records().Text("record")
+		log.Summary().Byte(7)
+		log.RequestSync()
+		h.Go("wal", func() { panic(log.Run()) })
+		world.RunUntil(2 * receiptDelay)
+		m.PowerOff()
+		m.Disk().Rot(sim.RotOptions{Allow: func(_ string, offset int64) bool { return offset < headerSize }})
+		if got, torn, err := replayAll(m.Start().Host().Disk()); err != nil || torn || !bytes.Equal(got.summaries, []byte{7}) {
+			t.Errorf("seed %d: got %v, torn: %v, %v", seed, got, torn, err)
 		}
 		world.Close()
 	}
@@ -87,7 +137,7 @@ func TestRotBeforeTheLastWriteIsDamage(t *testing.T) {
 func FuzzReplay(f *testing.F) {
 	const name = "00000000000001-wal-000000000001"
 	frame := append(make([]byte, headerSize), "records"...)
-	sealFrame(frame, saltOf(name), 0)
+	sealFrame(frame, kindBare, saltOf(name), 0)
 	f.Add(frame)
 	f.Add(append(frame, frame[:10]...))
 	f.Fuzz(func(t *testing.T, contents []byte) {
@@ -95,9 +145,9 @@ func FuzzReplay(f *testing.F) {
 		defer world.Close()
 		disk := world.Machine("node").Start().Host().Disk()
 		must(must(disk.Create(name)).WriteAt(contents, 0))
-		records, _, err := replayAll(disk)
-		if err != nil && !errors.Is(err, datadir.ErrDamaged) || len(records) > len(contents) {
-			t.Errorf("replayed %d bytes of %d: %v", len(records), len(contents), err)
+		got, _, err := replayAll(disk)
+		if err != nil && !errors.Is(err, datadir.ErrDamaged) || len(got.records) > len(contents) {
+			t.Errorf("replayed %d bytes of %d: %v", len(got.records), len(contents), err)
 		}
 	})
 }

@@ -166,7 +166,11 @@ func (c *connection) readRecords(read *reading, f fetching) {
 		return
 	}
 	slice, err := f.Log.Read(f.request.FetchOffset, max(limit, 1), read.committedOnly)
-	c.node.Check(err)
+	if refusal := f.Check(err); refusal != nil {
+		f.reset(refusal)
+		read.failed = true
+		return
+	}
 	size := len(slice.Batches)
 	read.work += max(size, workSlice/readsPerSlice)
 	switch {

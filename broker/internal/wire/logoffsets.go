@@ -37,7 +37,7 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 				c.memory.search.Take(1)
 				found.Offset, found.Timestamp, found.LeaderEpoch, readErr = p.Log.OffsetForTime(asked.Timestamp, committedOnly)
 				c.memory.search.Give(1)
-				c.node.Check(readErr)
+				found.ErrorCode = code(p.Check(readErr))
 			}
 			answered.Partitions = append(answered.Partitions, found)
 		}
