@@ -37,7 +37,8 @@ type Strike struct {
 	Targets []*sim.Machine
 	// Rand is the fault's own random stream.
 	Rand *rand.Rand
-	// Workload is the value given to [Language.NewInjector]: in a run, its workload.
+	// Workload is the value given to [Language.NewInjector]: in a run, the State of
+	// its workload's plan.
 	Workload any
 
 	injector *Injector

@@ -59,7 +59,7 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 		return nil, errors.Join(err, r.close())
 	}
 	r.env.Bootstrap = r.cluster.Bootstrap()
-	r.injector = r.language.NewInjector(r.world, r.cluster.Faults(), r.script.Faults, r.workload)
+	r.injector = r.language.NewInjector(r.world, r.cluster.Faults(), r.script.Faults, r.workPlan.State)
 	r.Listen(tap.Listener{
 		Probe:  r.injector.Probe,
 		Header: func(h tap.Header) sim.Action { return r.injector.Message(h.Conn, h.Dir, h.Key) },

@@ -2,8 +2,11 @@ package apptest
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
+
+	"mvdan.cc/sh/v3/shell"
 
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/gotest"
@@ -41,8 +44,10 @@ func TestABadAppIsRefused(t *testing.T) {
 
 func TestATestsNameStaysText(t *testing.T) {
 	const name = "TestX/it's_$(a.b)"
-	if got, want := scenarios.ShellWord(gotest.RunPattern(name)), `'^TestX$/^it'\''s_\$\(a\.b\)$'`; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	pattern := gotest.RunPattern(name)
+	words, err := shell.Fields(scenarios.ShellWord(pattern), nil)
+	if err != nil || !slices.Equal(words, []string{`^TestX$/^it's_\$\(a\.b\)$`}) {
+		t.Errorf("a shell reads %q as %q: %v", pattern, words, err)
 	}
 	if got, want := folderName("TestX/../y"), "TestX____y"; got != want {
 		t.Errorf("got %s, want %s", got, want)

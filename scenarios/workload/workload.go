@@ -91,6 +91,9 @@ type Plan struct {
 	// MoreFaults, if set, adds to those that a seed generates.
 	MoreFaults func(seed uint64) []faults.Fault
 
+	// State is what your own faults get as [faults.Strike.Workload].
+	State any
+
 	// Goroutines is true if ordinary goroutines take part, through [Env.Driver].
 	// The run must then be inside a testing/synctest bubble.
 	Goroutines bool
