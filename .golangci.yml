@@ -58,6 +58,11 @@ linters:
             - github.com/oncesim/oncesim/model
           deny:
             - {pkg: github.com/oncesim/oncesim, desc: "of our packages, checker imports only model"}
+        workload:
+          files: ["${config-path}/scenarios/workload/**", "!$test"]
+          deny:
+            - {pkg: github.com/oncesim/oncesim/broker, desc: a workload knows nothing of the cluster}
+            - {pkg: github.com/oncesim/oncesim/scenarios/internal, desc: "the built-in scenarios use only what a user's can"}
         raft:
           files: [$all, "!**/broker/internal/raft/**", "!**/scenarios/bench_peers_test.go"]
           deny:
