@@ -29,11 +29,6 @@ func (in *Injector) MayFindDamage(m *sim.Machine) bool { return slices.Contains(
 // MayHaveLostAll reports whether a fault has wiped m's disk, or damaged it beyond any one piece of data.
 func (in *Injector) MayHaveLostAll(m *sim.Machine) bool { return slices.Contains(in.disks.ruined, m) }
 
-// HurtDisk reports whether a fault has damaged m's disk or made it fail.
-func (in *Injector) HurtDisk(m *sim.Machine) bool {
-	return in.MayExit(m) || in.MayFindDamage(m) || in.MayHaveLostAll(m)
-}
-
 func with(machines []*sim.Machine, m *sim.Machine) []*sim.Machine {
 	if slices.Contains(machines, m) {
 		return machines

@@ -269,7 +269,27 @@ func TestOnlyAMinorityIsEverDamaged(t *testing.T) {
 	}
 	c := newToy(t, 3, "at 1s: wipe node 1", "at 2s: rot node 2").runUntil(time.Minute)
 	c.expect("reason", c.injector.Outcomes()[1].Reason, "it would have damaged the same data on more than a minority of the nodes")
-	c.expect("hurt", []bool{c.injector.HurtDisk(c.nodes[0]), c.injector.HurtDisk(c.nodes[1])}, []bool{true, false})
+	c.expect("lost", []bool{c.injector.MayHaveLostAll(c.nodes[0]), c.injector.MayHaveLostAll(c.nodes[1])}, []bool{true, false})
+}
+
+func TestRotStrikesEveryNodeButNoPieceOnAMajority(t *testing.T) {
+	var lines []string
+	for i := range 12 {
+		lines = append(lines, fmt.Sprintf("at %ds: rot node %d", i+1, i%3+1))
+	}
+	c := newToy(t, 3, append(lines, "at 20s: wipe any")...)
+	// Nodes 1 and 2 hold the same piece.
+	c.injector.cluster.Pieces = func(m *sim.Machine, _ string, _ int64) ([]uint64, bool) {
+		return []uint64{uint64(slices.Index(c.nodes, m) / 2)}, true
+	}
+	c.runUntil(time.Minute)
+	var damaged []bool
+	for _, m := range c.nodes {
+		damaged = append(damaged, c.injector.MayFindDamage(m))
+		c.expect("lost all", c.injector.MayHaveLostAll(m), false)
+	}
+	c.expect("damaged", damaged, []bool{true, false, true})
+	c.expect("wiped", c.injector.Outcomes()[12].Fired, false)
 }
 
 func TestHealingWaitsForTimedFaultsAndUndoesTheRest(t *testing.T) {

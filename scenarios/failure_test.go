@@ -51,3 +51,12 @@ func TestOnlyANodeWithAHurtDiskMayExit(t *testing.T) {
 		t.Errorf("with a hurt disk: %v\n%s", r, r.Explain())
 	}
 }
+
+func TestAFullDiskExcusesNoDamage(t *testing.T) {
+	for _, probe := range []string{"recovery.damage-found", "disk.damage-found"} {
+		r := sabotaged(t, "at 1s: fill-disk node 2 for 1ns", func(h host.Host) { h.Probe(probe) })
+		if r.Verdict != checker.Violated || !strings.Contains(r.Signature, "damaged") {
+			t.Errorf("%s: %v with signature %q", probe, r, r.Signature)
+		}
+	}
+}

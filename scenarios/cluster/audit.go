@@ -53,24 +53,18 @@ func lastRead(history *model.History) map[broker.TopicPartition]int64 {
 // awaitReplicas compares the replicas once all have caught up, and any rot has been found.
 func (c *Simulated) awaitReplicas(h host.Host, read map[broker.TopicPartition]int64) comparison {
 	const firstWait, longestWait = 7 * time.Millisecond, 1777 * time.Millisecond
+	scrubbedBy := h.Now() + 2*c.scrubRound()
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		// A node that finds damage as it reads exits, which must not unwind this task.
 		result := comparison{Waiting: "a node exited while its records were read"}
-		c.env.World.After(0, func() {
-			result = c.compareReplicas(read)
-			if m := result.Damaged; m != nil && c.scrubMayBeLate() && c.env.Runner.Injector().HurtDisk(m) {
-				c.replaceDisk(m)
-				c.env.Runner.RenewDeadline()
-			}
-		})
+		c.env.World.After(0, func() { result = c.compareReplicas(read) })
 		h.Sleep(wait)
+		if result.Damaged && h.Now() < scrubbedBy {
+			c.env.Runner.RenewDeadline() // a scrub that has had its time and missed the rot leaves the run stuck
+		}
 		if result.Waiting == "" {
 			return result
 		}
 		c.env.Awaiting = "the replicas to agree, but " + result.Waiting
 	}
 }
-
-// scrubMayBeLate reports whether rot may lie unread for want of time. A scrub
-// that has time enough and misses it leaves the run stuck.
-func (c *Simulated) scrubMayBeLate() bool { return 2*c.scrubRound() > healTime(c.env.Values) }

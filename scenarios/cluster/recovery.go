@@ -1,51 +1,76 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/sim"
 )
 
-// A node that gives up its data is rebuilt from its peers, and clients notice
-// nothing. So that this cannot hide a bug in recovery, a node may exit or find
-// damage only if a fault has harmed its disk.
+// A node that gives up its data is repaired from its peers, and clients notice
+// nothing. So that this cannot hide a bug in recovery, each step needs a fault
+// that excuses it. A full or failing disk excuses an exit, rot excuses finding
+// damage, and only the loss of a whole disk's worth excuses starting afresh.
 
-func (c *Simulated) mayHaveLostData(m *sim.Machine) bool {
-	return c.env.Runner.Injector().HurtDisk(m) || !c.env.Values.On("fsync")
-}
+const soundRecovery = "A node recovers all that it has promised from any crash, and loses no more than a fault has damaged."
 
-// probed judges a node that gives its data up as it starts, which it does without exiting.
+func (c *Simulated) syncs() bool { return c.env.Values.On("fsync") }
+
 func (c *Simulated) probed(hit sim.ProbeHit) (stall time.Duration) {
-	if hit.Name == "recovery.damage-found" {
+	switch hit.Name {
+	case "recovery.damage-found":
 		c.judgeRecovery(hit.Process.Machine(), "found its data damaged")
+	case "disk.damage-found":
+		if m := hit.Process.Machine(); c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) {
+			c.failAssertion("found a file damaged", soundRecovery,
+				"%s found a file damaged, though no fault had changed one", m.Name())
+		}
 	}
 	return 0
 }
 
+// judgeRecovery judges a node that starts without something that it has promised.
 func (c *Simulated) judgeRecovery(m *sim.Machine, loss string) {
-	if c.mayHaveLostData(m) {
-		return
+	if c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m) {
+		c.failAssertion(loss, soundRecovery,
+			"after a restart %s %s, though no fault had harmed its disk so badly", m.Name(), loss)
 	}
-	c.env.Runner.Fail(checker.Violation{
-		Check: "assertions", Kind: checker.Assertion,
-		Summary: fmt.Sprintf("after a restart %s %s, though no fault had harmed its disk", m.Name(), loss),
-		Promise: "A node with a sound disk recovers all that it has promised, from any crash.",
-	}, loss)
 }
 
 // exited judges a node that ended itself. The runner has already judged a panic.
 func (c *Simulated) exited(p *sim.Process, cause error) {
-	switch m := p.Machine(); {
+	m := p.Machine()
+	switch {
 	case c.members[m] == nil:
-	case c.mayHaveLostData(m):
-		c.restartSoon(m)
+	case c.syncs() && !c.env.Runner.Injector().MayExit(m):
+		c.failAssertion(fmt.Sprint(cause), "A process whose disk works keeps running, and recovers from any crash by itself.",
+			"%s exited, though no fault had made its disk full or failing: %v", m.Name(), cause)
+	case c.leakedSpace(m, cause):
+		c.failAssertion("a failed recovery kept disk space", "A node that lacks the room to recover gives back what it took.",
+			"%s started with %d bytes on disk, failed to recover, and left %d: %v",
+			m.Name(), c.members[m].usedAtStart, m.Disk().Used(), cause)
 	default:
-		c.env.Runner.Fail(checker.Violation{
-			Check: "assertions", Kind: checker.Assertion,
-			Summary: fmt.Sprintf("%s exited, though no fault had harmed its disk: %v", m.Name(), cause),
-			Promise: "A process with a sound disk keeps running, and recovers from any crash by itself.",
-		}, fmt.Sprint(cause))
+		c.restartSoon(m)
 	}
+}
+
+// leakedSpace reports whether a recovery that ran out of room left the disk fuller than it found it.
+func (c *Simulated) leakedSpace(m *sim.Machine, cause error) bool {
+	// A new node keeps its identity and its first, empty checkpoint.
+	const newNodeBytes = 256
+	mem := c.members[m]
+	recovering := mem.node != nil && mem.node.Status().Metadata.FirstTerm == 0
+	couldDelete := errors.Is(cause, syscall.ENOSPC) && !errors.Is(cause, syscall.EIO)
+	// One that starts afresh keeps its damaged files.
+	keptItsData := c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m)
+	return recovering && couldDelete && keptItsData && m.Disk().Used() > mem.usedAtStart+newNodeBytes
+}
+
+func (c *Simulated) failAssertion(signature, promise, format string, args ...any) {
+	c.env.Runner.Fail(checker.Violation{
+		Check: "assertions", Kind: checker.Assertion, Summary: fmt.Sprintf(format, args...), Promise: promise,
+	}, signature)
 }

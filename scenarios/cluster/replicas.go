@@ -5,18 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/oncesim/oncesim/broker"
-	"github.com/oncesim/oncesim/sim"
 )
 
 // comparison is the result of comparing the replicas at one moment.
 type comparison struct {
 	// Waiting says why they cannot be compared yet.
 	Waiting string
-	// Damaged is a node that holds damage which it has not noticed yet.
-	Damaged *sim.Machine
+	// Damaged says that a node holds damage which it has not repaired yet.
+	Damaged bool
 	// Difference says how they differ.
 	Difference string
 	// Groups counts the raft groups compared.
@@ -49,11 +47,10 @@ func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) compar
 		for n, m := range c.nodes {
 			records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
 			if err != nil {
-				result := comparison{Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err)}
-				if errors.Is(err, broker.ErrDamaged) {
-					result.Damaged = m
+				return comparison{
+					Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err),
+					Damaged: errors.Is(err, broker.ErrDamaged),
 				}
-				return result
 			}
 			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
 			offset, wasRead := read[nameOf(p)]
@@ -69,21 +66,6 @@ func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) compar
 		}
 	}
 	return comparison{Groups: len(v[0].Partitions) + 1}
-}
-
-// scrubRound is how long a node takes to read each of its replicas once.
-func (c *Simulated) scrubRound() time.Duration {
-	var replicas int
-	for _, status := range c.view() {
-		replicas = max(replicas, len(status.Partitions))
-	}
-	return time.Duration(replicas) * c.config.CleanupInterval
-}
-
-// replaceDisk starts a node again on an empty disk.
-func (c *Simulated) replaceDisk(m *sim.Machine) {
-	c.restartSoon(m)
-	m.Disk().Wipe()
 }
 
 func label(p broker.PartitionStatus) string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }
@@ -121,6 +103,8 @@ func (v view) compareLogs() comparison {
 
 func compareApplied(group string, node int, first, other broker.ReplicaStatus) comparison {
 	switch {
+	case other.Damaged:
+		return comparison{Waiting: fmt.Sprintf("node %d has not repaired %s", node, group)}
 	case first.Applied != other.Applied:
 		return comparison{Waiting: fmt.Sprintf("node 1 has applied %d entries of %s, and node %d has applied %d", first.Applied, group, node, other.Applied)}
 	case first.AppliedDigest != other.AppliedDigest:

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
@@ -170,25 +168,4 @@ func (c *Simulated) handOver(groups []broker.TopicPartition, from, to *sim.Machi
 			node.MoveLeadership(g.Topic, g.Partition, int32(slices.Index(c.nodes, to)+1))
 		}
 	})
-}
-
-// rotOptions spares the last synced write of the newest write-ahead log file,
-// where damage cannot be told from a torn write.
-func (c *Simulated) rotOptions(m *sim.Machine) sim.RotOptions {
-	newest := map[string]uint64{} // by incarnation
-	for _, name := range m.Disk().Names() {
-		if incarnation, n, ok := walFile(name); ok && len(m.Disk().Contents(name)) > 0 {
-			newest[incarnation] = max(newest[incarnation], n)
-		}
-	}
-	return sim.RotOptions{SpareTail: func(name string) bool {
-		incarnation, n, ok := walFile(name)
-		return ok && n >= newest[incarnation]
-	}}
-}
-
-func walFile(name string) (incarnation string, number uint64, ok bool) {
-	incarnation, digits, ok := strings.Cut(name, "-wal-")
-	number, err := strconv.ParseUint(digits, 10, 64)
-	return incarnation, number, ok && err == nil
 }

@@ -33,6 +33,8 @@ type member struct {
 	// node runs in process. It is nil once it has been asked to stop.
 	node    *broker.Node
 	process *sim.Process
+	// usedAtStart is the size of the disk's files when process started.
+	usedAtStart int64
 	// votes has, by raft group, the last term in which a crashed process voted.
 	votes map[uint64]uint64
 }
@@ -60,6 +62,7 @@ func (c *Simulated) Start(env *Env) error {
 	c.env, c.config = env, brokerConfig(env.Values, env.Plan.Needs)
 	for i := range env.Values.Int("nodes") {
 		m := env.World.Machine("node" + strconv.Itoa(i+1))
+		m.Disk().SetCapacity(diskBytes)
 		c.nodes = append(c.nodes, m)
 		c.config.Nodes = append(c.config.Nodes, m.Address(port))
 	}
@@ -68,7 +71,8 @@ func (c *Simulated) Start(env *Env) error {
 		c.members[m] = mem
 		env.Supervisor.AddNode(m, func(h host.Host) {
 			config := c.config
-			config.NodeID = int32(i + 1)
+			config.NodeID, config.ReserveBytes = int32(i+1), reserveBytes
+			mem.usedAtStart = m.Disk().Used()
 			node, err := broker.Start(h, config)
 			if err != nil {
 				panic(err)
@@ -91,6 +95,7 @@ func (c *Simulated) Faults() faults.Cluster {
 	f.Crashing = c.crashing
 	f.MoveLeadership = c.moveLeadership
 	f.RotOptions = c.rotOptions
+	f.Pieces = c.pieces
 	return f
 }
 

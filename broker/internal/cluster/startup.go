@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 
 	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/controller"
@@ -84,10 +85,7 @@ func (n *Node) recoverOrRenew() error {
 		err = n.recover()
 	}
 	if err == nil && file.OneCopy {
-		if file.Damage != nil {
-			n.engine.ReportDamage("one copy of the identity", file.Damage)
-		}
-		return n.identity.Save(disk)
+		return n.copyIdentity(file.Damage)
 	}
 	if !errors.Is(err, datadir.ErrDamaged) {
 		return err
@@ -107,6 +105,18 @@ func (n *Node) recoverOrRenew() error {
 		return err
 	}
 	return n.recover()
+}
+
+// copyIdentity gives the identity two good copies again, unless there is no room for that now.
+func (n *Node) copyIdentity(damage error) error {
+	if damage != nil {
+		n.engine.ReportDamage("one copy of the identity", damage)
+	}
+	err := n.identity.Save(n.Host.Disk())
+	if errors.Is(err, syscall.ENOSPC) {
+		return nil
+	}
+	return err
 }
 
 func (n *Node) renew() error {

@@ -1,0 +1,39 @@
+package cluster
+
+import (
+	"strings"
+	"time"
+
+	"github.com/oncesim/oncesim/sim"
+)
+
+const (
+	// diskBytes is more than any run writes, so that only a fault fills a disk.
+	diskBytes = 1 << 40
+	// reserveBytes is in proportion to a run's records.
+	reserveBytes = 2 << 10
+)
+
+func isLog(name string) bool { return strings.Contains(name, "-wal-") }
+
+// rotOptions spares the log only where damage cannot be told from a torn write:
+// in a last frame whose receipt a power cut has taken, or a second flip might.
+func (c *Simulated) rotOptions(m *sim.Machine) sim.RotOptions {
+	return sim.RotOptions{
+		Only:      func(name string) bool { return !isLog(name) || !m.Disk().Rotted(name) },
+		SpareTail: isLog,
+	}
+}
+
+// pieces names the raft groups that a node loses with one byte. It asks the
+// latest process, even if that has ended.
+func (c *Simulated) pieces(m *sim.Machine, file string, offset int64) ([]uint64, bool) {
+	node := c.members[m].node
+	if node == nil {
+		return nil, false
+	}
+	return node.GroupsStoredAt(file, m.Disk().Contents(file), offset)
+}
+
+// scrubRound is how long a node may take to read each of its replicas once.
+func (c *Simulated) scrubRound() time.Duration { return min(12*c.config.CleanupInterval, time.Minute) }
