@@ -11,11 +11,12 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
-// warmUpRuns pass before the first branch: until then every feature looks rare.
+// warmUpRuns pass before the first follow-up: until then every signal looks rare.
 const warmUpRuns = 18
 
 // corpusFile differs with the settings, so that the runs of a campaign with an
@@ -29,7 +30,7 @@ func (p plan) corpusFile() string {
 
 // poolCorpora joins the corpora that some folders hold for a campaign.
 func poolCorpora(s *state, dirs ...string) (*search.Corpus, error) {
-	pool := &search.Corpus{Version: formatVersion, Build: s.Build, Seen: map[string]int{}}
+	pool := &search.Corpus{Version: formatVersion, Signals: map[string]*search.Tally{}}
 	var problems error
 	for _, dir := range dirs {
 		var corpus search.Corpus
@@ -53,38 +54,55 @@ func (f *folder) saveCorpus(s *state, corpus *search.Corpus) error {
 	return replaceFile(f.path(s.Plan.corpusFile()), append(data, '\n'))
 }
 
-// request returns the script for a run. In a guided search half are branches.
-func (c *campaign) request(n uint64, run *runID) (worker.Request, error) {
-	if c.corpus != nil {
-		if request, ok := c.branch(n, *run); ok {
-			run.Branch = true
-			return request, nil
-		}
+// request returns the script for a run, and the signal that it follows up, if any.
+func (c *campaign) request(run *runID) (request worker.Request, followed string, err error) {
+	request.Observe = c.corpus != nil
+	if request.Observe && run.Branch {
+		request.Script, followed = c.followUp(*run)
 	}
+	if request.Script != "" {
+		return request, followed, nil
+	}
+	run.Branch = false
 	script, err := c.suite.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
 	if err != nil {
-		return worker.Request{}, err
+		return request, "", err
 	}
-	return worker.Request{Script: script.String(), Observe: c.corpus != nil}, nil
+	request.Script = script.String()
+	return request, "", nil
 }
 
-func (c *campaign) branch(n uint64, run runID) (worker.Request, bool) {
+// mayFollowUp is true of half of the runs. The others keep finding new signals.
+func mayFollowUp(n uint64, run runID) bool {
+	return n >= warmUpRuns && xxhash.Sum64String("follow "+run.String())%2 == 0
+}
+
+// followUp returns no script if the corpus has none to offer: it is only advice.
+func (c *campaign) followUp(run runID) (script, signal string) {
 	random := rand.New(rand.NewPCG(xxhash.Sum64String(run.String()), 0))
-	if n < warmUpRuns || random.IntN(2) == 0 {
-		return worker.Request{}, false
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if script, ok := c.corpus.TakeInherited(run.Scenario); ok {
-		return worker.Request{Script: script, Observe: true}, true
+		return script, ""
 	}
-	entry, ok := c.corpus.Pick(run.Scenario, random)
+	miss, ok := c.corpus.Pick(run.Scenario, random)
 	if !ok {
-		return worker.Request{}, false
+		return "", ""
 	}
-	script, err := entry.Branch(c.suite, run.Seed, c.state.Plan.Settings, random)
+	followUp, err := miss.FollowUp(c.suite, run.Seed, random)
 	if err != nil {
-		return worker.Request{}, false // a corpus is only advice
+		return "", ""
 	}
-	return worker.Request{Script: script.String(), Observe: true, ObserveFrom: entry.Event + 1}, true
+	return followUp.String(), miss.Signal
+}
+
+// learn adds a run that held all promises to the corpus.
+func (c *campaign) learn(text, followed string, outcome *worker.Outcome) {
+	if outcome.Observation == nil || outcome.Verdict != checker.OK {
+		return
+	}
+	if script, err := c.suite.Parse("", strings.NewReader(text)); err == nil {
+		c.corpus.Add(script, followed, outcome.Events, outcome.Observation)
+		c.state.Features = len(c.corpus.Signals)
+	}
 }

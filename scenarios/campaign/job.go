@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/oncesim/oncesim/checker"
-	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
@@ -20,6 +18,7 @@ func (c *campaign) job(ctx context.Context) error {
 		if f := c.nextFinding(); f != nil {
 			err = c.study(ctx, w, f)
 		} else if n, run, ok := c.nextRun(); ok {
+			run.Branch = mayFollowUp(n, run)
 			err = c.makeRun(ctx, w, n, run)
 		} else {
 			return nil
@@ -69,7 +68,7 @@ func (c *campaign) nextFinding() *finding {
 
 // makeRun makes one run, and counts it.
 func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run runID) error {
-	request, err := c.request(n, &run)
+	request, followed, err := c.request(&run)
 	if err != nil {
 		return err
 	}
@@ -104,10 +103,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 		}
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(pending uint64) bool { return pending == n })
-	if outcome.Observation != nil && outcome.Verdict == checker.OK {
-		c.corpus.Add(search.Run{Scenario: run.Scenario, Script: request.Script, FiredAt: outcome.FiredAt}, outcome.Observation)
-		s.Features = len(c.corpus.Seen)
-	}
+	c.learn(request.Script, followed, outcome)
 	f := s.count(run, request.Script, outcome)
 	if f == nil {
 		return nil

@@ -43,7 +43,7 @@ func (s Suite) Merge(out string, dirs ...string) (*Report, error) {
 		if err != nil {
 			merged.Problems = append(merged.Problems, err.Error())
 		}
-		merged.Features = len(corpus.Seen)
+		merged.Features = len(corpus.Signals)
 		if err := folder.saveCorpus(merged, corpus); err != nil {
 			return nil, err
 		}

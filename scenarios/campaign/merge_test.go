@@ -117,11 +117,11 @@ func TestCorpusIsPooledAndOutlivesItsBuild(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.Build = "tomorrow's"
-	if corpus, err := poolCorpora(s, merged.Dir); err != nil || len(corpus.Entries) > 0 || len(corpus.Inherited) < 10 {
-		t.Errorf("another build has %d entries and %d runs to repeat, error %v", len(corpus.Entries), len(corpus.Inherited), err)
+	if corpus, err := poolCorpora(s, merged.Dir); err != nil || len(corpus.Misses) < 10 {
+		t.Errorf("another build has %d near misses, error %v", len(corpus.Misses), err)
 	}
 	s.Plan.Settings = nil
-	if corpus, _ := poolCorpora(s, merged.Dir); len(corpus.Inherited) > 0 {
+	if corpus, _ := poolCorpora(s, merged.Dir); len(corpus.Misses) > 0 {
 		t.Error("a campaign with other settings took the corpus")
 	}
 }

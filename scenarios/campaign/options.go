@@ -49,7 +49,7 @@ type Options struct {
 	FirstSeed uint64
 	// Shard picks one of Shards equal parts of the seeds, counting from 0.
 	Shard, Shards int
-	// Guided makes half of the runs branches from rare moments of earlier ones,
+	// Guided makes half of the runs follow up near misses of earlier ones,
 	// which the folder keeps as its corpus. It cannot be had with Seeds.
 	Guided bool
 

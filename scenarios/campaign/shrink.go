@@ -156,11 +156,7 @@ func (t *trials) try(ctx context.Context, candidate *faults.Script) (faults.Tria
 		return faults.Trial{}, err
 	}
 	trial := faults.Trial{Fails: o.Signature == t.signature && (eventLimit == 0 || o.Events < eventLimit), Cost: t.cost(o)}
-	for i, event := range o.FiredAt {
-		if event == 0 {
-			trial.Unfired = append(trial.Unfired, i)
-		}
-	}
+	trial.Unfired = o.Unfired
 	if trial.Fails {
 		t.failures[candidate.String()], t.latest = o, o
 	}

@@ -28,7 +28,7 @@ type summary struct {
 	RunsLeft uint64   `json:"runs_left,omitempty"`
 	Settings []string `json:"settings,omitempty"`
 	// Search is random or guided. Branches counts the runs that came from the
-	// corpus, and Features the combinations of probes that the corpus has seen.
+	// corpus, and Features the signals that the corpus has seen.
 	Search   string `json:"search"`
 	Branches int    `json:"branches,omitempty"`
 	Features int    `json:"features,omitempty"`
@@ -99,7 +99,7 @@ type runID struct {
 
 func (s runID) String() string {
 	if s.Branch {
-		return fmt.Sprintf("%s branch %d", s.Scenario, s.Seed)
+		return fmt.Sprintf("%s follow-up %d", s.Scenario, s.Seed)
 	}
 	return fmt.Sprintf("%s seed %d", s.Scenario, s.Seed)
 }

@@ -70,7 +70,8 @@ func (r *summary) facts() []string {
 		facts = append(facts, r.Memory.sentence())
 	}
 	if r.Features > 0 {
-		facts = append(facts, fmt.Sprintf("The search was guided: %d of the runs came from a corpus that has seen %d combinations of probes.", r.Branches, r.Features))
+		facts = append(facts, fmt.Sprintf("The search was guided: %d of the runs followed up near misses, among %d signals.",
+			r.Branches, r.Features))
 	}
 	if first := r.FirstFinding; first != nil {
 		facts = append(facts, fmt.Sprintf("The first finding came after %s and %.1f CPU-seconds.", plural(first.Runs, "run"), first.CPUSeconds))

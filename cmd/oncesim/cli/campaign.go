@@ -52,7 +52,7 @@ in the folder is moved under earlier/.`,
 	flags.StringSliceVar(&o.Scenarios, "scenario", nil, "search only this `NAME`; repeatable (default all that have the --set settings)")
 	flags.StringArrayVar(&c.settings.sets, "set", nil, "fix a setting, as `KEY=VALUE`; repeatable")
 	flags.StringVar(&c.shard, "shard", "0/1", "take part `I/N` of the seeds, with I from 0")
-	flags.StringVar(&c.search, "search", "random", "random, or guided to branch from the rare moments of earlier runs")
+	flags.StringVar(&c.search, "search", "random", "random, or guided to follow up the near misses of earlier runs")
 	flags.IntVar(&o.Jobs, "jobs", runtime.GOMAXPROCS(0), "worker processes")
 	flags.StringVar(&o.Dir, "out", filepath.Join("oncesim-out", "campaign"), "the campaign's `DIR`")
 	flags.BoolVar(&o.StopAtFirst, "stop-at-first", false, "end the search at the first finding")

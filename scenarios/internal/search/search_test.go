@@ -1,8 +1,10 @@
 package search
 
 import (
+	"encoding/json"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,77 +14,92 @@ import (
 	"github.com/oncesim/oncesim/sim"
 )
 
-// observe runs a script, and returns what it offers to a corpus and its digest after each event.
-func observe(t *testing.T, o *Observer, script *faults.Script, from uint64) (Run, *Observation, []uint64) {
+func observe(t *testing.T, script *faults.Script) (*scenarios.Result, *Observation) {
 	t.Helper()
-	var watching *Watching
-	var digests []uint64
+	var o Observer
 	result, err := scenarios.Run(script, scenarios.Options{
-		Listen: func(world *sim.World) []tap.Listener {
-			watching = o.Watch(world, from, 4*time.Second)
-			return []tap.Listener{watching.Listener()}
-		},
-		Watch: func(world *sim.World) { digests = append(digests, world.Digest()) },
+		Listen: func(world *sim.World) []tap.Listener { return []tap.Listener{o.Listener(world, time.Minute)} },
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	run := Run{Scenario: script.Scenario, Script: script.String()}
-	for _, outcome := range result.Outcomes {
-		run.FiredAt = append(run.FiredAt, outcome.Event)
-	}
-	return run, watching.Observation(), digests
+	return result, o.Observation(result.Outcomes)
 }
 
-func TestBranchRepeatsItsParentUpToTheMoment(t *testing.T) {
-	var observer Observer
-	random := rand.New(rand.NewPCG(1, 1))
-	for seed := range uint64(12) {
-		script, err := scenarios.Generate("pipeline", seed, faults.Setting{Name: "transactions", Value: "12"}, faults.Setting{Name: "work-seconds", Value: "4"})
-		if err != nil {
-			t.Fatal(err)
-		}
-		run, seen, parent := observe(t, &observer, script, 0)
-		for generation := uint64(1); generation <= 2 && len(seen.Moments) > 0; generation++ {
-			entry := Entry{Run: run, Moment: seen.Moments[0]}
-			if script, err = entry.Branch(scenarios.Suite{}, 100*generation+seed, nil, random); err != nil {
-				t.Fatal(err)
-			}
-			var child []uint64
-			run, seen, child = observe(t, &observer, script, entry.Event+1)
-			if child[entry.Event-1] != parent[entry.Event-1] || child[len(child)-1] == parent[len(parent)-1] {
-				t.Errorf("expected the parent's run up to event %d and no further, from:\n%s", entry.Event, script)
-			}
-			parent = child
-		}
+func TestAFollowUpGivesItsSignalAgainAndAgain(t *testing.T) {
+	const signal = "txn.deciding waits while its node loses and wins a term"
+	script, err := faults.Parse("", strings.NewReader(`version 1
+		set transactions 60
+		set work-seconds 15
+		at 1s: reset node 1
+		on txn.deciding 30: stall for 600ms
+		on txn.deciding 30: move-leader this for 200ms
+		at 16s: reset node 2`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, seen := observe(t, script)
+	if seen.Signals[signal].Hits != 1 {
+		t.Fatalf("the signals are %v", seen.Signals)
+	}
+	miss := newNearMiss(result.Script, signal, seen)
+	if len(miss.Strikes) != 2 || strings.Contains(miss.Script, "reset node") {
+		t.Fatalf("the motif is\n%s", miss.Script)
+	}
+	followUp, err := miss.FollowUp(scenarios.Suite{}, 99, rand.New(rand.NewPCG(1, 1)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, seen = observe(t, followUp); seen.Signals[signal].Hits < 5 || followUp.Seed != 99 {
+		t.Errorf("%d hits from\n%s", seen.Signals[signal].Hits, followUp)
 	}
 }
 
-func TestCorpusStaysBoundedAndPrefersTheRare(t *testing.T) {
-	c := &Corpus{Seen: map[string]int{}}
-	add := func(feature string) {
-		c.Add(Run{Scenario: "pipeline"}, &Observation{Features: []string{feature}, Moments: []Moment{{Feature: feature}}})
+func TestRunsGoToRareSignalsThatYield(t *testing.T) {
+	c := &Corpus{Signals: map[string]*Tally{}}
+	add := func(followed string, signals ...string) {
+		o := &Observation{Signals: map[string]Sighting{}}
+		for _, signal := range signals {
+			o.Signals[signal] = Sighting{Hits: 1}
+		}
+		c.Add(&faults.Script{Scenario: "pipeline"}, followed, usualEvents, o)
 	}
-	for range 30 {
-		add("usual")
+	add("", "usual", "barren", "fertile")
+	for i := range 20 {
+		add("barren", "usual")
+		add("fertile", "usual", "new "+strconv.Itoa(i))
 	}
-	add("rare")
 	random, picks := rand.New(rand.NewPCG(1, 1)), map[string]int{}
-	for range 20 {
-		e, _ := c.Pick("pipeline", random)
-		picks[e.Feature]++
+	for range 2000 {
+		miss, _ := c.Pick("pipeline", random)
+		picks[miss.Signal]++
 	}
-	// Four of the five entries are of the usual feature.
-	if picks["rare"] <= picks["usual"] {
+	if picks["fertile"] < 3*picks["barren"] || picks["fertile"] < 3*picks["usual"] {
 		t.Errorf("picked %v", picks)
 	}
 	if _, ok := c.Pick("fencing", random); ok {
-		t.Error("picked an entry of another scenario")
+		t.Error("picked a near miss of another scenario")
 	}
-	for i := range 3 * mostEntries {
-		add(strconv.Itoa(i))
+	for i := range 2 * mostMisses {
+		add("", strconv.Itoa(i))
 	}
-	if len(c.Entries) > mostEntries {
-		t.Errorf("%d entries", len(c.Entries))
+	if len(c.Misses) > mostMisses {
+		t.Errorf("%d near misses", len(c.Misses))
+	}
+}
+
+func TestACorpusOfTheFirstReleaseKeepsItsRuns(t *testing.T) {
+	var old Corpus
+	if err := json.Unmarshal([]byte(`{"version":1,"build":"v/1","seen":{"a after b":3},
+		"entries":[{"scenario":"acl","script":"one","fired_at":[7],"feature":"a after b","event":9,"branches":2}],
+		"inherited":[{"scenario":"acl","script":"two","fired_at":null}]}`), &old); err != nil {
+		t.Fatal(err)
+	}
+	c := &Corpus{Signals: map[string]*Tally{}}
+	c.Pool(&old)
+	for _, want := range []string{"one", "two", ""} {
+		if got, _ := c.TakeInherited("acl"); got != want {
+			t.Errorf("took %q, want %q", got, want)
+		}
 	}
 }

@@ -28,9 +28,8 @@ type Request struct {
 	SaveTo string `json:",omitempty"`
 	// TrailTo is a file for all that happens, event by event.
 	TrailTo string `json:",omitempty"`
-	// Observe asks for an observation of the events from ObserveFrom on.
-	Observe     bool   `json:",omitempty"`
-	ObserveFrom uint64 `json:",omitempty"`
+	// Observe asks for the run's signals.
+	Observe bool `json:",omitempty"`
 }
 
 // Outcome is what came of a run.
@@ -51,8 +50,8 @@ type Outcome struct {
 	SimSeconds     float64
 	Txns           checker.TxnCounts
 	Faults, Probes map[string]int
-	// FiredAt has the event at which each fault fired, or 0.
-	FiredAt     []uint64
+	// Unfired has the indexes of the faults that never fired.
+	Unfired     []int
 	Observation *search.Observation `json:",omitempty"`
 	// CPU is what the process has used since its previous outcome.
 	CPU time.Duration

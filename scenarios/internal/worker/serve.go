@@ -76,9 +76,11 @@ func ServeIfAsked(runner Runner) {
 	}
 }
 
+// lastFaults is about how long faults go on after the work's time.
+const lastFaults = 4 * time.Second
+
 type server struct {
-	runner   Runner
-	observer search.Observer
+	runner Runner
 
 	busy atomic.Bool
 	// runs and events tell the guard that there is progress.
@@ -115,7 +117,7 @@ func (s *server) run(request Request) *Outcome {
 		kept = new(trail)
 		options.Trace = &kept.trace
 	}
-	var watching *search.Watching
+	var observer search.Observer
 	options.Listen = func(world *sim.World) (listeners []tap.Listener) {
 		if kept != nil {
 			listeners = append(listeners, kept.listener(world))
@@ -123,8 +125,7 @@ func (s *server) run(request Request) *Outcome {
 		if request.Observe {
 			span, _ := script.Get(workload.Span)
 			until, _ := time.ParseDuration(span + "s")
-			watching = s.observer.Watch(world, request.ObserveFrom, until*3/4) // a later moment leaves a branch no time
-			listeners = append(listeners, watching.Listener())
+			listeners = append(listeners, observer.Listener(world, until+lastFaults))
 		}
 		return listeners
 	}
@@ -139,8 +140,8 @@ func (s *server) run(request Request) *Outcome {
 		return &Outcome{Refused: err.Error()}
 	}
 	outcome := outcomeOf(result)
-	if watching != nil {
-		outcome.Observation = watching.Observation()
+	if request.Observe {
+		outcome.Observation = observer.Observation(result.Outcomes)
 	}
 	if kept != nil {
 		err = kept.write(request.TrailTo, result)
@@ -168,10 +169,9 @@ func outcomeOf(r *scenarios.Result) *Outcome {
 	} else if r.Verdict == checker.Undecided {
 		o.Summary = strings.TrimSpace(o.Explanation)
 	}
-	o.FiredAt = make([]uint64, len(r.Outcomes))
 	for i, fault := range r.Outcomes {
-		if fault.Fired {
-			o.FiredAt[i] = max(fault.Event, 1)
+		if !fault.Fired {
+			o.Unfired = append(o.Unfired, i)
 		}
 	}
 	return o
