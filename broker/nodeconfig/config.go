@@ -58,6 +58,16 @@ type Config struct {
 	MinSessionTimeout time.Duration
 	// InitialRebalanceDelay is how long an empty group waits for more members (3 s).
 	InitialRebalanceDelay time.Duration
+	// GroupSessionTimeout is how long a member of a consumer or Streams group may
+	// be silent (45 s). A member of a classic group chooses its own.
+	GroupSessionTimeout time.Duration
+	// GroupHeartbeatInterval is how often such a member is told to send a
+	// heartbeat (5 s, or a third of the session if that is less).
+	GroupHeartbeatInterval time.Duration
+	// StandbyReplicas is the number of standbys of each task with state in a Streams group (0).
+	StandbyReplicas int
+	// OffsetsRetention is how long offsets that no member uses are kept (7 days).
+	OffsetsRetention time.Duration
 
 	// FirstProducerEpoch is the epoch of a new transactional id, so that a run
 	// can start near exhaustion (0).

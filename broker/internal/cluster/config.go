@@ -36,6 +36,9 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.TransactionalIDExpiry = cmp.Or(c.TransactionalIDExpiry, 7*24*time.Hour)
 	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, 6*time.Second)
 	c.InitialRebalanceDelay = cmp.Or(c.InitialRebalanceDelay, 3*time.Second)
+	c.GroupSessionTimeout = cmp.Or(c.GroupSessionTimeout, 45*time.Second)
+	c.GroupHeartbeatInterval = cmp.Or(c.GroupHeartbeatInterval, min(5*time.Second, c.GroupSessionTimeout/3))
+	c.OffsetsRetention = cmp.Or(c.OffsetsRetention, 7*24*time.Hour)
 	c.SCRAMIterations = cmp.Or(c.SCRAMIterations, 4096)
 	c.MaxFrameBytes = cmp.Or(c.MaxFrameBytes, 16<<20)
 	c.MaxDecompressedBytes = cmp.Or(c.MaxDecompressedBytes, 64<<20)
@@ -71,6 +74,10 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"TransactionScanInterval", int64(c.TransactionScanInterval), 1, math.MaxInt64},
 		{"ProducerExpiry", int64(c.ProducerExpiry), 1, math.MaxInt64},
 		{"TransactionalIDExpiry", int64(c.TransactionalIDExpiry), 1, math.MaxInt64},
+		{"GroupSessionTimeout", int64(c.GroupSessionTimeout), int64(3 * time.Millisecond), int64(time.Hour)},
+		{"GroupHeartbeatInterval", int64(c.GroupHeartbeatInterval), int64(time.Millisecond), int64(c.GroupSessionTimeout) - 1},
+		{"StandbyReplicas", int64(c.StandbyReplicas), 0, 100},
+		{"OffsetsRetention", int64(c.OffsetsRetention), int64(time.Millisecond), math.MaxInt64},
 		{"FirstProducerEpoch", int64(c.FirstProducerEpoch), 0, math.MaxInt16 - 1},
 		{"FirstSequence", int64(c.FirstSequence), 0, math.MaxInt32},
 		{"SCRAMIterations", int64(c.SCRAMIterations), 1, 1 << 20},

@@ -80,9 +80,7 @@ func (r *Replica) loadCoordinator(term uint64) error {
 		r.Transactions = c
 		c.Start()
 	case metadata.OffsetsTopic:
-		c := group.New(n.Host, log, group.Config{
-			MinSessionTimeout: n.Config.MinSessionTimeout, InitialRebalanceDelay: n.Config.InitialRebalanceDelay, TopicID: n.topicID,
-		})
+		c := group.New(n.Host, log, n.groupConfig())
 		if err := log.replay(c.Replay); err != nil || log.over() {
 			return err
 		}
@@ -100,13 +98,6 @@ func (r *Replica) closeCoordinator() {
 		r.Groups.Close()
 	}
 	r.Transactions, r.Groups = nil, nil
-}
-
-func (n *Node) topicID(name string) (id [16]byte, ok bool) {
-	if topic := n.Metadata.Topic(name); topic != nil {
-		return topic.ID, true
-	}
-	return id, false
 }
 
 // coordinatorLog is an internal partition during one term. Appends have no

@@ -2,8 +2,6 @@ package group
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,10 +16,15 @@ func (c *Coordinator) List() ([]kmsg.ListGroupsResponseGroup, *kerr.Error) {
 	if err := c.confirm(); err != nil {
 		return nil, err
 	}
-	ids := slices.AppendSeq(c.store.groupIDs(), maps.Keys(c.active))
-	slices.Sort(ids)
 	var groups []kmsg.ListGroupsResponseGroup
-	for _, id := range slices.Compact(ids) {
+	for _, id := range c.groupIDs() {
+		if g := c.managed[id]; g != nil {
+			kind := g.Protocol().String()
+			groups = append(groups, kmsg.ListGroupsResponseGroup{
+				Group: id, ProtocolType: kind, GroupState: g.State(), GroupType: kind,
+			})
+			continue
+		}
 		m, _ := c.lookup(id)
 		groups = append(groups, kmsg.ListGroupsResponseGroup{
 			Group: id, ProtocolType: m.protocolType, GroupState: m.state.String(), GroupType: "classic",
@@ -30,14 +33,17 @@ func (c *Coordinator) List() ([]kmsg.ListGroupsResponseGroup, *kerr.Error) {
 	return groups, nil
 }
 
-// Describe returns a group's state and members. Subscriptions and assignments
+// Describe returns a classic group's state and members. Subscriptions and assignments
 // are shown only while it is stable.
 func (c *Coordinator) Describe(group string) (kmsg.DescribeGroupsResponseGroup, *kerr.Error) {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	described.Group = group
-	m, err := c.existing(group)
-	if err != nil {
+	if err := c.confirm(); err != nil {
 		return described, err
+	}
+	m, exists := c.lookup(group)
+	if !exists || c.managed[group] != nil {
+		return described, kerr.GroupIDNotFound
 	}
 	described.State, described.ProtocolType = m.state.String(), m.protocolType
 	for _, mem := range m.members {
@@ -55,23 +61,30 @@ func (c *Coordinator) Describe(group string) (kmsg.DescribeGroupsResponseGroup, 
 
 // Delete removes an empty group with its offsets, pending ones included.
 func (c *Coordinator) Delete(group string) *kerr.Error {
-	m, err := c.existing(group)
-	if err != nil {
+	if err := c.confirm(); err != nil {
 		return err
 	}
-	if m.state != empty {
+	classic, exists := c.lookup(group)
+	switch g := c.managed[group]; {
+	case g == nil && !exists:
+		return kerr.GroupIDNotFound
+	case g != nil && g.Size() > 0, classic.state != empty:
 		return kerr.NonEmptyGroup
 	}
-	now := c.host.UnixMilli()
 	var tombstones []batch.Record
 	for _, tp := range c.store.partitions(group) {
-		tombstones = append(tombstones, offsetRecord(group, tp, nil, now))
+		tombstones = append(tombstones, offsetRecord(group, tp, nil, c.host.UnixMilli()))
 	}
-	if g := c.active[group]; g != nil {
-		g.promised, g.saveDue = nil, false
-		c.settle(g)
+	return c.remove(group, tombstones)
+}
+
+// remove deletes an empty group, in one write with the tombstones of its offsets.
+func (c *Coordinator) remove(group string, tombstones []batch.Record) *kerr.Error {
+	if g := c.managed[group]; g != nil {
+		return c.dissolve(g, tombstones)
 	}
-	return c.log.Append(append(tombstones, metadataRecord(group, nil, now)))
+	c.abandonClassic(group)
+	return c.log.Append(append(tombstones, metadataRecord(group, nil, c.host.UnixMilli())))
 }
 
 // DeleteOffsets removes offsets of topics that no member subscribes to. It
@@ -80,19 +93,18 @@ func (c *Coordinator) DeleteOffsets(group string, partitions []TopicPartition) (
 	if err := c.admit(group); err != nil {
 		return nil, err
 	}
-	m, err := c.existing(group)
+	if err := c.confirm(); err != nil {
+		return nil, err
+	}
+	subscribes, err := c.subscription(group)
 	if err != nil {
 		return nil, err
 	}
-	if m.state != empty && m.protocolType != consumerProtocolType {
-		return nil, kerr.NonEmptyGroup
-	}
-	subscribed, known := m.subscribedTopics()
 	errs := make([]*kerr.Error, len(partitions))
 	var tombstones []batch.Record
 	for i, tp := range partitions {
 		switch {
-		case !known || subscribed[tp.Topic]:
+		case subscribes(tp.Topic):
 			errs[i] = kerr.GroupSubscribedToTopic
 		case c.store.offsets[group][tp] != nil:
 			tombstones = append(tombstones, offsetRecord(group, tp, nil, c.host.UnixMilli()))
@@ -106,16 +118,20 @@ func (c *Coordinator) DeleteOffsets(group string, partitions []TopicPartition) (
 	return errs, nil
 }
 
-// existing waits until the group's state is known to be current, and returns it.
-func (c *Coordinator) existing(group string) (*membership, *kerr.Error) {
-	if err := c.confirm(); err != nil {
-		return nil, err
+// subscription tells the topics that a group's members may be reading.
+func (c *Coordinator) subscription(group string) (func(topic string) bool, *kerr.Error) {
+	if g := c.managed[group]; g != nil {
+		return g.Subscribes, nil
 	}
 	m, exists := c.lookup(group)
-	if !exists {
+	switch {
+	case !exists:
 		return nil, kerr.GroupIDNotFound
+	case m.state != empty && m.protocolType != consumerProtocolType:
+		return nil, kerr.NonEmptyGroup
 	}
-	return m, nil
+	subscribed, known := m.subscribedTopics()
+	return func(topic string) bool { return !known || subscribed[topic] }, nil
 }
 
 // subscribedTopics reads the members' consumer subscriptions. It reports false

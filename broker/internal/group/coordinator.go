@@ -1,13 +1,14 @@
 // Package group is the coordinator of one __consumer_offsets partition for one
-// leader term: consumer groups on the classic protocol, and their offsets.
+// leader term: groups of all three protocols, and their offsets.
 //
 // It has three layers. A store is what the log says, and changes only through
 // Replay, so a coordinator that loaded the log equals one that wrote it. A
-// membership is the rebalance protocol of one group, as rules that take the
-// time and never wait. The Coordinator runs the rules, writes what they decide
-// and parks requests until they are answered.
+// membership is the classic protocol of one group, as rules that take the time
+// and never wait; package managed has those of the other two protocols. The
+// Coordinator runs the rules, writes what they decide and parks requests until
+// they are answered.
 //
-// It imports sim/host and the record batch format.
+// It imports sim/host, package managed and the record batch format.
 package group
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -37,9 +39,11 @@ type Log interface {
 type Config struct {
 	MinSessionTimeout     time.Duration
 	InitialRebalanceDelay time.Duration
-	// TopicID looks a topic up without waiting. An offset belongs to the topic
-	// id it was committed under, not to the name.
-	TopicID func(name string) (id [16]byte, ok bool)
+	// OffsetsRetention is how long unused offsets are kept, or 0 for ever.
+	OffsetsRetention time.Duration
+	// Managed also has the topics that offsets are filed under. An offset belongs
+	// to the topic id it was committed under, not to the name.
+	Managed managed.Config
 }
 
 // Coordinator serves the groups of one partition. Its request methods wait.
@@ -49,7 +53,12 @@ type Coordinator struct {
 	cfg    Config
 	store  store
 	active map[string]*group
-	closed bool
+	// managed has the consumer and Streams groups. Its ids hide those of classic groups.
+	managed map[string]*managedGroup
+	// committing counts each group's commits that are on their way into the log.
+	committing map[string]int
+	expiry     alarm
+	closed     bool
 }
 
 // group is a membership with its plumbing. It is kept only while it has
@@ -58,8 +67,7 @@ type group struct {
 	membership
 	id       string
 	answered host.Signal
-	timer    host.Timer
-	timerAt  time.Duration
+	alarm    alarm
 	// writes counts saves that are due or under way.
 	writes int
 	// saveDue is cleared by whatever supersedes a background save.
@@ -68,7 +76,10 @@ type group struct {
 
 // New returns a coordinator that is ready for Replay.
 func New(h host.Host, log Log, cfg Config) *Coordinator {
-	return &Coordinator{host: h, log: log, cfg: cfg, store: newStore(), active: map[string]*group{}}
+	return &Coordinator{
+		host: h, log: log, cfg: cfg, store: newStore(),
+		active: map[string]*group{}, managed: map[string]*managedGroup{}, committing: map[string]int{},
+	}
 }
 
 // Replay takes the partition's next batch. It never waits, and keeps none of
@@ -84,6 +95,12 @@ func (c *Coordinator) Start() {
 			c.settle(g)
 		}
 	}
+	for _, id := range slices.Sorted(maps.Keys(c.store.managed)) {
+		g := &managedGroup{Group: c.store.managed[id].Restore(c.cfg.Managed, c.host.Now()), id: id}
+		c.managed[id] = g
+		c.settleManaged(g)
+	}
+	c.scheduleExpiry()
 }
 
 // Close ends the term without waiting. Parked requests get NOT_COORDINATOR.
@@ -91,9 +108,13 @@ func (c *Coordinator) Close() {
 	c.closed = true
 	for _, id := range slices.Sorted(maps.Keys(c.active)) {
 		g := c.active[id]
-		g.stopTimer()
+		g.alarm.stop()
 		g.answered.Broadcast()
 	}
+	for _, id := range slices.Sorted(maps.Keys(c.managed)) {
+		c.managed[id].alarm.stop()
+	}
+	c.expiry.stop()
 }
 
 // admit makes the checks that every membership request starts with.
@@ -145,7 +166,7 @@ func (c *Coordinator) emptyMembership(id string) membership {
 	return m
 }
 
-// lookup returns a group's membership for reading, and whether the group exists.
+// lookup returns a classic group's membership for reading, and whether the group exists.
 func (c *Coordinator) lookup(id string) (*membership, bool) {
 	if g := c.active[id]; g != nil {
 		return &g.membership, true
@@ -173,27 +194,30 @@ func (c *Coordinator) settle(g *group) {
 		c.saveInBackground(g)
 	}
 	if g.idle() && g.writes == 0 {
-		g.stopTimer()
+		g.alarm.stop()
 		delete(c.active, g.id)
 		return
 	}
-	// Heartbeats only push deadlines back, so most leave the timer alone.
-	if at := g.nextDeadline(); at != never && (g.timer == nil || at < g.timerAt) {
-		g.stopTimer()
-		g.timerAt = at
-		g.timer = c.host.After(at-c.host.Now(), func() {
-			g.timer = nil
-			g.expire(c.host.Now())
-			c.settle(g)
-		})
+	g.alarm.setNoLaterThan(c.host, g.nextDeadline(), func() {
+		g.expire(c.host.Now())
+		c.settle(g)
+	})
+}
+
+// abandonClassic drops what an empty classic group still had to do, before its
+// record is deleted.
+func (c *Coordinator) abandonClassic(id string) {
+	if g := c.active[id]; g != nil {
+		g.promised, g.saveDue = nil, false
+		c.settle(g)
 	}
 }
 
-func (g *group) stopTimer() {
-	if g.timer != nil {
-		g.timer.Stop()
-		g.timer = nil
-	}
+// groupIDs lists the groups of every protocol in order.
+func (c *Coordinator) groupIDs() []string {
+	ids := slices.AppendSeq(slices.AppendSeq(c.store.groupIDs(), maps.Keys(c.active)), maps.Keys(c.managed))
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // save writes the membership as it is now. The caller settles afterwards.

@@ -1,12 +1,14 @@
 package group
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -26,11 +28,26 @@ type partition struct {
 	batches []batch.Batch
 	end     int64
 	topics  map[string][16]byte
+	// retention applies from the next failover.
+	retention time.Duration
+	// refusing makes every write fail, as when too few replicas are in sync.
+	refusing bool
 	// applying sees each batch before the coordinator does.
 	applying func(batch.Batch)
 	// parked counts the requests that have no answer yet.
 	parked int
 }
+
+// topics have two partitions each.
+type topics map[string][16]byte
+
+func (t topics) Find(name string) (managed.Topic, bool) {
+	id, exists := t[name]
+	return managed.Topic{ID: id, Partitions: 2}, exists
+}
+
+func (t topics) Names() []string { return slices.Sorted(maps.Keys(t)) }
+func (t topics) Version() uint64 { return uint64(len(t)) }
 
 // term is the Log of one coordinator.
 type term struct {
@@ -54,7 +71,8 @@ func (p *partition) load() *term {
 	next := &term{partition: p}
 	next.Coordinator = New(p.host, next, Config{
 		MinSessionTimeout: time.Second, InitialRebalanceDelay: 100 * time.Millisecond,
-		TopicID: func(name string) ([16]byte, bool) { id, ok := p.topics[name]; return id, ok },
+		OffsetsRetention: p.retention,
+		Managed:          managed.Config{SessionTimeout: session, HeartbeatInterval: time.Second, Topics: topics(p.topics)},
 	})
 	for _, b := range p.batches {
 		next.replay(b)
@@ -92,6 +110,9 @@ func (p *partition) add(b batch.Batch) {
 }
 
 func (t *term) propose(b batch.Batch) *kerr.Error {
+	if t.partition.refusing {
+		return kerr.CoordinatorNotAvailable
+	}
 	t.proposed = append(t.proposed, b)
 	t.appended++
 	t.partition.host.After(replicationTime, func() {

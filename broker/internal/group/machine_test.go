@@ -180,7 +180,7 @@ func TestCoordinatorUnderOverlappingRequestsAndFailovers(t *testing.T) {
 			reached[probe] += count
 		}
 	})
-	for _, probe := range Probes() {
+	for _, probe := range ownProbes() {
 		if reached[probe.Name] == 0 && !t.Failed() {
 			t.Errorf("no run reached %s", probe.Name)
 		}

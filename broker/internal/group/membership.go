@@ -1,15 +1,16 @@
 package group
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
-const never time.Duration = math.MaxInt64
+const never = managed.Never
 
 type state int
 
@@ -86,7 +87,10 @@ type Client struct {
 type Identity struct {
 	MemberID   string
 	InstanceID *string
+	// Generation is the member epoch in a consumer or Streams group.
 	Generation int32
+	// Outdated marks a version of OffsetCommit that is older than member epochs.
+	Outdated bool
 }
 
 func (m *membership) idle() bool { return m.state == empty && len(m.promised) == 0 }

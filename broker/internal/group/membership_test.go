@@ -65,7 +65,7 @@ func (s *story) rejoin(name string, protocols ...string) *joinAnswer {
 	return answer
 }
 
-func (s *story) as(name string) Identity { return Identity{name, instanceOf(name), s.generation} }
+func (s *story) as(name string) Identity { return identity(name, instanceOf(name), s.generation) }
 
 // syncRequest gives every member its own name, after a prefix, as its assignment.
 func (s *story) syncRequest(name, prefix string) *kmsg.SyncGroupRequest {
@@ -368,16 +368,16 @@ func TestCommitFence(t *testing.T) {
 		plain, transactional *kerr.Error
 	}{
 		{empty, outsider, nil, nil},
-		{empty, Identity{"a", nil, 0}, kerr.UnknownMemberID, kerr.UnknownMemberID},
+		{empty, identity("a", nil, 0), kerr.UnknownMemberID, kerr.UnknownMemberID},
 		{stable, outsider, kerr.UnknownMemberID, nil},
-		{stable, Identity{"a", nil, 1}, nil, nil},
-		{stable, Identity{"a", nil, 0}, kerr.IllegalGeneration, kerr.IllegalGeneration},
-		{stable, Identity{"a", nil, -1}, kerr.IllegalGeneration, kerr.IllegalGeneration},
-		{stable, Identity{"", nil, 1}, kerr.UnknownMemberID, kerr.UnknownMemberID},
-		{stable, Identity{"x", nil, 0}, kerr.UnknownMemberID, kerr.UnknownMemberID},
-		{stable, Identity{"s#0", new("s"), 0}, kerr.FencedInstanceID, kerr.FencedInstanceID},
-		{preparingRebalance, Identity{"a", nil, 1}, nil, nil},
-		{completingRebalance, Identity{"a", nil, 1}, kerr.RebalanceInProgress, nil},
+		{stable, identity("a", nil, 1), nil, nil},
+		{stable, identity("a", nil, 0), kerr.IllegalGeneration, kerr.IllegalGeneration},
+		{stable, identity("a", nil, -1), kerr.IllegalGeneration, kerr.IllegalGeneration},
+		{stable, identity("", nil, 1), kerr.UnknownMemberID, kerr.UnknownMemberID},
+		{stable, identity("x", nil, 0), kerr.UnknownMemberID, kerr.UnknownMemberID},
+		{stable, identity("s#0", new("s"), 0), kerr.FencedInstanceID, kerr.FencedInstanceID},
+		{preparingRebalance, identity("a", nil, 1), nil, nil},
+		{completingRebalance, identity("a", nil, 1), kerr.RebalanceInProgress, nil},
 	} {
 		s := groups[test.state]
 		plain, transactional := s.allowCommit(test.who, false, s.now), s.allowCommit(test.who, true, s.now)
@@ -385,4 +385,8 @@ func TestCommitFence(t *testing.T) {
 			t.Errorf("%v, %+v: got %v and %v, want %v and %v", s.state, test.who, plain, transactional, test.plain, test.transactional)
 		}
 	}
+}
+
+func identity(memberID string, instanceID *string, generation int32) Identity {
+	return Identity{MemberID: memberID, InstanceID: instanceID, Generation: generation}
 }

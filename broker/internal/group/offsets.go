@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"slices"
 	"unicode/utf16"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
 // maxMetadataLength bounds the text that a client keeps beside an offset.
@@ -48,11 +50,7 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 		return err
 	}
 	// Nothing may wait between this check and the append.
-	m, exists := c.lookup(group)
-	if !exists && who.Generation >= 0 {
-		return kerr.GroupIDNotFound
-	}
-	if err := m.allowCommit(who, txn != nil, c.host.Now()); err != nil {
+	if err := c.allowCommit(group, who, txn != nil, offsets); err != nil {
 		c.host.Probe(probeCommitFenced)
 		return err
 	}
@@ -71,6 +69,8 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 			return kerr.InvalidCommitOffsetSize
 		}
 	}
+	c.committing[group]++
+	defer c.commitEnded(group)
 	if txn == nil {
 		return c.log.Append(records)
 	}
@@ -81,9 +81,53 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 	return err
 }
 
+func (c *Coordinator) commitEnded(group string) {
+	c.committing[group]--
+	if c.committing[group] == 0 {
+		delete(c.committing, group)
+	}
+}
+
+func (c *Coordinator) allowCommit(group string, who Identity, transactional bool, offsets []Offset) *kerr.Error {
+	g := c.managed[group]
+	if g == nil {
+		m, exists := c.lookup(group)
+		if !exists && who.Generation >= 0 {
+			return kerr.GroupIDNotFound
+		}
+		return m.allowCommit(who, transactional, c.host.Now())
+	}
+	positions := make([]managed.Position, len(offsets))
+	for i, o := range offsets {
+		positions[i] = managed.Position{Topic: o.Topic, TopicID: o.TopicID, Partition: o.Partition}
+	}
+	err := g.AllowCommit(managed.Commit{
+		MemberID: who.MemberID, Epoch: who.Generation, Outdated: who.Outdated,
+		Anonymous: transactional && who.Generation == -1 && who.MemberID == "" && who.InstanceID == nil,
+	}, positions)
+	c.settleManaged(g)
+	if transactional && err == kerr.StaleMemberEpoch {
+		return kerr.IllegalGeneration // TxnOffsetCommit has no other word for it.
+	}
+	return err
+}
+
+// AllowFetch checks the member that an OffsetFetch names. Classic groups take any.
+func (c *Coordinator) AllowFetch(group string, memberID *string, epoch int32) *kerr.Error {
+	g := c.managed[group]
+	if g == nil {
+		return nil
+	}
+	refusal := g.AllowFetch(memberID, epoch)
+	if refusal == nil {
+		return nil
+	}
+	return cmp.Or(c.confirm(), refusal)
+}
+
 func (c *Coordinator) topicIsGone(o Offset) bool {
-	id, exists := c.cfg.TopicID(o.Topic)
-	return !exists || id != o.TopicID
+	topic, exists := c.cfg.Managed.Topics.Find(o.Topic)
+	return !exists || topic.ID != o.TopicID
 }
 
 // Fetched is one partition's answer to Fetch.
@@ -93,7 +137,7 @@ type Fetched struct {
 	Unstable bool
 }
 
-// Fetch returns the group's current offsets in the order asked. Config.TopicID
+// Fetch returns the group's current offsets in the order asked. The list of topics
 // must be current too, or a topic that it has not heard of reads as deleted.
 func (c *Coordinator) Fetch(group string, partitions []TopicPartition, requireStable bool) ([]Fetched, *kerr.Error) {
 	if err := c.confirm(); err != nil {
@@ -118,7 +162,8 @@ func (c *Coordinator) read(group string, partitions []TopicPartition, requireSta
 		f := &fetched[i]
 		f.Offset = Offset{TopicPartition: tp, Offset: -1, LeaderEpoch: -1}
 		at := c.store.offsets[group][tp]
-		topicID, topicExists := c.cfg.TopicID(tp.Topic)
+		topic, topicExists := c.cfg.Managed.Topics.Find(tp.Topic)
+		topicID := topic.ID
 		switch {
 		case at == nil || !topicExists:
 		case requireStable && len(at.pending) > 0:

@@ -1,6 +1,9 @@
 package group
 
-import "github.com/oncesim/oncesim/sim/host"
+import (
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
+	"github.com/oncesim/oncesim/sim/host"
+)
 
 const (
 	probeRebalancing    = "group.rebalancing"
@@ -15,7 +18,9 @@ const (
 )
 
 // Probes lists the moments that this package marks.
-func Probes() []host.ProbeInfo {
+func Probes() []host.ProbeInfo { return append(ownProbes(), managed.Probes()...) }
+
+func ownProbes() []host.ProbeInfo {
 	return []host.ProbeInfo{
 		{Name: probeRebalancing, Help: "a group began to rebalance"},
 		{Name: probeJoined, Help: "a new generation formed, and has no assignment yet"},

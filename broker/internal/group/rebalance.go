@@ -84,7 +84,7 @@ func (m *membership) endJoinPhase(now time.Duration) {
 // sync handles a SyncGroup request. If it brings the generation's assignment,
 // the caller must store the group and then call assignmentStored.
 func (m *membership) sync(req *kmsg.SyncGroupRequest, now time.Duration) (answer *syncAnswer, store bool) {
-	mem, err := m.current(Identity{req.MemberID, req.InstanceID, req.Generation})
+	mem, err := m.current(Identity{MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation})
 	switch {
 	case err != nil:
 	case req.ProtocolType != nil && *req.ProtocolType != m.protocolType, req.Protocol != nil && *req.Protocol != m.protocol:

@@ -1,15 +1,19 @@
 package group
 
 import (
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
-// The records are Kafka's. A key's version says what kind of record it is.
+// A key's version says what kind of record it is. The first two kinds are Kafka's.
 const (
 	offsetKeyVersion   = 1
 	metadataKeyVersion = 2
+	// managedKeyVersion is far from Kafka's numbers, whose tools skip what they do not know.
+	managedKeyVersion = 1000
 	// valueVersion is the first whose offsets can name a topic id.
 	valueVersion = 4
 )
@@ -34,4 +38,10 @@ func metadataRecord(group string, value *kmsg.GroupMetadataValue, now int64) bat
 		record.Value = value.AppendTo(nil)
 	}
 	return record
+}
+
+// managedRecord is one part of a consumer or Streams group.
+func managedRecord(group string, part managed.Record, now int64) batch.Record {
+	key := kbin.AppendString(kbin.AppendInt16(nil, managedKeyVersion), group)
+	return batch.Record{Timestamp: now, Key: append(key, part.Key...), Value: part.Value}
 }

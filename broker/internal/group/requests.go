@@ -42,12 +42,14 @@ func RefuseJoin(req *kmsg.JoinGroupRequest, err *kerr.Error) *kmsg.JoinGroupResp
 
 func (c *Coordinator) join(req *kmsg.JoinGroupRequest, client Client) *joinAnswer {
 	err := c.admit(req.Group)
-	_, exists := c.lookup(req.Group)
 	switch session := millis(req.SessionTimeoutMillis); {
 	case err != nil:
 	case session < c.cfg.MinSessionTimeout || session > maxSessionTimeout:
 		err = kerr.InvalidSessionTimeout
-	case !exists && req.MemberID != "":
+	default:
+		err = c.yieldToClassic(req)
+	}
+	if _, exists := c.lookup(req.Group); err == nil && !exists && req.MemberID != "" {
 		err = kerr.UnknownMemberID
 	}
 	if err != nil {
@@ -126,7 +128,7 @@ func (c *Coordinator) Leave(group string, leavers []kmsg.LeaveGroupRequestMember
 	if err := c.admit(group); err != nil {
 		return nil, err
 	}
-	if _, exists := c.lookup(group); !exists {
+	if _, exists := c.lookup(group); !exists || c.managed[group] != nil {
 		return slices.Repeat([]*kerr.Error{kerr.UnknownMemberID}, len(leavers)), nil
 	}
 	g := c.activate(group)

@@ -10,9 +10,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
 // TopicPartition names a partition that a group consumes.
@@ -30,6 +32,7 @@ func (a TopicPartition) compare(b TopicPartition) int {
 // the same rule, so it never changes what a replay gives.
 type store struct {
 	metadata map[string]*kmsg.GroupMetadataValue
+	managed  map[string]*managed.Stored
 	offsets  map[string]map[TopicPartition]*slot
 	// open lists, by producer id, the slots that hold its pending offsets.
 	open map[int64]map[slotKey]struct{}
@@ -61,6 +64,7 @@ type pendingOffset struct {
 func newStore() store {
 	return store{
 		metadata: map[string]*kmsg.GroupMetadataValue{},
+		managed:  map[string]*managed.Stored{},
 		offsets:  map[string]map[TopicPartition]*slot{},
 		open:     map[int64]map[slotKey]struct{}{},
 	}
@@ -95,9 +99,26 @@ func (s *store) replayRecord(b batch.Batch, r batch.Record) error {
 		return s.replayOffset(b, r)
 	case metadataKeyVersion:
 		return s.replayMetadata(r)
+	case managedKeyVersion:
+		return s.replayManaged(r)
 	default:
-		return fmt.Errorf("key version %d, expected %d or %d", version, offsetKeyVersion, metadataKeyVersion)
+		return fmt.Errorf("key version %d, expected %d, %d or %d",
+			version, offsetKeyVersion, metadataKeyVersion, managedKeyVersion)
 	}
+}
+
+func (s *store) replayManaged(r batch.Record) error {
+	key := kbin.Reader{Src: r.Key[2:]}
+	group := key.String()
+	stored := cmp.Or(s.managed[group], &managed.Stored{})
+	if err := stored.Replay(managed.Record{Key: key.Src, Value: r.Value}); err != nil {
+		return fmt.Errorf("state of group %q: %w", group, err)
+	}
+	s.managed[group] = stored
+	if stored.Empty() {
+		delete(s.managed, group)
+	}
+	return nil
 }
 
 func (s *store) replayMetadata(r batch.Record) error {

@@ -27,6 +27,10 @@ func groupAPIs() []api {
 		serves(kmsg.DescribeGroups, 0, 6, loading, (*connection).describeGroups),
 		serves(kmsg.ListGroups, 0, 5, loading, (*connection).listGroups),
 		serves(kmsg.DeleteGroups, 0, 2, loading, (*connection).deleteGroups),
+		serves(kmsg.ConsumerGroupHeartbeat, 0, 1, loading, (*connection).consumerHeartbeat),
+		serves(kmsg.ConsumerGroupDescribe, 0, 1, loading, (*connection).describeConsumerGroups),
+		serves(kmsg.StreamsGroupHeartbeat, 0, 0, loading, (*connection).streamsHeartbeat),
+		serves(kmsg.StreamsGroupDescribe, 0, 0, loading, (*connection).describeStreamsGroups),
 		serves(kmsg.OffsetCommit, 2, 10, loading, (*connection).offsetCommit),
 		serves(kmsg.TxnOffsetCommit, 0, 5, loading, (*connection).txnOffsetCommit),
 		serves(kmsg.OffsetFetch, 1, 10, loading, (*connection).offsetFetch),
@@ -111,13 +115,17 @@ func (c *connection) describeGroups(request *kmsg.DescribeGroupsRequest) kmsg.Re
 			}
 		}
 		if err == nil && request.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = c.permittedOperations(kmsg.ACLResourceTypeGroup, id,
-				kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe)
+			described.AuthorizedOperations = c.permittedOnGroup(id)
 		}
 		described.Group, described.ErrorCode = id, code(err)
 		response.Groups = append(response.Groups, described)
 	}
 	return response
+}
+
+func (c *connection) permittedOnGroup(id string) int32 {
+	return c.permittedOperations(kmsg.ACLResourceTypeGroup, id,
+		kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe)
 }
 
 func (c *connection) listGroups(request *kmsg.ListGroupsRequest) kmsg.Response {

@@ -13,6 +13,7 @@ import (
 
 const (
 	firstCommitNotFound       = 9
+	firstMemberEpochs         = 9
 	firstOffsetsByTopicID     = 10
 	firstAbortableOffsets     = 4
 	firstTV2Offsets           = 5
@@ -109,6 +110,7 @@ func (c *connection) offsetCommit(request *kmsg.OffsetCommitRequest) kmsg.Respon
 		err := b.elsewhere
 		if err == nil {
 			who := group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation}
+			who.Outdated = request.Version < firstMemberEpochs
 			err = b.coordinator.Commit(request.Group, who, nil, b.offsets)
 		}
 		b.answer(err, request.Version >= firstCommitNotFound)
@@ -205,6 +207,9 @@ func (c *connection) fetchOffsets(wanted kmsg.OffsetFetchRequestGroup, request *
 	// With old metadata, a topic's offsets could pass for those of a deleted one, or the reverse.
 	if err == nil && !c.catchUp() {
 		err = c.api.unavailable
+	}
+	if err == nil && request.Version >= firstMemberEpochs {
+		err = coordinator.AllowFetch(wanted.Group, wanted.MemberID, wanted.MemberEpoch)
 	}
 	if err == nil && wanted.Topics == nil {
 		return c.fetchAllOffsets(coordinator, wanted.Group, request.RequireStable)

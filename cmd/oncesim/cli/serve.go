@@ -81,6 +81,12 @@ func addBrokerFlags(flags *pflag.FlagSet, c *broker.Config) {
 	flags.DurationVar(&c.TransactionalIDExpiry, "transactional-id-expiry", 7*day, "how long an idle transactional id is kept")
 	flags.DurationVar(&c.MinSessionTimeout, "min-session-timeout", 6*time.Second, "the least that a group member may ask for")
 	flags.DurationVar(&c.InitialRebalanceDelay, "initial-rebalance-delay", 3*time.Second, "how long an empty group waits for more members")
+	flags.DurationVar(&c.GroupSessionTimeout, "group-session-timeout", 45*time.Second,
+		"how long a member of a consumer or Streams group may be silent")
+	flags.DurationVar(&c.GroupHeartbeatInterval, "group-heartbeat-interval", 5*time.Second,
+		"how often such a member sends a heartbeat")
+	flags.IntVar(&c.StandbyReplicas, "standby-replicas", 0, "standbys of each task with state in a Streams group")
+	flags.DurationVar(&c.OffsetsRetention, "offsets-retention", 7*day, "how long offsets that no member uses are kept")
 	flags.BoolVar(&c.UnsafeNoSync, "unsafe-no-sync", false, "acknowledge writes before they are synced")
 }
 
@@ -123,7 +129,7 @@ func requirePositive(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		kind, value := flag.Value.Type(), flag.Value.String()
 		numeric := strings.HasPrefix(kind, "int") || kind == "duration"
-		if numeric && (value == "0" || value == "0s" || strings.HasPrefix(value, "-")) {
+		if numeric && value != flag.DefValue && (value == "0" || value == "0s" || strings.HasPrefix(value, "-")) {
 			err = fmt.Errorf("--%s is %s, expected more than 0", flag.Name, value)
 		}
 	})
