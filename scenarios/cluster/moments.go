@@ -57,6 +57,11 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 		return moment("", nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":
 		return moment("", 40, 8)
+	case "work.paused":
+		if v.Int("work-slice-bytes") > 8192 {
+			return moment("", 2, 0) // hardly reached
+		}
+		return moment("", 100_000/v.Int("work-slice-bytes"), 16)
 	case "compaction.swapped", "log.segment-rolled":
 		return moment("", 100, 2+4*txns)
 	}

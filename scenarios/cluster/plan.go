@@ -12,6 +12,9 @@ import (
 
 // Plan implements [Cluster].
 func (c *Simulated) Plan(v workload.Values, work workload.Plan) (Plan, error) {
+	if err := v.CheckSize(); err != nil {
+		return Plan{}, err
+	}
 	return Plan{
 		Nodes:           v.Int("nodes"),
 		World:           worldConfig(v),
@@ -30,6 +33,7 @@ func worldConfig(v workload.Values) sim.Config {
 	return sim.Config{
 		Latency:      around(v.Micros("net-latency-us")),
 		SyncTime:     around(v.Micros("disk-latency-us")),
+		WorkTime:     v.Micros("work-us-per-kib"),
 		SpikeChance:  float64(v.Int("net-spikes-per-mille")) / perMille,
 		SplitChance:  float64(v.Int("net-splits-per-mille")) / perMille,
 		LateRequests: v.On("late-requests"),
@@ -63,6 +67,10 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 
 		FirstProducerEpoch: int16(v.Int("first-epoch")),
 		FirstSequence:      needs.FirstSequence,
+
+		MemoryBytes:    v.Int("memory-bytes"),
+		MaxConnections: v.Int("max-connections"),
+		WorkSliceBytes: v.Int("work-slice-bytes"),
 
 		ClusterSecret:   "simulated",
 		Users:           needs.Users,

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/oncesim/oncesim/broker"
@@ -26,6 +27,8 @@ type Simulated struct {
 	config  broker.Config
 	nodes   []*sim.Machine
 	members map[*sim.Machine]*member
+	// backedUp is the connections on which a node has had more for a client than the socket holds.
+	backedUp []*sim.Conn
 }
 
 // member is what is known of a node through its processes.
@@ -45,7 +48,7 @@ func NewSimulated() Cluster { return &Simulated{members: map[*sim.Machine]*membe
 // Abilities implements [Cluster].
 func (c *Simulated) Abilities() Abilities {
 	return Abilities{
-		Settings: append(brokerSettings(), worldSettings()...),
+		Settings: slices.Concat(brokerSettings(), limitSettings(), worldSettings()),
 		Probes: append(broker.Probes(),
 			host.ProbeInfo{Name: probeExamined, Help: "a healed cluster passed its exam"},
 			host.ProbeInfo{
@@ -80,7 +83,7 @@ func (c *Simulated) Start(env *Env) error {
 			mem.node, mem.process = node, m.Process()
 		})
 	}
-	env.Runner.Listen(Listener{Probe: c.probed, Exit: c.exited})
+	env.Runner.Listen(Listener{Probe: c.probed, Exit: c.exited, Write: c.judgeUnsent})
 	return nil
 }
 

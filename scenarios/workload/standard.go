@@ -15,11 +15,15 @@ import (
 // Day is longer than any run, and so stands for never in a setting.
 const Day = 24 * time.Hour
 
-// Bursts is the setting [Size], which a seed draws from fewest to most.
+// Bursts is the setting [Size], which a seed draws from fewest to most, or
+// lower if other settings leave no room for as many within [MaxSize].
 func Bursts(fewest, most int) Setting {
 	return Setting{
 		Name: Size, Help: "bursts of input, each of which makes about one transaction",
-		Min: 1, Max: 1_000_000, Default: strconv.Itoa(most), Shrinks: true, Draw: Between(fewest, most),
+		Min: 1, Max: 1_000_000, Default: strconv.Itoa(most), Shrinks: true,
+		Draw: func(r *rand.Rand, v Values) string {
+			return strconv.Itoa(min(fewest+r.IntN(most-fewest+1), v.mostBursts()))
+		},
 	}
 }
 

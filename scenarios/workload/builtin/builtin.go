@@ -33,10 +33,14 @@ func Scenarios() []workload.Scenario {
 }
 
 func scenario(name, help string, plan func(*workload.Builder), settings ...[]workload.Setting) workload.Scenario {
+	if name != "acl" { // a heavy client does not log in
+		settings = append(settings, heavyClients())
+	}
 	s := workload.Scenario{Name: name, Help: help, Settings: slices.Concat(append(settings, common())...), Probes: Probes()}
 	return workload.Build(s, func(b *workload.Builder) {
 		plan(b)
 		addOperator(b)
+		addHeavyClient(b)
 		weighProbes(b)
 	})
 }

@@ -1,0 +1,36 @@
+package workload
+
+import "fmt"
+
+// MaxSize bounds [Values.RunSize]. A run keeps its whole history in memory, and
+// one of this size fits the gibibyte that a campaign allows it.
+const MaxSize = 100_000
+
+// RunSize is about how many records a run's history holds, with its other
+// operations counted as the records that would take as much memory.
+func (v Values) RunSize() int { return v.Int(Size)*v.burstSize() + v.idleSize() }
+
+// CheckSize refuses a run beyond [MaxSize].
+func (v Values) CheckSize() error {
+	if v.RunSize() <= MaxSize {
+		return nil
+	}
+	return fmt.Errorf("the run is too large to keep in memory: its size is %d, expected at most %d; "+
+		"the size is transactions × (txn-records + 10) × (readers + 8) / 10 + work-seconds × (readers + workers), "+
+		"so lower one of those, and run more seeds", v.RunSize(), MaxSize)
+}
+
+// Settings count as no less than the most that a seed draws for them, so that
+// the same given values are legal with every seed.
+
+func (v Values) readers() int { return max(v.IntOr("readers", 0), 2) }
+
+func (v Values) burstSize() int { return (v.IntOr("txn-records", 0) + 10) * (v.readers() + 8) / 10 }
+
+// idleSize is for the polls that go on whether or not there is work.
+func (v Values) idleSize() int {
+	return max(v.IntOr(Span, 0), 30) * (v.readers() + max(v.IntOr("workers", 0), 3))
+}
+
+// mostBursts is how many fit beside the other settings, but at least one.
+func (v Values) mostBursts() int { return max(1, (MaxSize-v.idleSize())/v.burstSize()) }
