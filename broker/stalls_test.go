@@ -259,3 +259,21 @@ func TestAMessageSizeThatNoFrameCanCarryIsRefused(t *testing.T) {
 		t.Errorf("starting with it as a default: %v", err)
 	}
 }
+
+func TestWritersWaitForASlowCheckpoint(t *testing.T) {
+	s := loneNode(t, Config{MemoryBytes: 600 << 10, CheckpointBytes: 100 << 10}, testTopic)
+	world := s.cluster.world
+	world.Hooks.Probe = func(hit sim.ProbeHit) time.Duration {
+		if hit.Name == "checkpoint.begun" {
+			return 5 * time.Second
+		}
+		return 0
+	}
+	began, written := world.Now(), 0
+	for ; written < 20 && world.Now()-began < 5*time.Second; written++ {
+		s.mustProduce(zeros(t, "", 60<<10, 1, batch.None))
+	}
+	if written < 5 || written > 8 {
+		t.Errorf("%d batches were taken until the checkpoint ended, expected about 400 KiB of them", written)
+	}
+}

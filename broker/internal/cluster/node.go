@@ -73,6 +73,9 @@ func (n *Node) ReceiveSnapshot(link *peer.Link) { n.engine.ReceiveSnapshot(link)
 // Checkpoint waits until all that the node has applied is in a checkpoint.
 func (n *Node) Checkpoint() { n.engine.AwaitCheckpoint() }
 
+// AwaitDisk waits while writes have run too far ahead of the checkpoints, which free their memory.
+func (n *Node) AwaitDisk() { n.engine.AwaitCheckpointBacklog() }
+
 // ClusterID is a name that the cluster has from its founding.
 func (n *Node) ClusterID() string {
 	var halves [2]uint64

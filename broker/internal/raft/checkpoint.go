@@ -4,6 +4,7 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/sim/host"
+	"slices"
 )
 
 const checkpointKind = "checkpoint"
@@ -31,6 +32,21 @@ func (e *Engine) AwaitCheckpoint() {
 	e.RequestCheckpoint()
 	for target := c.begun + 1; c.finished < target; {
 		c.changed.Wait(e.host, host.Forever)
+	}
+}
+
+// checkpointAt is the size of write-ahead log that calls for a checkpoint. A
+// large state is not rewritten for a little log.
+func (e *Engine) checkpointAt() int { return max(e.config.CheckpointBytes, len(e.checkpoints.buf)) }
+
+// backlogged reports whether entries come faster than checkpoints free their memory.
+func (e *Engine) backlogged() bool { return e.log.Size() > e.checkpointAt()+e.config.BacklogBytes }
+
+// AwaitCheckpointBacklog holds writers to the speed of the disk.
+func (e *Engine) AwaitCheckpointBacklog() {
+	for e.backlogged() {
+		e.RequestCheckpoint()
+		e.checkpoints.changed.Wait(e.host, host.Forever)
 	}
 }
 
@@ -88,5 +104,12 @@ func (e *Engine) checkpoint() error {
 	if err := e.log.RemoveBefore(firstLog); err != nil {
 		return err
 	}
-	return e.dir.Remove(retired)
+	// A deleted topic can leave thousands, and freeing a large one takes a while.
+	for some := range slices.Chunk(retired, 16) {
+		if err := e.dir.Remove(some); err != nil {
+			return err
+		}
+		e.host.Sleep(0)
+	}
+	return nil
 }

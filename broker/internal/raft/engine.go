@@ -37,6 +37,8 @@ type Config struct {
 	CheckpointBytes    int
 	CatchUpEntries     int
 	SnapshotChunkBytes int
+	// BacklogBytes is how far the write-ahead log may run past the point at which a checkpoint was due.
+	BacklogBytes int
 	// Sync is false to skip the write-ahead log's syncs, which is unsafe.
 	Sync bool
 	// Alone says that the cluster has no other node to get lost entries from.
@@ -160,8 +162,7 @@ func (e *Engine) pump() {
 	}
 	e.willPump = false
 	e.mesh.Flush()
-	// A large state is not rewritten for a little log.
-	if e.log.Size() >= max(e.config.CheckpointBytes, len(e.checkpoints.buf)) {
+	if e.log.Size() >= e.checkpointAt() {
 		e.RequestCheckpoint()
 	}
 }

@@ -212,6 +212,10 @@ func (g *Group) apply(entries []pb.Entry) error {
 	if keep := uint64(g.engine.config.CatchUpEntries); s.applied.index-s.base.index > 2*keep {
 		g.forgetThrough(s.applied.index - keep)
 	}
+	// A follower cannot hold the writers back, and has nobody to keep entries for.
+	if g.leadingTerm == 0 && g.engine.backlogged() {
+		g.forgetThrough(s.applied.index)
+	}
 	return nil
 }
 

@@ -128,6 +128,10 @@ func (c *connection) serveRequest(frame []byte) error {
 		return refusal{fmt.Errorf("%s version %d: %w", kmsg.NameForKey(key), version, err)}
 	}
 
+	if c.api.key == kmsg.Produce {
+		c.node.AwaitDisk()
+	}
+
 	c.caughtUp = nil
 	c.rulesUnknown = !c.api.open && c.subjectToACLs() && !c.catchUp()
 	if c.conn.WasReset() {
