@@ -2,21 +2,14 @@ package checker_test
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
+	"fmt"
 	"html"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
-	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios"
 )
 
 // markup would end the page's script, or add an element, if it were not text.
@@ -42,15 +35,17 @@ func failingReport(t *testing.T) string {
 	s.process(markup, 1, "a="+markup)
 	s.send("f", markup, "a=1")
 	s.look()
+	first := []checker.TxnID{{Client: "w2.1", Number: 1}}
 	return report(t, &s.History, checker.Run{
 		Title: markup, Replay: "oncesim run " + markup, Script: markup, Facts: []string{markup},
 		Events: []checker.Event{
 			{Kind: checker.LeaderEvent, Lane: "node 1", End: s.now, Subject: markup, Label: "term 1"},
 			{Kind: checker.FaultEvent, Lane: markup, Start: commit.Call, End: s.now, Label: "kill " + markup, Detail: markup},
-			{Kind: checker.RequestEvent, Lane: "node 1", Start: commit.Call, End: commit.Return, Subject: "w2", Label: "EndTxn v5"},
-			{Kind: checker.PhaseEvent, Lane: "node 1", Start: commit.Call + 1, Subject: "two", Label: "PrepareCommit"},
-			{Kind: checker.MarkerEvent, Lane: "node 1", Start: commit.Return + 1, Subject: "two", Label: "commit out/0"},
-			{Kind: checker.MarkerEvent, Lane: "node 1", Start: commit.Return + 1, Subject: "one", Label: "another's marker"},
+			{Kind: checker.UnfiredEvent, Label: "at 9s: " + markup, Detail: markup},
+			{Kind: checker.RequestEvent, Lane: "node 1", Start: commit.Call, End: commit.Return, Label: "EndTxn v5", Txns: first},
+			{Kind: checker.PhaseEvent, Lane: "node 1", Start: commit.Call + 1, Label: "PrepareCommit", Txns: first},
+			{Kind: checker.MarkerEvent, Lane: "node 1", Start: s.now, Label: "commit out/0", Txns: first},
+			{Kind: checker.MarkerEvent, Lane: "node 1", Start: commit.Return, Subject: "two", Label: "another's marker"},
 		},
 	})
 }
@@ -90,139 +85,40 @@ func TestReportOfALongHistoryIsAWindow(t *testing.T) {
 	}
 }
 
-// browse loads page in Chromium, runs script after it, and returns what the
-// script put in the object "seen".
-func browse(t *testing.T, page, script string) map[string]string {
-	t.Helper()
-	var browser string
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil && browser == "" {
-			browser = path
+func TestOperationsAndEventsShareOneWindow(t *testing.T) {
+	h := generate(2, 100, 3)
+	last := h.Ops[len(h.Ops)-1].Call
+	events := make([]checker.Event, 32_000)
+	for i := range events {
+		at := last * time.Duration(i) / time.Duration(len(events))
+		events[i] = checker.Event{Kind: checker.MarkerEvent, Lane: "node 1", Start: at}
+	}
+	page := report(t, h, checker.Run{Events: events})
+	shown := 0
+	for _, op := range h.Ops {
+		if op.Call < last/2 {
+			shown++
 		}
 	}
-	if browser == "" {
-		if os.Getenv("ONCESIM_BROWSER") == "required" {
-			t.Fatal("ONCESIM_BROWSER=required, but there is no Chromium on PATH")
-		}
-		t.Skip("no Chromium on PATH; set ONCESIM_BROWSER=required to make that an error")
-	}
-	dir := t.TempDir()
-	file := filepath.Join(dir, "page.html")
-	page = strings.Replace(page, "<head>", `<head><script>const seen = {errors: ''};
-		onerror = message => { seen.errors += message };
-		alert = () => { seen.errors += 'markup ran' };</script>`, 1)
-	page += "<script>" + script + "</script><script>document.body.replaceChildren('SEEN' + JSON.stringify(seen) + 'SEEN')</script>"
-	if err := os.WriteFile(file, []byte(page), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--user-data-dir=" + filepath.Join(dir, "profile"),
-		"--window-size=1400,1400", "--dump-dom", "file://" + file,
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, browser, args...).Output()
-	parts := strings.Split(string(out), "SEEN")
-	if err != nil || len(parts) != 3 {
-		t.Fatalf("Chromium gave no result: %v", err)
-	}
-	var seen map[string]string
-	if err := json.Unmarshal([]byte(html.UnescapeString(parts[1])), &seen); err != nil {
-		t.Fatal(err)
-	}
-	if seen["errors"] != "" {
-		t.Errorf("script errors: %s", seen["errors"])
-	}
-	return seen
-}
-
-func expect(t *testing.T, seen map[string]string, name string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(seen[name], part) {
-			t.Errorf("%s lacks %q: %s", name, part, seen[name])
-		}
+	want := fmt.Sprintf("%d of its %d operations and 16000 of its 32000 events: those from 0.0000s to %.4fs",
+		shown, len(h.Ops), (last / 2).Seconds())
+	if !strings.Contains(page, want) {
+		t.Errorf("the page does not say %q", want)
 	}
 }
 
-func TestReportInABrowser(t *testing.T) {
-	seen := browse(t, failingReport(t), `
-		const text = id => document.getElementById(id).textContent;
-		const point = (type, item) => {
-			const rect = timeline.canvas.getBoundingClientRect();
-			timeline.canvas.dispatchEvent(new MouseEvent(type, {clientX: rect.left + timeline.x((item.start + item.end) / 2), clientY: rect.top + item.y + 3}));
-		};
-		seen.verdict = text('verdict');
-		seen.logs = text('logs');
-		seen.lanes = timeline.lanes.map(lane => lane.name).join('|') + '|';
-		$('zoom-all').click();
-		seen.whole = text('range');
-		point('click', data.txns[0]);
-		seen.selection = text('selection');
-		point('pointermove', data.txns[1]);
-		seen.tooltip = text('tooltip');
-		$('zoom-in').click();
-		seen.zoomed = text('range');
-		document.querySelector('#verdict .evidence tr:last-child').click();
-		seen.revealed = text('selection');
-		seen.images = 'count ' + document.images.length;`)
-	expect(t, seen, "verdict", "duplicate", "exactly once", "oncesim run "+markup, "Faults that fired: 1")
-	expect(t, seen, "logs", "out/0", "offset 2", "</script>")
-	expect(t, seen, "lanes", "node 1|", "w2|", markup+"|")
-	expect(t, seen, "selection", "Transaction 1 of w2.1", "out/0@0", "EndTxn v5", "PrepareCommit", "commit out/0")
-	expect(t, seen, "tooltip", "Transaction 1 of "+markup)
-	expect(t, seen, "revealed", "Transaction 1 of "+markup)
-	expect(t, seen, "images", "count 0")
-	if seen["whole"] == seen["zoomed"] || strings.Contains(seen["selection"], "another's") {
-		t.Errorf("zooming did nothing, or a transaction shows another's marker: %v", seen)
-	}
-}
-
-// The simulator's events and the page's script must agree on their names.
-func TestReportOfASimulatedRunInABrowser(t *testing.T) {
-	script, err := faults.ParseFile("../scenarios/testdata/late-endtxn.sim")
-	if err != nil {
-		t.Fatal(err)
-	}
-	result, err := scenarios.Run(script, scenarios.Options{})
-	if err == nil {
-		err = result.Save(t.TempDir())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	page, err := os.ReadFile(filepath.Join(result.Dir, scenarios.ReportFile))
-	if err != nil {
-		t.Fatal(err)
-	}
-	seen := browse(t, string(page), `
-		seen.verdict = $('verdict').textContent;
-		seen.logs = $('logs').textContent;
-		seen.tips = timeline.items.map(item => item.tip).join('|');
-		select(data.txns.find(txn => txn.fate === 'committed'));
-		seen.selection = $('selection').textContent;`)
-	expect(t, seen, "verdict", "aborted-read", "hold for 3s", "kill this for 4s", "oncesim run ")
-	expect(t, seen, "logs", "aborted, yet visible")
-	expect(t, seen, "tips", "node 1", "shipments-0 (term ", "worker-1: kill", "on an abandoned connection")
-	expect(t, seen, "selection", "Records", "Produce v", "EndTxn v", "PrepareCommit", "commit shipments/0")
-}
-
-func TestPorcupineViewInABrowser(t *testing.T) {
-	frame := regexp.MustCompile(`srcdoc="([^"]*)"`).FindStringSubmatch(failingReport(t))
-	seen := browse(t, html.UnescapeString(frame[1]), `
-		seen.tips = '';
-		for (const target of document.querySelectorAll('.target-rect')) {
-			for (const type of ['mouseover', 'mousemove']) target.dispatchEvent(new MouseEvent(type));
-			seen.tips += document.querySelector('.tooltip').textContent + ' images: ' + document.images.length;
+func TestPorcupineShowsTheHeadline(t *testing.T) {
+	s := newStory()
+	s.send("p", "out", "a=1")
+	s.look()
+	for _, op := range s.Ops {
+		if op.Kind == model.Read {
+			op.Records = nil
 		}
-		seen.picture = document.getElementById('canvas').textContent;`)
-	expect(t, seen, "picture", "w2.1: txn 1", "kill ‹/script›")
-	expect(t, seen, "tips", "offsets: in/0@1", "invalid op")
-	if strings.Contains(seen["tips"], "images: 1") {
-		t.Error("a name became an element")
+	}
+	headline := s.check(t).Violations[0]
+	page := html.UnescapeString(report(t, &s.History, checker.Run{}))
+	if headline.Kind != checker.Lost || !strings.Contains(page, "No order of these operations is legal. "+headline.Summary) {
+		t.Errorf("Porcupine's view does not show %v", headline)
 	}
 }

@@ -26,7 +26,7 @@ func (r *runner) result() *Result {
 		suite: r.suite, repeatable: !r.paced(),
 	}
 	if r.timeline != nil || r.paced() {
-		result.timeline = cmp.Or(r.timeline, trace.NewTimeline()).Events(r.world.Now(), result.Outcomes)
+		result.timeline = cmp.Or(r.timeline, trace.NewTimeline()).Events(result.History, r.world.Now(), result.Outcomes)
 		result.repeatable = false
 	}
 	for _, o := range result.Outcomes {

@@ -58,7 +58,7 @@ func (r *Result) writeReport(w io.Writer, replay string) error {
 		}
 		defer again.close()
 		again.run(0)
-		run.Events = again.timeline.Events(again.world.Now(), r.Outcomes)
+		run.Events = again.timeline.Events(r.History, again.world.Now(), r.Outcomes)
 		if digest := fmt.Sprintf("%016x", again.world.Digest()); digest != r.Digest {
 			run.Facts = append(run.Facts, "not deterministic: the timeline is of a replay with digest "+digest)
 		}

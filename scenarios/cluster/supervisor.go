@@ -157,6 +157,7 @@ func (c *Supervisor) liveClient(name string) *sim.Machine {
 // Crash kills a client on the workload's behalf.
 func (c *Supervisor) Crash(name string, down time.Duration, wipe bool) {
 	if m := c.liveClient(name); m != nil {
+		c.world.Trace(name, "own-fault", "kind", "crash", "for", down)
 		c.world.After(down, c.KeepDown(m))
 		m.Kill()
 		if wipe {
@@ -168,6 +169,7 @@ func (c *Supervisor) Crash(name string, down time.Duration, wipe bool) {
 // Pause freezes a client on the workload's behalf.
 func (c *Supervisor) Pause(name string, d time.Duration) {
 	if m := c.liveClient(name); m != nil {
+		c.world.Trace(name, "own-fault", "kind", "freeze", "for", d)
 		c.world.After(d, c.Freeze(m))
 	}
 }

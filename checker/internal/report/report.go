@@ -4,11 +4,11 @@ package report
 import (
 	"cmp"
 	"embed"
+	"fmt"
 	"html/template"
 	"io"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/show"
@@ -19,18 +19,21 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	asset := func(name string) string {
-		text, err := pageFiles.ReadFile("page/" + name)
-		if err != nil {
-			panic(err)
-		}
-		return string(text)
+func asset(name string) string {
+	text, err := pageFiles.ReadFile("page/" + name)
+	if err != nil {
+		panic(err)
 	}
+	return string(text)
+}
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("report.html").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(asset("report.css")) },
-		"script": func() template.JS { return template.JS(asset("timeline.js") + asset("report.js")) },
-		"inc":    func(i int) int { return i + 1 },
+		"style": func() template.CSS { return template.CSS(asset("report.css")) },
+		"script": func() template.JS {
+			return template.JS(asset("timeline.js") + asset("lanes.js") + asset("details.js") + asset("report.js"))
+		},
+		"inc": func(i int) int { return i + 1 },
 	}).ParseFS(pageFiles, "page/report.html"))
 })
 
@@ -40,8 +43,9 @@ type page struct {
 	*verdict.Result
 	Findings  []pageFinding
 	Faults    []pageFault
+	Unfired   []Event
 	Logs      []pageLog
-	Timeline  pageTimeline
+	Timeline  *pageTimeline
 	Porcupine *pagePorcupine
 }
 
@@ -57,16 +61,22 @@ type pageEvidence struct {
 	Op int
 }
 
-type pageFault struct{ Time, Text, Victims string }
+type pageFault struct {
+	Time, Text, Victims string
+	// Events are its indexes in the timeline: one for each lane that it struck.
+	Events []int
+}
 
-// pageFaults has a line for each fault, however many lanes it struck.
-func pageFaults(events []Event, origin time.Duration) (list []pageFault) {
-	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind != FaultEvent })
-	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
-	for _, e := range events {
-		f := pageFault{show.Seconds(e.Start - origin), cmp.Or(e.Detail, e.Label), e.Lane}
+// faults has a line for each fault that fired.
+func (tl *pageTimeline) faults() (list []pageFault) {
+	for i, e := range tl.Events {
+		if e.Kind != FaultEvent {
+			continue
+		}
+		f := pageFault{fmt.Sprintf("%.4fs", e.Start), cmp.Or(e.Detail, e.Label), e.Lane, []int{i}}
 		if last := len(list) - 1; last >= 0 && list[last].Time == f.Time && list[last].Text == f.Text {
 			list[last].Victims += ", " + f.Victims
+			list[last].Events = append(list[last].Events, i)
 		} else {
 			list = append(list, f)
 		}
@@ -85,13 +95,13 @@ func Write(w io.Writer, h *model.History, r *verdict.Result, run Run) error {
 	}
 	run.Title = cmp.Or(run.Title, h.Header.Scenario, "history")
 	p := page{Run: run, Result: r, Logs: drawLogs(f, r.Violations)}
-	var index map[opKey]int
-	p.Timeline, index = drawTimeline(f, r.Violations, run.Events)
-	p.Faults = pageFaults(run.Events, p.Timeline.origin)
+	p.Timeline = drawTimeline(f, r.Violations, run.Events)
+	p.Faults = p.Timeline.faults()
+	p.Unfired = slices.DeleteFunc(slices.Clone(run.Events), func(e Event) bool { return e.Kind != UnfiredEvent })
 	for _, v := range r.Violations {
 		finding := pageFinding{Violation: v}
 		for _, e := range v.Evidence {
-			op, ok := index[opKey{e.Client, e.ID}]
+			op, ok := p.Timeline.opAt[opKey{e.Client, e.ID}]
 			if !ok {
 				op = -1
 			}
@@ -99,10 +109,9 @@ func Write(w io.Writer, h *model.History, r *verdict.Result, run Run) error {
 		}
 		p.Findings = append(p.Findings, finding)
 	}
-	if x := verdict.ExcerptOf(r); x != nil {
-		if p.Porcupine, err = drawExcerpt(x, run.Events); err != nil {
-			return err
-		}
+	p.Porcupine, err = drawPorcupine(chooseView(f, r), run.Events, p.Timeline.origin)
+	if err != nil {
+		return err
 	}
 	return pageTemplate().Execute(w, p)
 }

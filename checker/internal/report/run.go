@@ -23,6 +23,8 @@ const (
 	LeaderEvent EventKind = "leader"
 	// FaultEvent is a fault, from its start until it heals.
 	FaultEvent EventKind = "fault"
+	// UnfiredEvent is a fault that never fired. Label is the fault, and Detail the reason.
+	UnfiredEvent EventKind = "unfired"
 	// PhaseEvent is a coordinator moving Subject, a transactional id, into
 	// the state that Label names.
 	PhaseEvent EventKind = "phase"
@@ -47,4 +49,18 @@ type Event struct {
 	// Label is short: "term 4", "kill", "PrepareCommit", "EndTxn v5",
 	// "commit orders/2". Detail is shown on demand.
 	Label, Detail string
+
+	// Txns are the transactions that the event is part of. The page lists it under these, and guesses nothing.
+	Txns []TxnID
+	// Ended are the transactions that a request ended, although it was not sent for them.
+	Ended []TxnID
+	// Late is when a request arrived that was held up, and Abandoned says that its sender had closed the connection.
+	Late      time.Duration
+	Abandoned bool
+}
+
+// A TxnID names a transaction of the history, by the Client and the Txn of its operations.
+type TxnID struct {
+	Client string
+	Number int64
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"sort"
+	"strings"
 	"time"
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
@@ -14,21 +14,22 @@ import (
 	"github.com/oncesim/oncesim/model"
 )
 
-// Bounds on what one page draws.
-const (
-	maxPageOps    = 6000
-	maxPageEvents = 8000
-	maxPageDetail = 600
-)
+// maxDetailLine bounds each line of an event's detail, in bytes.
+const maxDetailLine = 400
 
 // pageTimeline is the data of timeline.js. Times are seconds since origin.
 type pageTimeline struct {
 	Ops    []pageOp    `json:"ops"`
 	Txns   []pageTxn   `json:"txns"`
 	Events []pageEvent `json:"events"`
-	// Total counts the operations of the whole history.
-	Total  int `json:"total"`
+	// Spans are the stretches that the page holds of a run that is too long, and Notice says so.
+	Spans  [][2]float64 `json:"spans,omitempty"`
+	Notice string       `json:"-"`
+
 	origin time.Duration
+	// opAt and txnAt give positions in Ops and Txns.
+	opAt  map[opKey]int
+	txnAt map[TxnID]int
 }
 
 type pageOp struct {
@@ -48,9 +49,10 @@ type pageOp struct {
 type pageTxn struct {
 	Client string `json:"client"`
 	Number int64  `json:"number"`
-	ID     string `json:"id"`
 	Fate   string `json:"fate"`
 	Story  string `json:"story"`
+	// Cut is true if the page lacks some of its operations or events.
+	Cut bool `json:"cut,omitempty"`
 }
 
 type pageEvent struct {
@@ -61,12 +63,17 @@ type pageEvent struct {
 	Subject string    `json:"subject"`
 	Label   string    `json:"label"`
 	Detail  string    `json:"detail"`
+	// Txns and Ended hold indexes in the timeline's Txns.
+	Txns      []int   `json:"txns,omitempty"`
+	Ended     []int   `json:"ended,omitempty"`
+	Late      float64 `json:"late,omitempty"`
+	Abandoned bool    `json:"abandoned,omitempty"`
 }
 
 var lifeSuffix = regexp.MustCompile(`[.#]\d+$`)
 
-// laneOf puts the lives of one client on one lane.
-func laneOf(client string) string { return cmp.Or(lifeSuffix.ReplaceAllString(client, ""), client) }
+// LaneOf puts the lives of one client on one lane.
+func LaneOf(client string) string { return cmp.Or(lifeSuffix.ReplaceAllString(client, ""), client) }
 
 func story(t *facts.Txn) string {
 	switch {
@@ -84,34 +91,100 @@ func story(t *facts.Txn) string {
 	return fmt.Sprintf("The commit had no definite answer; readers show that it was %s.", t.Fate)
 }
 
-func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event) (pageTimeline, map[opKey]int) {
-	tl := pageTimeline{Total: len(f.Ops), Ops: []pageOp{}, Txns: []pageTxn{}, Events: []pageEvent{}}
+func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event) *pageTimeline {
+	tl := &pageTimeline{
+		Ops: []pageOp{}, Txns: []pageTxn{}, Events: []pageEvent{}, opAt: map[opKey]int{}, txnAt: map[TxnID]int{},
+	}
 	// A real clock counts from long ago, and a simulated one from the run's start.
 	if len(f.Ops) > 0 && f.Ops[0].Call > 10*time.Minute {
 		tl.origin = f.Ops[0].Call
 	}
-	since := func(t time.Duration) float64 { return (t - tl.origin).Round(time.Microsecond).Seconds() }
-	ops, anchors := chooseOps(f, violations)
-	index, txns := map[opKey]int{}, map[*facts.Txn]int{nil: -1}
-	for i, op := range ops {
-		t := f.ClientByName[op.Client].Txns[op.Txn]
-		if _, ok := txns[t]; !ok {
-			txns[t] = len(tl.Txns)
-			tl.Txns = append(tl.Txns, pageTxn{op.Client, t.Number, t.Client.TransactionalID, t.Fate.String(), story(t)})
+	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind == UnfiredEvent })
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
+	w, cited := chooseWindow(f.Ops, events, violations), citedOps(violations)
+	var cut []TxnID
+	var last time.Duration
+	for _, op := range f.Ops {
+		last = max(last, op.Call, op.Return)
+		if w.holds(op.Call, op.Return) || cited[opKey{op.Client, op.ID}] {
+			tl.addOp(op, f.ClientByName[op.Client].Txns[op.Txn])
+		} else {
+			cut = append(cut, TxnID{op.Client, op.Txn})
 		}
-		index[opKey{op.Client, op.ID}] = i
-		tl.Ops = append(tl.Ops, pageOp{
-			laneOf(op.Client), op.Client, op.Kind, op.Outcome, since(op.Call), since(max(op.Call, op.Return)),
-			show.Op(op), op.Final, sentRecords(op), txns[t],
-		})
 	}
-	for _, e := range pageEvents(events, anchors) {
-		if len(e.Detail) > maxPageDetail {
-			e.Detail = e.Detail[:maxPageDetail] + "..."
+	for _, e := range events {
+		last = max(last, e.Start, e.End)
+		if w.holds(e.Start, e.End) || e.Kind == FaultEvent {
+			tl.addEvent(e)
+		} else {
+			cut = append(cut, slices.Concat(e.Txns, e.Ended)...)
 		}
-		tl.Events = append(tl.Events, pageEvent{e.Kind, laneOf(e.Lane), since(e.Start), since(max(e.Start, e.End)), e.Subject, e.Label, e.Detail})
 	}
-	return tl, index
+	for _, i := range tl.txnIndexes(cut) {
+		tl.Txns[i].Cut = true
+	}
+	if w.reach != everything {
+		spans := w.spans(tl.origin, last)
+		for _, span := range spans {
+			tl.Spans = append(tl.Spans, [2]float64{tl.since(span[0]), tl.since(span[1])})
+		}
+		tl.Notice = tl.notice(spans, len(f.Ops), len(events))
+	}
+	return tl
+}
+
+func (tl *pageTimeline) since(t time.Duration) float64 {
+	return (t - tl.origin).Round(time.Microsecond).Seconds()
+}
+
+func (tl *pageTimeline) addOp(op *model.Op, t *facts.Txn) {
+	drawn := pageOp{
+		Lane: LaneOf(op.Client), Client: op.Client, Kind: op.Kind, Outcome: op.Outcome,
+		Start: tl.since(op.Call), End: tl.since(max(op.Call, op.Return)),
+		Text: show.Op(op), Final: op.Final, Records: sentRecords(op), Txn: -1,
+	}
+	if t != nil {
+		id := TxnID{op.Client, t.Number}
+		if _, known := tl.txnAt[id]; !known {
+			tl.txnAt[id] = len(tl.Txns)
+			tl.Txns = append(tl.Txns, pageTxn{Client: op.Client, Number: t.Number, Fate: t.Fate.String(), Story: story(t)})
+		}
+		drawn.Txn = tl.txnAt[id]
+	}
+	tl.opAt[opKey{op.Client, op.ID}] = len(tl.Ops)
+	tl.Ops = append(tl.Ops, drawn)
+}
+
+func (tl *pageTimeline) addEvent(e Event) {
+	drawn := pageEvent{
+		Kind: e.Kind, Lane: LaneOf(e.Lane), Start: tl.since(e.Start), End: tl.since(max(e.Start, e.End)),
+		Subject: e.Subject, Label: e.Label, Detail: shortened(e.Detail),
+		Txns: tl.txnIndexes(e.Txns), Ended: tl.txnIndexes(e.Ended), Abandoned: e.Abandoned,
+	}
+	if e.Late != 0 {
+		drawn.Late = tl.since(e.Late)
+	}
+	tl.Events = append(tl.Events, drawn)
+}
+
+// txnIndexes leaves out the transactions that the page does not have.
+func (tl *pageTimeline) txnIndexes(txns []TxnID) (indexes []int) {
+	for _, id := range txns {
+		if i, ok := tl.txnAt[id]; ok {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+func shortened(detail string) string {
+	lines := strings.Split(detail, "\n")
+	for i, line := range lines {
+		if len(line) > maxDetailLine {
+			lines[i] = strings.ToValidUTF8(line[:maxDetailLine], "") + "..."
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func sentRecords(op *model.Op) []string {
@@ -133,75 +206,14 @@ func sentRecords(op *model.Op) []string {
 	return lines
 }
 
-// chooseOps returns the operations to draw: all the evidence, and the neighbours
-// of the first violation's, whose times are the anchors.
-func chooseOps(f *facts.Facts, violations []verdict.Violation) (ops []*model.Op, anchors []time.Duration) {
+func citedOps(violations []verdict.Violation) map[opKey]bool {
 	cited := map[opKey]bool{}
 	for _, v := range violations {
 		for _, e := range v.Evidence {
 			cited[opKey{e.Client, e.ID}] = true
 		}
 	}
-	if len(violations) > 0 {
-		for _, e := range violations[0].Evidence {
-			anchors = append(anchors, e.Call)
-		}
-	}
-	if len(anchors) == 0 && len(f.Ops) > 0 {
-		// A panic or a stall comes at the end; a good run is shown from its start.
-		anchors = []time.Duration{f.Ops[0].Call}
-		if len(violations) > 0 {
-			anchors[0] = f.Ops[len(f.Ops)-1].Call
-		}
-	}
-	keep := nearest(len(f.Ops), maxPageOps, anchors, func(i int) time.Duration { return f.Ops[i].Call })
-	for i, op := range f.Ops {
-		if keep[i] || cited[opKey{op.Client, op.ID}] {
-			ops = append(ops, op)
-		}
-	}
-	return ops, anchors
-}
-
-func pageEvents(events []Event, anchors []time.Duration) []Event {
-	var spans, others []Event
-	for _, e := range events {
-		if e.Kind == LeaderEvent || e.Kind == FaultEvent {
-			spans = append(spans, e)
-		} else {
-			others = append(others, e)
-		}
-	}
-	if len(anchors) == 0 {
-		anchors = []time.Duration{0}
-	}
-	var kept []Event
-	for _, list := range [][]Event{spans, others} {
-		slices.SortStableFunc(list, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
-		for i, keep := range nearest(len(list), maxPageEvents, anchors, func(i int) time.Duration { return list[i].Start }) {
-			if keep {
-				kept = append(kept, list[i])
-			}
-		}
-	}
-	return kept
-}
-
-// nearest marks, of n items in order of time, at most limit around the anchors.
-func nearest(n, limit int, anchors []time.Duration, at func(int) time.Duration) []bool {
-	keep := slices.Repeat([]bool{n <= limit}, n)
-	if n <= limit {
-		return keep
-	}
-	each := limit / len(anchors)
-	for _, anchor := range anchors {
-		centre := sort.Search(n, func(i int) bool { return at(i) >= anchor })
-		start := max(0, min(centre-each/2, n-each))
-		for i := range each {
-			keep[start+i] = true
-		}
-	}
-	return keep
+	return cited
 }
 
 type opKey struct {

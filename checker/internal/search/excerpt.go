@@ -12,6 +12,8 @@ type Excerpt struct {
 	Start    any
 	Events   []*Operation
 	Violated bool
+	// Summary is that of the violation that it shows.
+	Summary string
 }
 
 // excerptOf returns the operations around the fault of an illegal window, or the first of a legal one.

@@ -30,10 +30,10 @@ type Findings struct {
 	known   *facts.Facts
 	budget  int
 
-	summary CheckResult
-	found   map[Kind][]dated
-	excerpt *search.Excerpt
-	misuse  error
+	summary  CheckResult
+	found    map[Kind][]dated
+	excerpts []*search.Excerpt
+	misuse   error
 }
 
 // A dated violation has the time by which it had happened.
@@ -86,33 +86,18 @@ func (c *Findings) Linearize(s *search.Search) {
 	if answer.GaveUp != "" {
 		c.Undecided("%s", answer.GaveUp)
 	}
+	x := answer.Excerpt
 	if answer.Illegal != nil {
-		c.ReportFunc(NotLinearizable, cmp.Or(s.Promise, c.promise.Text), answer.Illegal)
-	}
-	if x := answer.Excerpt; x != nil {
+		c.ReportFunc(NotLinearizable, cmp.Or(s.Promise, c.promise.Text), func() evidence.Finding {
+			f := answer.Illegal()
+			x.Check, x.Summary = c.promise.Name, f.Summary
+			c.excerpts = append(c.excerpts, x)
+			return f
+		})
+	} else if x != nil && len(c.excerpts) == 0 {
 		x.Check = c.promise.Name
-		c.excerpt = moreTelling(c.excerpt, x)
+		c.excerpts = append(c.excerpts, x)
 	}
-}
-
-// moreTelling chooses the search that a report shows: the first that is illegal, or else the first of the
-// exactly-once model, or else the first.
-func moreTelling(first, second *search.Excerpt) *search.Excerpt {
-	rank := func(x *search.Excerpt) int {
-		switch {
-		case x == nil:
-			return 0
-		case x.Violated:
-			return 3
-		case x.Check == "exactly-once":
-			return 2
-		}
-		return 1
-	}
-	if rank(second) > rank(first) {
-		return second
-	}
-	return first
 }
 
 func (c *Findings) violation(kind Kind, clause string, f evidence.Finding) dated {
@@ -141,7 +126,7 @@ func Judge(r *Result, p Promise, f *facts.Facts, budget int) error {
 		return c.misuse
 	}
 	r.Checks = append(r.Checks, c.summary)
-	r.excerpt = moreTelling(r.excerpt, c.excerpt)
+	r.excerpts = append(r.excerpts, c.excerpts...)
 	for _, kind := range p.Kinds {
 		found := withoutEchoes(c.found[kind])
 		slices.SortStableFunc(found, func(a, b dated) int { return cmp.Compare(a.at, b.at) })

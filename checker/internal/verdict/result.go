@@ -39,8 +39,8 @@ type Result struct {
 	// best names the cause comes first.
 	Violations []Violation `json:"violations,omitempty"`
 
-	// excerpt is the part of a Porcupine search that a report shows.
-	excerpt *search.Excerpt
+	// excerpts are the parts of Porcupine's searches that a report may show.
+	excerpts []*search.Excerpt
 }
 
 // TxnCounts counts transactions by what their clients learned.
@@ -106,5 +106,5 @@ func (r *Result) Add(v Violation) {
 	r.Violations = slices.Insert(r.Violations, at, v)
 }
 
-// ExcerptOf returns the part of a search that a report of r shows, or nil.
-func ExcerptOf(r *Result) *search.Excerpt { return r.excerpt }
+// ExcerptsOf returns a part of each search that failed, and of each check's first search.
+func ExcerptsOf(r *Result) []*search.Excerpt { return r.excerpts }

@@ -1,7 +1,7 @@
 // Package trace makes a run readable: it decodes the Kafka requests and replies
 // that the tap finds, and lays them out with the simulator's and the broker's
 // events, as text or as the timeline of a report. It may import checker, faults,
-// sim and the tap.
+// model, sim and the tap.
 package trace
 
 import (

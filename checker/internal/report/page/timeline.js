@@ -2,15 +2,16 @@
 
 // Timeline draws lanes of items on a canvas, and pans and zooms it. A lane is
 // {name, tracks, bands}, a track {height, rows, items}, and an item {start, end,
-// color, labels}; it gets the first label that fits. A band covers its whole lane.
+// color, labels}; it gets the first label that fits. A flag's label may reach past
+// its end. A band shades its whole lane. Given spans, all other time is hatched.
 class Timeline {
   static GUTTER = 116;
   static AXIS = 24;
   static PAD = 4;
 
-  constructor(canvas, lanes, handlers) {
-    Object.assign(this, { canvas, lanes, handlers, pins: [], marked: new Set() });
-    this.items = lanes.flatMap(lane => [...lane.bands, ...lane.tracks.flatMap(track => track.items)]);
+  constructor(canvas, lanes, spans, handlers) {
+    Object.assign(this, { canvas, lanes, spans, handlers, pins: [], pinned: [], marked: new Set() });
+    this.items = lanes.flatMap(lane => lane.tracks.flatMap(track => track.items));
     const first = this.items.reduce((t, item) => Math.min(t, item.start), Infinity);
     const last = this.items.reduce((t, item) => Math.max(t, item.end), -Infinity);
     this.extent = this.items.length ? [first, Math.max(last, first + 1e-3)] : [0, 1];
@@ -25,18 +26,20 @@ class Timeline {
       lane.y = y;
       y += Timeline.PAD;
       for (const track of lane.tracks.filter(track => track.items.length)) {
-        const ends = [];
+        const ends = [], lastOf = [];
         for (const item of track.items.sort((a, b) => a.start - b.start)) {
           let row = ends.findIndex(end => end <= item.start);
           if (row < 0) row = ends.length < track.rows ? ends.length : ends.indexOf(Math.min(...ends));
-          ends[row] = item.end;
+          ends[row] = Math.max(ends[row] ?? 0, item.end);
+          if (lastOf[row]) lastOf[row].next = item;
+          lastOf[row] = item;
           Object.assign(item, { y: y + row * (track.height + 1), height: track.height });
         }
         y += ends.length * (track.height + 1) + 1;
       }
       y = Math.max(y + Timeline.PAD - 2, lane.y + 24);
       lane.height = y - lane.y;
-      for (const band of lane.bands) Object.assign(band, { y: lane.y, height: lane.height });
+      for (const band of lane.bands) if (!band.flag) Object.assign(band, { y: lane.y, height: lane.height });
     }
     this.height = y + 1;
     this.canvas.style.height = this.height + 'px';
@@ -71,11 +74,17 @@ class Timeline {
     return [left, Math.max(Math.min(this.x(item.end), Timeline.GUTTER + this.width) - left, 2)];
   }
 
+  // itemAt prefers a pin, then an item with its label, then a band.
   itemAt(x, y) {
-    return this.items.findLast(item => {
-      const box = y >= item.y && y <= item.y + item.height && this.box(item);
-      return box && x >= box[0] - 2 && x <= box[0] + box[1] + 2;
-    });
+    const pin = this.pinned.find(pin => Math.hypot(pin.x - x, pin.y - y) <= 10);
+    const across = (item, least = 0) => {
+      const box = this.box(item);
+      return box && x >= box[0] - 2 && x <= box[0] + Math.max(box[1], least) + 2;
+    };
+    const lane = this.lanes.find(lane => y >= lane.y && y < lane.y + lane.height);
+    return pin?.item
+      ?? this.items.findLast(item => y >= item.y && y <= item.y + item.height && across(item, item.drawnWidth))
+      ?? lane?.bands.findLast(band => across(band));
   }
 
   draw() {
@@ -96,9 +105,11 @@ class Timeline {
     g.font = '11px ' + family;
     this.drawAxis(g);
     g.font = '10px ' + family;
-    for (const item of this.items) if (!item.band) this.drawItem(g, item);
+    this.drawGaps(g);
+    for (const lane of this.lanes) for (const band of lane.bands) this.drawBand(g, band, lane);
+    for (const item of this.items) this.drawItem(g, item);
+    for (const item of this.marked) if (item) this.drawMark(g, item);
     g.font = '700 11px ' + family;
-    for (const item of this.items) if (item.band) this.drawBand(g, item);
     this.drawPins(g);
   }
 
@@ -114,45 +125,62 @@ class Timeline {
     }
   }
 
+  drawGaps(g) {
+    if (!this.spans) return;
+    const edges = [-Infinity, ...this.spans.flat(), Infinity];
+    for (let i = 0; i < edges.length; i += 2) {
+      const box = this.box({ start: Math.max(edges[i], this.extent[0]), end: Math.min(edges[i + 1], this.extent[1]) });
+      if (!box || box[1] <= 2) continue;
+      g.fillStyle = '#d9dde6';
+      for (let x = box[0]; x < box[0] + box[1]; x += 6) g.fillRect(x, Timeline.AXIS, 2, this.height);
+    }
+  }
+
   drawItem(g, item) {
     const box = this.box(item);
     if (!box) return;
     const [left, width] = box;
+    // A label ends before the next item of its row begins, so that none lies on another.
+    const edge = Timeline.GUTTER + this.width;
+    const room = Math.min(item.flag ? edge : left + width, item.next ? this.x(item.next.start) : edge) - left;
+    const label = room > 20 && item.labels?.find(text => g.measureText(text).width < room - 6);
+    item.drawnWidth = item.flag && label ? Math.max(width, g.measureText(label).width + 7) : width;
     g.fillStyle = item.color;
     g.fillRect(left, item.y, width > 4 ? width - 1 : width, item.height);
-    const label = width > 24 && item.labels?.find(text => g.measureText(text).width < width - 6);
-    if (label) {
-      g.fillStyle = item.ink ?? '#fff';
-      g.fillText(label, left + 3, item.y + item.height / 2 + 0.5);
+    if (!label) return;
+    const inside = item.drawnWidth === width;
+    if (!inside) {
+      g.fillStyle = '#fff';
+      g.fillRect(left + 2, item.y, item.drawnWidth - 2, item.height - 2);
     }
-    if (this.marked.has(item)) g.strokeRect(left - 1, item.y - 0.5, width + 1, item.height + 1);
+    g.fillStyle = inside ? item.ink ?? '#fff' : item.color;
+    g.fillText(label, left + 4, item.y + item.height / 2 + 0.5);
   }
 
-  drawBand(g, item) {
+  drawMark(g, item) {
+    const box = this.box(item);
+    if (box) g.strokeRect(box[0] - 1, item.y - 0.5, (item.drawnWidth ?? box[1]) + 1, item.height + 1);
+  }
+
+  drawBand(g, item, lane) {
     const box = this.box(item);
     if (!box) return;
-    const [left, width] = box;
-    g.fillStyle = item.color + '26';
-    g.fillRect(left, item.y, width, item.height);
+    g.fillStyle = item.color + '1f';
+    g.fillRect(box[0], lane.y, box[1], lane.height);
     g.fillStyle = item.color;
-    if (item.start >= this.from) g.fillRect(left, item.y, 2, item.height);
-    if (!item.label) return;
-    const top = item.y + item.height - 13;
-    g.fillRect(left + 1, top, g.measureText(item.label).width + 8, 13);
-    g.fillStyle = '#fff';
-    g.fillText(item.label, left + 5, top + 7);
+    if (item.start >= this.from) g.fillRect(box[0], lane.y, 2, lane.height);
   }
 
   drawPins(g) {
-    const taken = [];
+    this.pinned = [];
     g.textAlign = 'center';
     this.pins.forEach((item, i) => {
       const box = item && this.box(item);
       if (!box) return;
       let x = item.kind === 'read' ? box[0] + box[1] : box[0]; // a read shows something when it returns
       const y = item.y + item.height / 2;
-      while (taken.some(([tx, ty]) => Math.abs(tx - x) < 16 && Math.abs(ty - y) < 16)) x += 2;
-      taken.push([x, y]);
+      while (this.pinned.some(pin => Math.abs(pin.x - x) < 18 && Math.abs(pin.y - y) < 18)) x += 2;
+      this.pinned.push({ item, x, y });
       for (const [radius, color] of [[10, '#fff'], [8.5, '#c81e3a']]) {
         g.fillStyle = color;
         g.beginPath();
@@ -188,9 +216,6 @@ class Timeline {
       else return;
       event.preventDefault();
     }, { passive: false });
-    canvas.addEventListener('keydown', event => ({
-      '+': () => this.zoom(0.5), '-': () => this.zoom(2), ArrowLeft: () => this.pan(-100), ArrowRight: () => this.pan(100),
-    })[event.key]?.());
-    addEventListener('resize', () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(canvas);
   }
 }
