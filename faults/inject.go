@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/sim"
+	"github.com/oncesim/oncesim/sim/host"
 )
 
 // retryInterval is how often a fault whose target is missing looks again.
@@ -20,6 +21,8 @@ type Cluster struct {
 	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
 	Nodes   func() []*sim.Machine
 	Clients func() []*sim.Machine
+	// Node may be nil. It finds a node, where ids are not 1, 2, 3 and so on.
+	Node func(id int) *sim.Machine
 	// Standing says for each node how well it fits Leader, Coordinator,
 	// Controller or Follower. Higher is better, and zero is not at all.
 	Standing func(Target) []int
@@ -72,6 +75,8 @@ type strike struct {
 	// scene holds the machines on which the trigger happened, "this" first.
 	scene []*sim.Machine
 	rand  *rand.Rand
+	// timer is that of a fault that is set for a time.
+	timer host.Timer
 }
 
 // effect is something that a fault did and that must be undone.
@@ -107,8 +112,7 @@ func (in *Injector) arm(f Fault) {
 	in.strikes = append(in.strikes, s)
 	switch t := f.Trigger; t.Kind {
 	case AtTime:
-		in.busyUntil = max(in.busyUntil, t.Time)
-		in.world.At(t.Time, func() { s.triggered = true; in.attempt(s) })
+		in.setTimer(s, t.Time)
 	case AtEvent:
 		in.byEvent = append(in.byEvent, s)
 		slices.SortStableFunc(in.byEvent, func(a, b *strike) int { return cmp.Compare(a.Fault.Trigger.Count, b.Fault.Trigger.Count) })

@@ -14,7 +14,10 @@ func (in *Injector) resolve(s *strike, t Target, except []*sim.Machine) []*sim.M
 	case All:
 		return nodes
 	case Node:
-		if t.Index > len(nodes) {
+		if in.cluster.Node != nil {
+			t.Index = 1 + slices.Index(nodes, in.cluster.Node(t.Index))
+		}
+		if t.Index < 1 || t.Index > len(nodes) {
 			return nil
 		}
 		return nodes[t.Index-1 : t.Index]

@@ -13,12 +13,11 @@ import (
 
 // The phases of a run, in order. The cluster names those of its audit.
 const (
-	phaseSetup   = "setup"
-	phaseFaults  = "faults"
-	phaseDrain   = "work"
-	phaseRead    = "final read"
-	phaseAudit   = "audit"
-	phaseCleanUp = "clean-up"
+	phaseSetup  = "setup"
+	phaseFaults = "faults"
+	phaseDrain  = "work"
+	phaseRead   = "final read"
+	phaseAudit  = "audit"
 )
 
 // progress is where a run stands in its phases.
@@ -31,6 +30,8 @@ type progress struct {
 	healed    bool
 	healing   host.Signal
 	deadline  host.Timer
+	// startClock starts the time of faults on a real cluster, whose setup may take any time.
+	startClock func()
 	// budget is the number of events at which to ask for the event budget again.
 	budget uint64
 }
@@ -41,10 +42,18 @@ type phase struct {
 }
 
 func (r *runner) begin() {
-	// The cluster is founded and the topics are created within this time.
+	// A simulated cluster is founded and the topics are created within this time.
 	const setupTime = 2 * time.Second
 	r.drive(phaseSetup)
-	r.world.At(setupTime+r.values.WorkTime(), r.PostponeHealing())
+	if r.real == nil {
+		r.world.At(setupTime+r.values.WorkTime(), r.PostponeHealing())
+		return
+	}
+	startFaults, heal := r.injector.StopClock(), r.PostponeHealing()
+	r.startClock = func() {
+		startFaults()
+		r.world.After(r.values.WorkTime(), heal)
+	}
 }
 
 // drive takes the run through its phases, from the given one on.
@@ -61,8 +70,11 @@ func (r *runner) drive(from string) {
 	r.restartDriver(func(h host.Host) {
 		for _, p := range phases {
 			r.Enter(p.name)
+			if r.real != nil {
+				r.RenewDeadline()
+			}
 			if err := p.run(h); err != nil {
-				r.giveUp(wrongAnswer(r.phase, err))
+				r.giveUp(wrongAnswer(r.phase, err), err)
 				return
 			}
 			if r.failure != nil {
@@ -106,6 +118,10 @@ func (r *runner) setUp(h host.Host) error {
 
 func (r *runner) workUnderFaults(h host.Host) error {
 	r.env.Phase, r.env.Started = workload.Working, r.world.Now()
+	if r.real != nil {
+		r.deadline.Stop()
+		r.startClock()
+	}
 	r.workload.Start(r.env)
 	for !r.healed {
 		r.healing.Wait(h, host.Forever)
@@ -149,11 +165,25 @@ func (r *runner) RenewDeadline() {
 	if r.deadline != nil {
 		r.deadline.Stop()
 	}
+	if r.real != nil {
+		r.watchProgress(r.world.Now())
+		return
+	}
 	limit := r.clusterPlan.HealTime
 	r.deadline = r.world.After(limit, func() {
 		what := fmt.Sprintf("%v after healing, the %s had not finished", limit.Round(time.Second), r.phase)
-		r.giveUp(stuck(r.phase, what, r.pending()))
+		r.giveUp(stuck(r.phase, what, r.pending()), nil)
 	})
+}
+
+// watchProgress ends a phase on a real cluster once the cluster grants it no more time.
+func (r *runner) watchProgress(began time.Duration) {
+	if due := r.real.Deadline(began); due > r.world.Now() {
+		r.deadline = r.world.At(due, func() { r.watchProgress(began) })
+		return
+	}
+	what := fmt.Sprintf("the %s had not finished after %v", r.phase, (r.world.Now() - began).Round(time.Second/10))
+	r.giveUp(stuck(r.phase, what, r.pending()), nil)
 }
 
 // withinBudget ends a run that has had far more events than a sound one needs.
@@ -176,7 +206,13 @@ func (r *runner) pending() string {
 
 // giveUp ends the run. If it is the work that failed, the final read still
 // happens, because what the logs hold often names the cause.
-func (r *runner) giveUp(f *failure) {
+func (r *runner) giveUp(f *failure, cause error) {
+	if r.real != nil && r.failure == nil {
+		if err := r.real.Excuse(cause); err != nil {
+			r.Abort(err)
+			return
+		}
+	}
 	if r.phase != phaseDrain {
 		r.fail(f)
 		return
@@ -188,43 +224,4 @@ func (r *runner) giveUp(f *failure) {
 		r.supervisor.EndClients()
 		r.drive(phaseRead)
 	})
-}
-
-// cleanUp deletes what the run made in a shared cluster, however the run ended.
-func (r *runner) cleanUp() {
-	const limit = 30 * time.Second
-	if !r.clusterPlan.CleanUp {
-		return
-	}
-	if r.deadline != nil {
-		r.deadline.Stop()
-	}
-	r.env.Phase = workload.Over
-	r.supervisor.EndClients()
-	done := false
-	r.world.After(limit, func() { done = true })
-	r.restartDriver(func(h host.Host) {
-		r.Enter(phaseCleanUp)
-		r.deleteTopicsAndGroups(r.env.Drive(h, "the topics to be deleted"))
-		done = true
-	})
-	for !done {
-		r.step()
-	}
-}
-
-func (r *runner) deleteTopicsAndGroups(s *workload.Session) {
-	names := r.env.Scratch
-	for _, t := range r.workPlan.Topics {
-		names = append(names, t.Name)
-	}
-	if err := s.Client.DeleteTopics(names...); err != nil {
-		s.Host.Trace("left-over", "error", err.Error())
-		return
-	}
-	for _, group := range r.workPlan.Groups() {
-		// A group that still lists a dead member cannot be deleted. It has no
-		// offsets left, and the cluster drops it by itself.
-		_ = s.Client.DeleteGroup(group)
-	}
 }

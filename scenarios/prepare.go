@@ -32,6 +32,8 @@ type prepared struct {
 	cluster     cluster.Cluster
 	abilities   cluster.Abilities
 	clusterPlan cluster.Plan
+	// real is the cluster again, if it is a real one.
+	real cluster.Real
 }
 
 // Prepare checks a script without running it, and returns a copy that pins
@@ -47,6 +49,7 @@ func (s Suite) Prepare(script *faults.Script) (*faults.Script, error) {
 func (s Suite) prepare(script *faults.Script) (p *prepared, err error) {
 	p = &prepared{suite: s, script: script.Clone(), cluster: s.newCluster()}
 	p.abilities = p.cluster.Abilities()
+	p.real, _ = p.cluster.(cluster.Real)
 	if p.language, err = s.Language(); err != nil {
 		return nil, err
 	}
@@ -67,10 +70,8 @@ func (s Suite) prepare(script *faults.Script) (p *prepared, err error) {
 	if err := p.checkExpectation(); err != nil {
 		return nil, script.Errorf(script.ExpectLine, "%w", err)
 	}
-	for _, f := range script.Faults {
-		if err := p.checkFault(f); err != nil {
-			return nil, script.Errorf(f.Line, "%w", err)
-		}
+	if err := p.checkFaults(); err != nil {
+		return nil, err
 	}
 	p.pin()
 	return p, nil
@@ -147,11 +148,24 @@ func (p *prepared) checkExpectation() error {
 	return nil
 }
 
+func (p *prepared) checkFaults() error {
+	for _, f := range p.script.Faults {
+		if err := p.checkFault(f); err != nil {
+			return p.script.Errorf(f.Line, "%w", err)
+		}
+	}
+	return nil
+}
+
 func (p *prepared) checkFault(f faults.Fault) error {
 	if err := p.language.Validate(f); err != nil {
 		return err
 	}
-	if err := refusal(p.abilities, f.Kind); err != nil {
+	err := refusal(p.abilities, f.Kind)
+	if err == nil && p.real != nil {
+		err = p.real.CheckFault(f)
+	}
+	if err != nil {
 		return fmt.Errorf("%q: %w", f, err)
 	}
 	nodes := p.clusterPlan.Nodes

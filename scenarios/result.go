@@ -40,6 +40,8 @@ type Result struct {
 	Outcomes []faults.Outcome `json:"-"`
 	History  *model.History   `json:"-"`
 
+	// Title, if set, heads the report in place of the seed and the digest.
+	Title string `json:"-"`
 	// Replay, if set, is the command that the report gives for seeing the run again.
 	Replay string `json:"-"`
 

@@ -37,7 +37,6 @@ func (s Suite) Run(script *faults.Script, options Options) (*Result, error) {
 		return nil, err
 	}
 	r.run(0)
-	r.cleanUp()
 	result := r.result()
 	return result, errors.Join(r.aborted, r.close())
 }

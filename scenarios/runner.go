@@ -58,6 +58,11 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 	if err := r.cluster.Start(&cluster.Env{Env: r.env, Supervisor: r.supervisor, Runner: r}); err != nil {
 		return nil, errors.Join(err, r.close())
 	}
+	if r.real != nil {
+		if err := r.checkFaults(); err != nil {
+			return nil, errors.Join(err, r.close())
+		}
+	}
 	r.env.Bootstrap = r.cluster.Bootstrap()
 	r.injector = r.language.NewInjector(r.world, r.cluster.Faults(), r.script.Faults, r.workPlan.State)
 	r.Listen(tap.Listener{

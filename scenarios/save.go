@@ -51,6 +51,9 @@ func (r *Result) writeReport(w io.Writer, replay string) error {
 			"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds),
 		},
 	}
+	if r.Title != "" {
+		run.Title, run.Facts = r.Title, []string{"build " + Build()}
+	}
 	if r.repeatable {
 		again, err := r.suite.start(r.Script, Options{Timeline: true})
 		if err != nil {

@@ -38,6 +38,8 @@ type Options struct {
 	Advertise []string
 	// AllowUnauthenticated lets nodes without users listen beyond loopback.
 	AllowUnauthenticated bool
+	// StopOnDamage has Run fail when a node finds its data damaged, before any repair.
+	StopOnDamage bool
 
 	// CertFile and KeyFile, in PEM, turn TLS on for clients and peers alike.
 	CertFile, KeyFile string

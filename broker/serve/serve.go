@@ -72,6 +72,7 @@ func Run(ctx context.Context, o Options, ready func(addresses []string)) (err er
 		nodes = append(nodes, &supervisor{
 			config: config, dir: nodeFolder(o.Dir, config.NodeID), serverTLS: serverTLS, clientTLS: clientTLS,
 			log: log.With("node", config.NodeID), wholeCluster: o.Node == 0, serving: make(chan struct{}),
+			stopOnDamage: o.StopOnDamage,
 		})
 		addresses = append(addresses, config.Nodes[config.NodeID-1])
 	}

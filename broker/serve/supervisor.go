@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/broker"
+	"github.com/oncesim/oncesim/sim/host"
 	"github.com/oncesim/oncesim/sim/host/oshost"
 )
 
@@ -31,6 +32,7 @@ type supervisor struct {
 	log                  *slog.Logger
 	// wholeCluster says that the other nodes are in this process too.
 	wholeCluster bool
+	stopOnDamage bool
 	// serving is closed when the node first serves.
 	serving chan struct{}
 }
@@ -53,7 +55,7 @@ func (s *supervisor) run(ctx context.Context) error {
 			return fmt.Errorf("node %d: %w", s.config.NodeID, panicked)
 		}
 		_, exited := errors.AsType[exitError](err)
-		if ctx.Err() != nil || !s.hasServed() && (!exited || starts == firstStarts) {
+		if ctx.Err() != nil || errors.Is(err, errDamaged) || !s.hasServed() && (!exited || starts == firstStarts) {
 			return fmt.Errorf("node %d: %w", s.config.NodeID, err)
 		}
 		if time.Since(started) > longestRestartDelay {
@@ -76,8 +78,12 @@ func (s *supervisor) runOnce(ctx context.Context) error {
 		return err
 	}
 	defer h.Stop()
+	var nodeHost host.Host = leveledHost{h, s.log}
+	if s.stopOnDamage {
+		nodeHost = stopsOnDamage{leveledHost{h, s.log}}
+	}
 	var node *broker.Node
-	if h.Do(func() { node, err = broker.Start(leveledHost{h, s.log}, s.config) }) != nil {
+	if h.Do(func() { node, err = broker.Start(nodeHost, s.config) }) != nil {
 		return exitError{h.Wait()}
 	} else if err != nil {
 		return err

@@ -82,8 +82,6 @@ type Plan struct {
 	EventBudget func(now time.Duration) uint64
 	// StuckHint, if set, names a setting that can stop even a sound cluster.
 	StuckHint string
-	// CleanUp has the run delete its topics and groups, however it ends.
-	CleanUp bool
 }
 
 // Env is the run that a cluster is part of.

@@ -1,18 +1,19 @@
 package verify
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/cluster/remote"
 )
 
 // Result is the outcome of a run. As JSON it is the line of "oncesim verify --json".
@@ -30,9 +31,62 @@ type Result struct {
 	Dir     string         `json:"dir,omitempty"`
 	History *model.History `json:"-"`
 
-	script *faults.Script
-	events []checker.Event
-	logs   map[string][]byte
+	run  *scenarios.Result
+	logs map[string][]byte
+}
+
+func newResult(run *scenarios.Result, brokers *remote.Cluster, took time.Duration) *Result {
+	run.Title = fmt.Sprintf("%s on a real cluster, run %s", run.Scenario, brokers.ID)
+	run.Replay = "oncesim check " + scenarios.HistoryFile
+	run.Script.Seed, run.Script.Recorded = 0, faults.Recording{}
+	run.Script.Settings = slices.DeleteFunc(run.Script.Settings, shapesSeeds)
+	return &Result{
+		Scenario: run.Scenario, ID: brokers.ID, Result: run.Result, Seconds: float64(took.Milliseconds()) / 1000,
+		Faults: run.Faults, Unfired: run.Unfired, History: run.History, run: run, logs: brokers.Logs,
+	}
+}
+
+// doubtIfUntested keeps a run from being ok that did less than it was asked to.
+func (r *Result) doubtIfUntested(cutShort error) {
+	doubt := func(check, reason string) {
+		r.Verdict = checker.Undecided
+		r.Checks = append(r.Checks, checker.CheckResult{Name: check, Verdict: checker.Undecided, Reason: reason})
+	}
+	switch {
+	case r.Verdict == checker.Violated:
+	case cutShort != nil:
+		first, _, _ := strings.Cut(cutShort.Error(), "\n")
+		doubt("run", "it was cut short: "+first)
+	case !committedAnything(r.History):
+		doubt("work", "nothing was committed, so nothing was tested")
+	default:
+		for _, o := range r.run.Outcomes {
+			if !o.Fired {
+				doubt("faults", fmt.Sprintf("%q never fired: %s", o.Fault, o.Reason))
+			}
+		}
+	}
+}
+
+// committedAnything looks for the work that the scenario is about: an
+// application's commit or, where there is no application, an acknowledged write.
+func committedAnything(h *model.History) bool {
+	withOffsets := map[string]bool{}
+	for _, op := range h.Ops {
+		if op.Kind == model.CommitOffsets && op.Outcome == model.OK {
+			withOffsets[fmt.Sprint(op.Client, " ", op.Txn)] = true
+		}
+	}
+	return slices.ContainsFunc(h.Ops, func(op *model.Op) bool {
+		switch {
+		case op.Outcome != model.OK:
+			return false
+		case len(h.Header.Applications) == 0:
+			return op.Kind == model.Commit || op.Kind == model.Send && op.Txn == 0
+		}
+		commitsOffsets := op.Kind == model.Commit && withOffsets[fmt.Sprint(op.Client, " ", op.Txn)]
+		return commitsOffsets || op.Kind == model.CommitOffsets && op.Txn == 0
+	})
 }
 
 // String sums the run up in one line.
@@ -43,27 +97,17 @@ func (r *Result) String() string {
 	}
 	return fmt.Sprintf("%s: %s  committed=%d aborted=%d unknown=%d operations=%d faults=%d/%d took=%.1fs",
 		r.Scenario, verdict, r.Txns.Committed, r.Txns.Aborted, r.Txns.Unknown, len(r.History.Ops),
-		len(r.script.Faults)-len(r.Unfired), len(r.script.Faults), r.Seconds)
+		len(r.run.Outcomes)-len(r.Unfired), len(r.run.Outcomes), r.Seconds)
 }
 
 // Save writes the script, the history, the report and the logs of any nodes that
 // the run started into dir, which it creates, and sets r.Dir. A real run cannot
 // be had again, so a file that fails does not keep the others from being written.
 func (r *Result) Save(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	var history, report bytes.Buffer
-	err := errors.Join(r.History.Encode(&history), checker.WriteReport(&report, r.History, &r.Result, checker.Run{
-		Title: fmt.Sprintf("%s on a real cluster, run %s", r.Scenario, r.ID), Replay: "oncesim check " + scenarios.HistoryFile,
-		Script: r.script.String(), Events: r.events,
-	}))
-	files := map[string][]byte{
-		scenarios.ScriptFile: []byte(r.script.String()), scenarios.HistoryFile: history.Bytes(), scenarios.ReportFile: report.Bytes(),
-	}
-	maps.Copy(files, r.logs)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), files[name], 0o666))
+	r.run.Result = r.Result
+	err := r.run.Save(dir)
+	for name, text := range r.logs {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o666))
 	}
 	r.Dir = dir
 	return err

@@ -38,8 +38,6 @@ type Env struct {
 	Complaint error
 	// ReadUpTo has the partitions whose final read stops short of their end.
 	ReadUpTo map[client.Partition]int64
-	// Scratch lists topics beside the plan's, to be deleted from a shared cluster.
-	Scratch []string
 
 	driver *Session
 	tags   int64

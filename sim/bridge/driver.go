@@ -81,6 +81,10 @@ func (d *Driver) Step() {
 // now is the world's time if it does not lag.
 func (d *Driver) now() time.Duration { return time.Since(d.origin) }
 
+// CatchUp runs the world up to the present. Call it between steps, after a long
+// wait, so that the world's timers do not count that time.
+func (d *Driver) CatchUp() { d.world.RunUntil(d.now()) }
+
 // worldTime is the world's present. Only its owner may ask.
 func (d *Driver) worldTime() time.Duration {
 	if d.world == nil {

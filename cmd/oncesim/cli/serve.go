@@ -57,6 +57,7 @@ and stops cleanly on SIGTERM or Ctrl-C.`,
 
 	flags.StringArrayVar(&f.topicDefaults, "topic-default", nil, "the default of a topic config, as `name=value` (repeatable)")
 	addBrokerFlags(flags, &f.Broker)
+	flags.BoolVar(&f.StopOnDamage, "stop-on-damage", false, "fail on finding damaged data, in place of repairing it")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	offer(cmd, "log-format", "text", "json")

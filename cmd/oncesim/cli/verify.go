@@ -32,6 +32,7 @@ type verifyCommand struct {
 	caFile, certFile, keyFile string
 	profile, out              string
 	useTLS, asJSON, report    bool
+	trace                     bool
 
 	cmd *cobra.Command
 }
@@ -44,7 +45,7 @@ func newVerifyCommand(suite scenarios.Suite) *cobra.Command {
 		Long: `Run a scenario in real time against any Kafka-compatible cluster, and check what the clients saw.
 It creates topics under a fresh prefix, and deletes only those. Without --bootstrap it starts
 oncesim's own nodes as processes. A script FILE adds settings, and faults such as
-"at 5s: kill leader for 2s".`,
+"at 5s: kill leader for 2s" or "on request EndTxn 3: hold for 1s".`,
 		Example: `  oncesim verify --bootstrap localhost:9092
   oncesim verify kills.sim --for 1m             kill our own nodes by a script
   oncesim verify kills.sim --bootstrap localhost:9092 \
@@ -73,6 +74,7 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
 	flags.StringVar(&v.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
 	flags.BoolVar(&v.report, "report", false, "save a run that passes too, with its report")
 	flags.BoolVar(&v.asJSON, "json", false, "print one line of JSON")
+	flags.BoolVar(&v.trace, "trace", false, "print requests, replies, the clients' probes and faults")
 	exclusive(v.cmd, "bootstrap", "nodes")
 	offer(v.cmd, "profile", "kafka", "strict")
 	offer(v.cmd, "sasl", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -89,14 +91,21 @@ func (v *verifyCommand) run(args []string) error {
 	}
 	ctx, stop := untilAbandoned(v.cmd)
 	defer stop()
-	result, err := verify.Run(ctx, script, v.options)
-	if err != nil {
+	runner := verify.Runner{Suite: v.suite}
+	if v.trace {
+		runner.Trace = v.cmd.OutOrStdout()
+	}
+	if v.trace && v.asJSON {
+		runner.Trace = v.cmd.ErrOrStderr()
+	}
+	result, err := runner.Run(ctx, script, v.options)
+	if result == nil {
 		return err
 	}
 	if result.Verdict != checker.OK || v.report {
-		err = result.Save(filepath.Join(v.out, "verify-"+result.Scenario+"-"+result.ID))
+		err = errors.Join(err, result.Save(filepath.Join(v.out, "verify-"+result.Scenario+"-"+result.ID)))
 	}
-	if err = errors.Join(err, v.print(result)); err != nil {
+	if err := errors.Join(err, v.print(result)); err != nil {
 		return err
 	}
 	return exitFor(result.Verdict)

@@ -30,14 +30,8 @@ func (c shared) Abilities() cluster.Abilities {
 	return abilities
 }
 
-func (c shared) Plan(v workload.Values, work workload.Plan) (cluster.Plan, error) {
-	plan, err := c.Cluster.Plan(v, work)
-	plan.CleanUp = true
-	return plan, err
-}
-
 // simulate runs a scenario on the settings' defaults and without faults. It
-// returns the history, and the topics that were created and not deleted.
+// returns the history, and the topics that were created.
 func simulate(t *testing.T, scenario workload.Scenario, transactions, seconds string) (*model.History, []string) {
 	t.Helper()
 	script := &faults.Script{Scenario: scenario.Name, Seed: 1}
@@ -48,20 +42,15 @@ func simulate(t *testing.T, scenario workload.Scenario, transactions, seconds st
 	script.Set(workload.Span, seconds)
 	script.Set("exam", "off")
 
-	live := map[string]bool{}
+	created := map[string]bool{}
 	follow := func(m *tap.Message) {
 		if m.Request == nil {
 			return
 		}
 		response, _ := m.ReadResponse()
-		switch response := response.(type) {
-		case *kmsg.CreateTopicsResponse:
+		if response, ok := response.(*kmsg.CreateTopicsResponse); ok {
 			for _, topic := range response.Topics {
-				live[topic.Topic] = true
-			}
-		case *kmsg.DeleteTopicsResponse:
-			for _, topic := range response.Topics {
-				delete(live, *topic.Topic)
+				created[topic.Topic] = true
 			}
 		}
 	}
@@ -72,7 +61,7 @@ func simulate(t *testing.T, scenario workload.Scenario, transactions, seconds st
 	if err != nil || result.Verdict != checker.OK {
 		t.Fatalf("%v, %v", result, err)
 	}
-	return result.History, slices.Sorted(maps.Keys(live))
+	return result.History, slices.Sorted(maps.Keys(created))
 }
 
 func TestWordCount(t *testing.T) {
@@ -99,12 +88,13 @@ func TestWordCount(t *testing.T) {
 	}
 }
 
-func TestScenariosKeepToTheirPrefixAndCleanUp(t *testing.T) {
+func TestScenariosKeepToTheirPrefix(t *testing.T) {
 	for _, scenario := range builtin.Scenarios() {
 		t.Run(scenario.Name, func(t *testing.T) {
-			history, left := simulate(t, scenario, "8", "6")
-			if len(left) > 0 {
-				t.Errorf("left behind: %q", left)
+			history, created := simulate(t, scenario, "8", "6")
+			// A real cluster is cleaned up by the prefix.
+			if slices.ContainsFunc(created, func(topic string) bool { return !strings.HasPrefix(topic, prefix) }) {
+				t.Errorf("it created %q", created)
 			}
 			acknowledged := 0
 			for _, op := range history.Ops {

@@ -16,6 +16,7 @@ func addOperator(b *workload.Builder) {
 	if !b.Values.On("admin-traffic") {
 		return
 	}
+	scratchTopics := 0
 	b.Add(&workload.Process{Name: "operator", Main: func(s *workload.Session) {
 		for s.Idle(3 * time.Second); s.Working(); s.Idle(3 * time.Second) {
 			var err error
@@ -24,7 +25,8 @@ func addOperator(b *workload.Builder) {
 				size := b.Values.Int("segment-bytes") + random.IntN(256)
 				err = s.Client.SetTopicConfig(workload.Pick(random, b.Plan.Topics).Name, "segment.bytes", strconv.Itoa(size))
 			case 1:
-				err = useScratchTopic(s)
+				scratchTopics++
+				err = useScratchTopic(s, fmt.Sprintf("%sscratch-%d", b.Prefix, scratchTopics))
 			default:
 				p := workload.Pick(random, b.Plan.Partitions())
 				err = s.Client.Inspect(p, b.Group(), transactionalID(b.Prefix, 0))
@@ -36,9 +38,7 @@ func addOperator(b *workload.Builder) {
 
 // useScratchTopic creates and grows a topic, and deletes it under an open
 // transaction, which must still be able to end.
-func useScratchTopic(s *workload.Session) error {
-	name := fmt.Sprintf("%sscratch-%d", s.Env.Prefix, len(s.Env.Scratch)+1)
-	s.Env.Scratch = append(s.Env.Scratch, name)
+func useScratchTopic(s *workload.Session, name string) error {
 	if err := s.Client.CreateTopics(client.Topic{Name: name, Partitions: 1}); err != nil {
 		return err
 	}
