@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/broker/serve"
@@ -53,7 +55,10 @@ func startNode(t *testing.T, config broker.Config) (bootstrap []string, stop fun
 func startNodeWith(t *testing.T, options serve.Options) (bootstrap []string, stop func()) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	options.Dir, options.Nodes, options.Listen = t.TempDir(), 1, loopback.Address(loopback.Reserve(t))
+	options.Dir, options.Nodes = t.TempDir(), 1
+	if options.Listen == "" {
+		options.Listen = loopback.Address(loopback.Reserve(t))
+	}
 	ready, ended := make(chan []string, 1), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -148,12 +153,44 @@ func TestLoginAndRights(t *testing.T) {
 	wantError(t, err, "TOPIC_AUTHORIZATION_FAILED")
 }
 
-func TestLostClusterIsNoVerdict(t *testing.T) {
+func TestLostClusterIsNoVerdictAndKeepsItsHistory(t *testing.T) {
 	t.Parallel()
 	bootstrap, stop := startNode(t, broker.Config{})
-	options := verify.Options{Bootstrap: bootstrap, Reach: time.Second, Settle: 2 * time.Second, KeepTopics: true, Progress: func(string) { stop() }}
-	_, err := verify.Run(t.Context(), quick(t), options)
+	options := verify.Options{Bootstrap: bootstrap, Reach: time.Second, Settle: 2 * time.Second, KeepTopics: true}
+	options.Progress = func(line string) {
+		if strings.Contains(line, "reset") {
+			stop()
+		}
+	}
+	result, err := verify.Run(t.Context(), quick(t, "on request EndTxn: reset client"), options)
 	wantError(t, err, "cannot reach the cluster at "+bootstrap[0])
+	wantCutShort(t, result)
+}
+
+func wantCutShort(t *testing.T, result *verify.Result) {
+	t.Helper()
+	if result == nil || result.Verdict != checker.Undecided || !strings.Contains(result.Explain(), "cut short") {
+		t.Fatalf("got %v", result)
+	}
+	if !slices.ContainsFunc(result.History.Ops, func(op *model.Op) bool { return op.Kind == model.Send }) {
+		t.Error("the history has no send")
+	}
+}
+
+func TestStuckRunSuggestsALongerSettle(t *testing.T) {
+	t.Parallel()
+	var deaf atomic.Bool
+	p := newProxy(t, func(key kmsg.Key, reply []byte) []byte {
+		if key == kmsg.Fetch && deaf.Load() {
+			<-t.Context().Done()
+		}
+		return reply
+	})
+	options := verify.Options{Bootstrap: p.startNode(t), Settle: 2 * time.Second, Progress: func(string) { deaf.Store(true) }}
+	result, err := verify.Run(t.Context(), quick(t), options)
+	if err != nil || result.Verdict != checker.Violated || !strings.Contains(result.Explain(), "longer --settle") {
+		t.Fatalf("got %v, %v", result, err)
+	}
 }
 
 func TestRunThatCommitsNothingIsNotOK(t *testing.T) {
@@ -186,21 +223,49 @@ func TestFaultCommand(t *testing.T) {
 	}
 
 	_, err = verify.Run(t.Context(), quick(t, "at 0s: kill node 2"), options)
-	wantError(t, err, "line 5: the cluster has no node 2")
+	wantError(t, err, `line 5: "at 0s: kill node 2": the cluster has no node 2`)
 	options.FaultCommand = "echo no such broker; exit 3"
-	_, err = verify.Run(t.Context(), quick(t, "at 0s: kill node 1"), options)
+	result, err = verify.Run(t.Context(), quick(t, "on request EndTxn: kill this"), options)
 	wantError(t, err, "failed to kill node 1: exit status 3\nno such broker")
+	wantCutShort(t, result)
+}
+
+func TestInterruptUndoesFaults(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, broker.Config{})
+	log := filepath.Join(t.TempDir(), "actions")
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	options := verify.Options{Bootstrap: bootstrap, FaultCommand: fmt.Sprintf(`echo "$ONCESIM_ACTION" >> '%s'`, log)}
+	options.Progress = func(line string) {
+		if strings.Contains(line, "kill") {
+			interrupt()
+		}
+	}
+	script := quick(t, "on request EndTxn: pause this for 1m", "on request EndTxn after 10ms: kill this for 1m")
+	result, err := verify.Run(ctx, script, options)
+	wantError(t, err, context.Canceled.Error())
+	wantCutShort(t, result)
+	if got, _ := os.ReadFile(log); string(got) != "pause\nresume\nkill\nrestart\n" {
+		t.Errorf("the command was asked for:\n%s", got)
+	}
 }
 
 func TestScriptIsCheckedBeforeAnythingIsSent(t *testing.T) {
 	t.Parallel()
 	unused := []string{loopback.Address(loopback.Reserve(t))}
 	for line, want := range map[string]string{
-		"on txn.prepared 1: kill leader": `starts with "at TIME"`,
-		"at 0s: isolate node 1":          "kill, pause and restart",
+		"on txn.prepared 1: kill leader": "a real node has no probes",
+		"at event 5: kill client":        "no events to count",
+		"at 0s: partition node 1":        "cannot take this",
+		"at 0s: block node 1 to node 2":  "between real nodes",
+		"on request Peer: hold for 1s":   "between real nodes",
+		"at 0s: jump leader by 1s":       "strikes only a client",
+		"on request EndTxn: kill this":   "needs --fault-command",
+		"set fault-count 3":              "its faults in a script",
 		"at 5s: kill client":             "raise --for",
 		"at 0s: kill leader":             "needs --fault-command",
-		"set fsync off":                  `test.sim: line 5: pipeline has no setting "fsync"`,
+		"set fsync off":                  `test.sim: line 5: scenario pipeline has no setting "fsync"`,
 		"set workers 0":                  "from 1 to 64",
 		"set first-sequence 5":           "must be 0",
 		"scenario acl":                   "only without --bootstrap",

@@ -93,6 +93,17 @@ func TestVerifyPausesAndRestartsItsNodes(t *testing.T) {
 	}
 }
 
+func TestVerifyHoldsARequestAndRunsItsSavedScriptAgain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "hold.sim", "version 1\nset stall-percent 0\nset crash-percent 0\non request EndTxn 3: hold for 1s\n")
+	stdout, trace := oncesim(t, 0, "verify hold.sim --scenario acl --set sasl=PLAIN --nodes 1 --for 1s --report --trace --json")
+	if !strings.Contains(trace, "LATE request EndTxn") {
+		t.Error("the trace shows no late EndTxn")
+	}
+	t.Chdir(jsonLines(t, stdout)[0]["dir"].(string))
+	oncesim(t, 0, "verify script.sim --nodes 1")
+}
+
 func TestVerifyRefusesBadFlags(t *testing.T) {
 	bootstrap := " --bootstrap " + unusedAddress(t)
 	for flags, want := range map[string]string{
