@@ -30,7 +30,7 @@ func TestFaultsOnTheWireAreTracedAndReported(t *testing.T) {
 	var trace strings.Builder
 	result, err := verify.Runner{Trace: &trace}.Run(t.Context(), script, verify.Options{Bootstrap: bootstrap})
 	if err != nil || result.Verdict != checker.OK || len(result.Faults) != len(script.Faults) {
-		t.Fatalf("got %v, %v\n%s", result, err, result.Explain())
+		t.Fatalf("got %v, %v", result, err)
 	}
 	for _, want := range []string{"LATE request EndTxn", "on an abandoned connection"} {
 		if !strings.Contains(trace.String(), want) {
@@ -129,9 +129,12 @@ func TestMalformedAnswerIsAFinding(t *testing.T) {
 			})
 			p.startNode(t)
 			bootstrap := []string{p.Addr().String()}
-			result, err := verify.Run(t.Context(), quick(t), verify.Options{Bootstrap: bootstrap})
-			if err != nil || result.Verdict != checker.Violated || !strings.Contains(result.Explain(), "malformed response") {
-				t.Fatalf("got %v, %v\n%s", result, err, result.Explain())
+			result, err := verify.Run(t.Context(), quick(t, "set txn-timeout-ms 1000"), verify.Options{Bootstrap: bootstrap})
+			if err != nil || result.Verdict != checker.Violated {
+				t.Fatalf("got %v, %v", result, err)
+			}
+			if found := result.Violations[0]; found.Kind != "wrong-answer" || !strings.Contains(found.Summary, "malformed") {
+				t.Error(result.Explain())
 			}
 		})
 	}

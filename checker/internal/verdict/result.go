@@ -91,7 +91,8 @@ type Evidence struct {
 }
 
 // Add records a violation that was found outside the history, such as a panic
-// or replicas that differ. An Assertion goes first, any other kind last.
+// or replicas that differ. An Assertion goes first. Any other kind goes last, but
+// ahead of work that is Stuck, which may only be undone because v ended the run.
 func (r *Result) Add(v Violation) {
 	r.Verdict = Violated
 	if i := slices.IndexFunc(r.Checks, func(c CheckResult) bool { return c.Name == v.Check }); i >= 0 {
@@ -99,7 +100,10 @@ func (r *Result) Add(v Violation) {
 	} else {
 		r.Checks = append(r.Checks, CheckResult{Name: v.Check, Verdict: Violated})
 	}
-	at := len(r.Violations)
+	at := slices.IndexFunc(r.Violations, func(other Violation) bool { return other.Kind == Stuck })
+	if at < 0 {
+		at = len(r.Violations)
+	}
 	if v.Kind == Assertion {
 		at = 0
 	}
