@@ -44,9 +44,6 @@ func addHeavyClient(b *workload.Builder) {
 		"cleanup.policy": "compact", "segment.ms": "4000", "segment.bytes": "1048576",
 	}}
 	b.Add(&workload.Process{Name: "heavy", Main: func(s *workload.Session) {
-		if s.Process.Lives == 1 {
-			s.Env.Scratch = append(s.Env.Scratch, topic.Name)
-		}
 		if err := s.Client.CreateTopics(topic); err != nil {
 			s.Tolerate(err)
 			return
