@@ -194,7 +194,6 @@ func TestDamagedNodeIsRestartedAndRebuilt(t *testing.T) {
 	eventually(t, "node 2 exits", func() bool { return strings.Contains(log.String(), "msg=exited node=2") })
 	eventually(t, "node 2 has the record again", func() bool { return len(holders()) == 1 })
 	wantFirstRecord(t, o, value)
-	// oncesim verify looks for these words.
 	if !strings.Contains(log.String(), " msg=rebuilding ") {
 		t.Errorf("the log does not tell of the rebuild:\n%s", log)
 	}

@@ -37,7 +37,6 @@ type Result struct {
 
 func newResult(run *scenarios.Result, brokers *remote.Cluster, took time.Duration) *Result {
 	run.Title = fmt.Sprintf("%s on a real cluster, run %s", run.Scenario, brokers.ID)
-	run.Replay = "oncesim check " + scenarios.HistoryFile
 	run.Script.Seed, run.Script.Recorded = 0, faults.Recording{}
 	run.Script.Settings = slices.DeleteFunc(run.Script.Settings, shapesSeeds)
 	return &Result{

@@ -59,6 +59,7 @@ func (v Runner) Run(ctx context.Context, script *faults.Script, o Options) (*Res
 	if run == nil || err != nil && !brokers.Worked() {
 		return nil, err
 	}
+	run.Replay = v.Suite.CommandName() + " check " + scenarios.HistoryFile
 	r := newResult(run, brokers, time.Since(began))
 	r.doubtIfUntested(err)
 	return r, err
