@@ -15,10 +15,12 @@ const (
 	// InitProducerID is recorded only with a transactional id.
 	//	TransactionalID, Producer if it has one, TimeoutMs -> Producer
 	InitProducerID API = "InitProducerId"
-	// AddPartitionsToTxn and AddOffsetsToTxn open or widen a transaction of version 1.
-	//	TransactionalID, Producer
+	// AddPartitionsToTxn opens or widens a transaction of version 1.
+	//	TransactionalID, Producer, Partitions
 	AddPartitionsToTxn API = "AddPartitionsToTxn"
-	AddOffsetsToTxn    API = "AddOffsetsToTxn"
+	// AddOffsetsToTxn does the same for a group's offsets.
+	//	TransactionalID, Producer, Group
+	AddOffsetsToTxn API = "AddOffsetsToTxn"
 	// Produce is recorded once for each batch that has a producer id.
 	//	TransactionalID if any, Topic, Partition, Producer, Sequence, Count -> Offset
 	Produce API = "Produce"
@@ -54,7 +56,8 @@ type Asked struct {
 	// Broker is the address that it went to.
 	Broker string `json:"broker,omitzero"`
 
-	Producer *Producer `json:"producer,omitzero"`
+	Producer   *Producer        `json:"producer,omitzero"`
+	Partitions []TopicPartition `json:"partitions,omitzero"`
 	// Sequence is that of a batch's first record, and Count the number of its records.
 	Sequence int32 `json:"sequence,omitzero"`
 	Count    int32 `json:"count,omitzero"`
@@ -85,6 +88,12 @@ type Answer struct {
 	Members []string `json:"members,omitzero"`
 }
 
+// A TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+}
+
 // A Producer is a producer id with its epoch.
 type Producer struct {
 	ID    int64 `json:"id"`
@@ -110,13 +119,19 @@ func (op *Op) validateRequest() error {
 	case answer != nil && op.Return < op.Call:
 		return errors.New(`expected "return" beside "answer"`)
 	}
+	if answer != nil && answer.Producer != nil && asked.API != InitProducerID && asked.API != EndTxn {
+		return fmt.Errorf(`expected no "producer" in the answer to %s`, asked.API)
+	}
+	if op.TransactionalID != "" && asked.Producer == nil && asked.API != InitProducerID {
+		return errors.New(`expected "producer" beside "transactional_id"`)
+	}
 	switch asked.API {
 	case InitProducerID:
 		if op.TransactionalID == "" || op.Outcome == OK && answer.Producer == nil {
 			return errors.New(`expected "transactional_id", and a "producer" in a successful answer`)
 		}
 	case AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit, EndTxn:
-		if op.TransactionalID == "" || asked.Producer == nil {
+		if op.TransactionalID == "" {
 			return fmt.Errorf(`expected "transactional_id" and "producer" in this %s`, asked.API)
 		}
 	case Produce:

@@ -37,7 +37,7 @@ func (c *Client) TryGrant(rule model.ACL) error {
 		return err
 	}
 	if len(resp.Results) != 1 {
-		return fmt.Errorf("%w to CreateAcls: expected one result", errMalformed)
+		return fmt.Errorf("%w to CreateAcls: expected one result", ErrMalformed)
 	}
 	return kerr.ErrorForCode(resp.Results[0].ErrorCode)
 }
@@ -54,7 +54,7 @@ func (c *Client) TryRevoke(rule model.ACL) error {
 		return err
 	}
 	if len(resp.Results) != 1 {
-		return fmt.Errorf("%w to DeleteAcls: expected one result", errMalformed)
+		return fmt.Errorf("%w to DeleteAcls: expected one result", ErrMalformed)
 	}
 	return kerr.ErrorForCode(resp.Results[0].ErrorCode)
 }
@@ -110,7 +110,7 @@ func (c *Client) TryAccess(need model.ACL) error {
 			return kerr.ErrorForCode(unless(kerr.InvalidProducerIDMapping, resp.ErrorCode))
 		})
 	default:
-		panic(fmt.Sprintf("no request needs just %s on a %s", need.Operation, need.Resource))
+		return fmt.Errorf("no request needs just %s on a %s", need.Operation, need.Resource)
 	}
 }
 

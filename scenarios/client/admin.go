@@ -138,7 +138,7 @@ func (c *Client) Inspect(p Partition, group, transactionalID string) error {
 	var malformed error
 	send := func(address string, req kmsg.Request) error {
 		_, err := c.call(address, req, 0)
-		if errors.Is(err, errMalformed) {
+		if errors.Is(err, ErrMalformed) {
 			malformed = err
 		}
 		return err

@@ -65,14 +65,14 @@ func subscription(all, owned []Partition, generation int32) []byte {
 // assignments is the group leader's answer to the members' subscriptions.
 func assignments(partitions []Partition, members []kmsg.JoinGroupResponseMember) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
 	if len(members) == 0 {
-		return nil, fmt.Errorf("%w to JoinGroup: the leader got no members", errMalformed)
+		return nil, fmt.Errorf("%w to JoinGroup: the leader got no members", ErrMalformed)
 	}
 	slices.SortFunc(members, func(a, b kmsg.JoinGroupResponseMember) int { return cmp.Compare(a.MemberID, b.MemberID) })
 	claims, turn := make([]claim, len(members)), 0
 	for i, member := range members {
 		var meta kmsg.ConsumerMemberMetadata
 		if err := meta.ReadFrom(member.ProtocolMetadata); err != nil {
-			return nil, fmt.Errorf("%w to JoinGroup: the subscription of %s: %w", errMalformed, member.MemberID, err)
+			return nil, fmt.Errorf("%w to JoinGroup: the subscription of %s: %w", ErrMalformed, member.MemberID, err)
 		}
 		claims[i].generation, turn = meta.Generation, max(turn, int(meta.Generation))
 		for _, topic := range meta.OwnedPartitions {
@@ -90,17 +90,23 @@ func assignments(partitions []Partition, members []kmsg.JoinGroupResponseMember)
 	return answers, nil
 }
 
-func assigned(encoded []byte) ([]Partition, error) {
+// assigned decodes a member's share of all the partitions.
+func assigned(encoded []byte, all []Partition) ([]Partition, error) {
 	if len(encoded) == 0 {
 		return nil, nil
 	}
 	var assignment kmsg.ConsumerMemberAssignment
 	if err := assignment.ReadFrom(encoded); err != nil {
-		return nil, fmt.Errorf("%w to SyncGroup: %w", errMalformed, err)
+		return nil, fmt.Errorf("%w to SyncGroup: %w", ErrMalformed, err)
 	}
 	var owned []Partition
 	for _, topic := range assignment.Topics {
 		owned = appendPartitions(owned, topic.Topic, topic.Partitions)
+	}
+	for i, p := range owned {
+		if !slices.Contains(all, p) || slices.Contains(owned[:i], p) {
+			return nil, fmt.Errorf("%w to SyncGroup: it assigns %s twice, or without being asked to", ErrMalformed, p)
+		}
 	}
 	return owned, nil
 }

@@ -1,33 +1,35 @@
-// Package client is a Kafka client that lives on a host.Host and behaves as the
-// Java client does: it follows leaders and coordinators, abandons a connection
-// whose request timed out, and retries with backoff. It imports sim/host and model.
-//
-// Calls wait, and retry for as long as the answer is retriable. An error that
-// they return is final.
 package client
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/requests"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
 // Config is what all users of one client share.
 type Config struct {
-	// ID is the client id in request headers.
-	ID        string
+	// ID is the client id in request headers, and the client's name in the history.
+	ID string
+	// Bootstrap lists the addresses of some brokers.
 	Bootstrap []string
 	// Login is used if it has a User.
-	Login          Login
+	Login Login
+	// RequestTimeout is how long to wait for an answer before abandoning the connection (30 s).
 	RequestTimeout time.Duration
-	// Clock times the results that callers record. Nothing else reads it.
+	// Clock times the results that callers record (the host's). Nothing else reads it.
 	Clock func() time.Duration
+	// Recorder, if set, is given the requests by which refusals are judged. The clients that share
+	// a transactional id or a group must all have it, or none.
+	Recorder *model.Recorder
 	// OnRetry, if set, hears the cause of each retry.
 	OnRetry func(error)
 }
@@ -55,10 +57,16 @@ type Client struct {
 	failedAt  map[string]time.Duration
 	cluster
 	features
+	// passes counts the seeks of all consumers.
+	passes int64
 }
 
 // New returns a client, which connects when it is first used.
 func New(h host.Host, cfg Config) *Client {
+	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, 30*time.Second)
+	if cfg.Clock == nil {
+		cfg.Clock = h.Now
+	}
 	return &Client{
 		h:         h,
 		cfg:       cfg,
@@ -109,9 +117,7 @@ func InDoubt(err error) bool {
 	if _, ok := errors.AsType[*routeError](err); ok {
 		return false
 	}
-	return IsAny(err, kerr.RequestTimedOut, kerr.NotEnoughReplicasAfterAppend, kerr.NotLeaderForPartition,
-		kerr.KafkaStorageError, kerr.UnknownServerError, kerr.UnknownTopicOrPartition, kerr.NetworkException,
-		kerr.NotCoordinator, kerr.CoordinatorNotAvailable, kerr.NotController, errMalformed)
+	return requests.InDoubt(err) || errors.Is(err, ErrMalformed)
 }
 
 // IsAny reports whether err is one of the targets.
@@ -177,4 +183,30 @@ func worst(err error, code int16) error {
 		return err
 	}
 	return next
+}
+
+// errorOfPartitions returns the error of a coordinator's response that must answer for so many partitions.
+func errorOfPartitions(resp kmsg.Response, partitions int) (err error) {
+	codes := requests.Codes(resp)
+	for _, code := range codes {
+		err = worst(err, code)
+	}
+	switch name := kmsg.NameForKey(resp.Key()); {
+	case err != nil:
+		return err
+	case len(codes) != partitions:
+		return fmt.Errorf("%w to %s: it answers for %d partitions of %d", ErrMalformed, name, len(codes), partitions)
+	case slices.Contains(codes, kerr.OperationNotAttempted.Code):
+		return fmt.Errorf("%w to %s: a partition was not attempted, though none failed", ErrMalformed, name)
+	}
+	return nil
+}
+
+// checkOffset refuses what no log can hold. -1 stands for no offset.
+func checkOffset(offset int64) error {
+	const most = 1 << 61
+	if offset < -1 || offset > most {
+		return fmt.Errorf("%w: it holds the offset %d", ErrMalformed, offset)
+	}
+	return nil
 }

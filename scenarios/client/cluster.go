@@ -68,6 +68,9 @@ func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys
 
 // anyBroker picks a broker at random, avoiding those that failed lately.
 func (c *Client) anyBroker() string {
+	if len(c.addresses) == 0 {
+		return ""
+	}
 	first := c.h.Rand().IntN(len(c.addresses))
 	for i := range c.addresses {
 		address := c.addresses[(first+i)%len(c.addresses)]

@@ -5,18 +5,21 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/scenarios/internal/requests"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
 const maxResponseBytes = 128 << 20
 
-var errMalformed = errors.New("malformed response")
+// ErrMalformed is for an answer that breaks the protocol.
+var ErrMalformed = errors.New("malformed response")
 
 // conn is a connection that has negotiated versions and logged in.
 type conn struct {
@@ -28,16 +31,15 @@ type conn struct {
 	scratch []byte
 	// sent and received count requests, and are their correlation ids.
 	sent, received int32
-}
-
-// features is the newest word of any broker on the cluster's transaction version.
-type features struct {
-	epoch              int64
-	transactionVersion int16
+	// unanswered is what the history holds of the requests in flight, oldest first.
+	unanswered []*requests.Pending
 }
 
 // connect returns an idle connection to address, or a new one.
 func (c *Client) connect(address string) (*conn, error) {
+	if address == "" {
+		return nil, errors.New("expected the address of a broker in Config.Bootstrap")
+	}
 	for pool := c.idle[address]; len(pool) > 0; pool = c.idle[address] {
 		cn := pool[len(pool)-1]
 		c.idle[address] = pool[:len(pool)-1]
@@ -90,29 +92,6 @@ func ask[R kmsg.Response](c *Client, address string, req kmsg.Request, wait time
 	return typed, err
 }
 
-func (cn *conn) negotiate() error {
-	req := &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "oncesim", ClientSoftwareVersion: "1"}
-	cn.apis = []kmsg.ApiVersionsResponseApiKey{{ApiKey: req.Key(), MaxVersion: req.Version}}
-	answer, err := cn.roundTrip(req, cn.client.cfg.RequestTimeout)
-	if err != nil {
-		return err
-	}
-	resp := answer.(*kmsg.ApiVersionsResponse)
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return fmt.Errorf("%s: ApiVersions: %w", cn.address, err)
-	}
-	cn.apis = resp.ApiKeys
-	if known := &cn.client.features; resp.FinalizedFeaturesEpoch > known.epoch {
-		*known = features{epoch: resp.FinalizedFeaturesEpoch}
-		for _, f := range resp.FinalizedFeatures {
-			if f.Name == "transaction.version" {
-				known.transactionVersion = f.MaxVersionLevel
-			}
-		}
-	}
-	return nil
-}
-
 func (cn *conn) roundTrip(req kmsg.Request, timeout time.Duration) (kmsg.Response, error) {
 	if err := cn.send(req); err != nil {
 		return nil, err
@@ -120,22 +99,20 @@ func (cn *conn) roundTrip(req kmsg.Request, timeout time.Duration) (kmsg.Respons
 	return cn.receive(req, timeout)
 }
 
-// send lowers the request's version to one that the broker speaks, and never waits.
+// send never waits.
 func (cn *conn) send(req kmsg.Request) error {
-	for _, api := range cn.apis {
-		if api.ApiKey != req.Key() || req.GetVersion() < api.MinVersion {
-			continue
-		}
-		req.SetVersion(min(req.GetVersion(), api.MaxVersion))
-		cn.sent++
-		cn.scratch = cn.client.formatter.AppendRequest(cn.scratch[:0], req, cn.sent)
-		if err := cn.Write(cn.scratch); err != nil {
-			return cn.abandon(err)
-		}
-		return nil
+	if err := cn.chooseVersion(req); err != nil {
+		return err
 	}
-	return fmt.Errorf("%s has no %s of version %d or below: %w",
-		cn.address, kmsg.NameForKey(req.Key()), req.GetVersion(), kerr.UnsupportedVersion)
+	cfg := &cn.client.cfg
+	route := requests.Route{Recorder: cfg.Recorder, Client: cfg.ID, Broker: cn.address}
+	cn.unanswered = append(cn.unanswered, route.Call(req))
+	cn.sent++
+	cn.scratch = cn.client.formatter.AppendRequest(cn.scratch[:0], req, cn.sent)
+	if err := cn.Write(cn.scratch); err != nil {
+		return cn.abandon(err)
+	}
+	return nil
 }
 
 // receive waits for the answer to req, which must be the oldest unanswered request.
@@ -149,19 +126,33 @@ func (cn *conn) receive(req kmsg.Request, timeout time.Duration) (kmsg.Response,
 		return nil, cn.malformed(req, errors.New("wrong correlation id"))
 	}
 	// The response's byte fields point into the frame, which the reader reuses.
-	body := kbin.Reader{Src: bytes.Clone(frame[4:])}
-	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
-		kmsg.SkipTags(&body)
-	}
-	resp := req.ResponseKind()
-	if err := resp.ReadFrom(body.Src); err != nil {
+	resp, err := decodeResponse(req, bytes.Clone(frame[4:]))
+	if err != nil {
 		return nil, cn.malformed(req, err)
+	}
+	// A failed write gives up every request, and answers that had arrived can still be read.
+	if len(cn.unanswered) > 0 {
+		cn.unanswered[0].Answer(resp)
+		cn.unanswered = slices.Delete(cn.unanswered, 0, 1)
 	}
 	return resp, nil
 }
 
+func decodeResponse(req kmsg.Request, data []byte) (kmsg.Response, error) {
+	body, resp := kbin.Reader{Src: data}, req.ResponseKind()
+	if req.Key() == kmsg.ApiVersions.Int16() {
+		// Its header never has tags, and a broker that does not know the version says so in version 0.
+		if start := body; start.Int16() == kerr.UnsupportedVersion.Code {
+			resp.SetVersion(0)
+		}
+	} else if req.IsFlexible() {
+		kmsg.SkipTags(&body)
+	}
+	return resp, resp.ReadFrom(body.Src)
+}
+
 func (cn *conn) malformed(req kmsg.Request, cause error) error {
-	return fmt.Errorf("%w to %s from %s: %w", errMalformed, kmsg.NameForKey(req.Key()), cn.address, cause)
+	return fmt.Errorf("%w to %s from %s: %w", ErrMalformed, kmsg.NameForKey(req.Key()), cn.address, cause)
 }
 
 // abandon closes the connection, and the idle ones that probably share its fate.
@@ -171,6 +162,10 @@ func (cn *conn) abandon(cause error) error {
 		c.h.Probe(probeRequestTimedOut)
 	}
 	cn.Close()
+	for _, request := range cn.unanswered {
+		request.GiveUp(cause)
+	}
+	cn.unanswered = nil
 	for _, other := range c.idle[cn.address] {
 		other.Close()
 	}

@@ -24,6 +24,8 @@ type Fetched struct {
 	Partition
 	From, Next int64
 	Records    []Record
+	// Pass is the same from one seek to the next, and belongs in the read that is recorded.
+	Pass int64
 
 	LogStart, LastStable, HighWatermark int64
 	// Call and Return are the times of the request, by Config.Clock.
@@ -47,6 +49,7 @@ type Consumer struct {
 type cursor struct {
 	partition Partition
 	position  int64
+	pass      int64
 	// readEpoch is the leader epoch of the last batch read, and checkedEpoch that
 	// of the last leader known to have that batch.
 	readEpoch, checkedEpoch int32
@@ -74,7 +77,8 @@ func (co *Consumer) find(p Partition) (int, bool) {
 // start means its start.
 func (co *Consumer) Seek(p Partition, offset int64) {
 	co.c.Watch(p.Topic)
-	fresh := &cursor{partition: p, position: offset, readEpoch: -1}
+	co.c.passes++
+	fresh := &cursor{partition: p, position: offset, pass: co.c.passes, readEpoch: -1}
 	if i, found := co.find(p); !found {
 		co.cursors = slices.Insert(co.cursors, i, fresh)
 	} else if co.cursors[i].position != offset {
@@ -97,6 +101,7 @@ func (co *Consumer) Poll(timeout time.Duration) []Fetched {
 		var results []Fetched
 		for _, cu := range co.cursors {
 			if cu.result != nil {
+				cu.result.Pass = cu.pass
 				results = append(results, *cu.result)
 				cu.position, cu.result = cu.result.Next, nil
 			}

@@ -85,7 +85,7 @@ func fetchedPartition(resp *kmsg.FetchResponse, p Partition) (*kmsg.FetchRespons
 			}
 		}
 	}
-	return nil, fmt.Errorf("%w: it leaves out the partition", errMalformed)
+	return nil, fmt.Errorf("%w: it leaves out the partition", ErrMalformed)
 }
 
 func (co *Consumer) take(part fetchPart, resp *kmsg.FetchResponse, result Fetched) error {
@@ -152,7 +152,7 @@ func (co *Consumer) checkEpoch(part fetchPart) error {
 		return err
 	}
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return fmt.Errorf("%w to OffsetForLeaderEpoch: expected one partition", errMalformed)
+		return fmt.Errorf("%w to OffsetForLeaderEpoch: expected one partition", ErrMalformed)
 	}
 	answer := resp.Topics[0].Partitions[0]
 	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {

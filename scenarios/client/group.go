@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,8 +19,10 @@ type GroupConfig struct {
 	// Partitions are what the group shares out, in order of topic.
 	Partitions []Partition
 	// Cooperative members keep their partitions through a rebalance.
-	Cooperative      bool
-	SessionTimeout   time.Duration
+	Cooperative bool
+	// SessionTimeout is the silence after which the member is removed (45 s).
+	SessionTimeout time.Duration
+	// RebalanceTimeout is how long a rebalance waits for it to join (5 minutes).
 	RebalanceTimeout time.Duration
 }
 
@@ -40,6 +43,8 @@ type Member struct {
 
 // NewMember returns a member that has yet to join.
 func (c *Client) NewMember(cfg GroupConfig) *Member {
+	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 45*time.Second)
+	cfg.RebalanceTimeout = cmp.Or(cfg.RebalanceTimeout, 5*time.Minute)
 	m := &Member{Membership: Outsider(cfg.Group), c: c, cfg: cfg, needsJoin: true}
 	if cfg.InstanceID != "" {
 		m.InstanceID = &cfg.InstanceID
@@ -117,7 +122,11 @@ func (m *Member) joinAndSync(address string, ownedIn int32) ([]Partition, error)
 	if err != nil {
 		return nil, err
 	}
-	if err = kerr.ErrorForCode(joined.ErrorCode); err == nil || errors.Is(err, kerr.MemberIDRequired) {
+	err = kerr.ErrorForCode(joined.ErrorCode)
+	if err == nil || errors.Is(err, kerr.MemberIDRequired) {
+		if joined.MemberID == "" {
+			return nil, fmt.Errorf("%w to JoinGroup: it has no member id", ErrMalformed)
+		}
 		m.MemberID = joined.MemberID
 	}
 	if err != nil {
@@ -140,7 +149,7 @@ func (m *Member) joinAndSync(address string, ownedIn int32) ([]Partition, error)
 	if err != nil {
 		return nil, err
 	}
-	return assigned(synced.MemberAssignment)
+	return assigned(synced.MemberAssignment, m.cfg.Partitions)
 }
 
 func (m *Member) heartbeat(beat int) {
@@ -160,7 +169,8 @@ func (m *Member) heartbeat(beat int) {
 func (m *Member) Leave() {
 	m.beat++
 	req := &kmsg.LeaveGroupRequest{
-		Version: 5, Group: m.Group, Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.MemberID, InstanceID: m.InstanceID}},
+		Version: 5, Group: m.Group, MemberID: m.MemberID,
+		Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.MemberID, InstanceID: m.InstanceID}},
 	}
 	m.MemberID, m.Generation, m.owned, m.needsJoin = "", -1, nil, true
 	// If this fails, the session timeout has the same effect later.

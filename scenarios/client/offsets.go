@@ -1,6 +1,8 @@
 package client
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -69,10 +71,10 @@ func (c *Client) tryListOffset(p Partition, timestamp int64, isolation int8) (of
 			return err
 		}
 		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-			return fmt.Errorf("%w to ListOffsets: expected one partition", errMalformed)
+			return fmt.Errorf("%w to ListOffsets: expected one partition", ErrMalformed)
 		}
 		offset = resp.Topics[0].Partitions[0].Offset
-		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+		return cmp.Or(kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode), checkOffset(offset))
 	})
 	return offset, err
 }
@@ -94,7 +96,7 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 		err = kerr.ErrorForCode(resp.ErrorCode)
 		for _, topic := range resp.Topics {
 			for _, answer := range topic.Partitions {
-				err = worst(err, answer.ErrorCode)
+				err = cmp.Or(worst(err, answer.ErrorCode), checkOffset(answer.Offset))
 				p := Partition{topic.Topic, answer.Partition}
 				if i := slices.Index(partitions, p); i >= 0 {
 					offsets[i] = Offset{Partition: p, Offset: answer.Offset}
@@ -105,17 +107,19 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 			}
 		}
 		if err == nil && slices.Contains(offsets, Offset{}) {
-			return fmt.Errorf("%w: it leaves out a partition", errMalformed)
+			return fmt.Errorf("%w: it leaves out a partition", ErrMalformed)
 		}
 		return err
 	})
-	if err != nil {
-		if IsAny(err, kerr.UnstableOffsetCommit) {
-			c.h.Probe(probeUnstableOffsets)
-		}
-		return nil, fmt.Errorf("OffsetFetch for %s: %w", group, err)
+	switch {
+	case err == nil:
+		return offsets, nil
+	case errors.Is(err, kerr.UnstableOffsetCommit):
+		c.h.Probe(probeUnstableOffsets)
+	case errors.Is(err, kerr.GroupIDNotFound):
+		err = fmt.Errorf("%w (Kafka gives a new group the offset -1, and Java's consumer fails on this error too)", err)
 	}
-	return offsets, nil
+	return nil, fmt.Errorf("OffsetFetch for %s: %w", group, err)
 }
 
 // CommitOffsets commits offsets, in order of topic, outside any transaction.
@@ -132,12 +136,7 @@ func (c *Client) CommitOffsets(by Membership, offsets []Offset) Result {
 			Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1, Metadata: &o.Metadata,
 		})
 	}
-	return coordinate(c, groupCoordinator(by.Group), req, func(resp *kmsg.OffsetCommitResponse) (err error) {
-		for _, topic := range resp.Topics {
-			for _, partition := range topic.Partitions {
-				err = worst(err, partition.ErrorCode)
-			}
-		}
-		return err
+	return coordinate(c, groupCoordinator(by.Group), req, func(resp *kmsg.OffsetCommitResponse) error {
+		return errorOfPartitions(resp, len(offsets))
 	})
 }

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,12 +18,14 @@ var ErrDeliveryTimeout = errors.New("the delivery timeout passed")
 // ProducerConfig configures an idempotent producer, or with a TransactionalID a
 // transactional one.
 type ProducerConfig struct {
-	TransactionalID    string
+	TransactionalID string
+	// TransactionTimeout is how long the coordinator lets a transaction stay open (1 minute).
 	TransactionTimeout time.Duration
-	// TransactionVersion is the highest to use, if the cluster offers it.
+	// TransactionVersion is the highest to use, if the cluster offers it (2).
 	TransactionVersion int
-	DeliveryTimeout    time.Duration
-	Codec              Codec
+	// DeliveryTimeout is how long a batch is retried (2 minutes).
+	DeliveryTimeout time.Duration
+	Codec           Codec
 	// FirstSequence is where the cluster expects sequences to start.
 	FirstSequence int32
 	// GarblePercent of the attempts at a batch have a bit flipped, for which a
@@ -72,6 +76,9 @@ type Producer struct {
 
 // NewProducer returns a producer, on which Init must be called first.
 func (c *Client) NewProducer(cfg ProducerConfig) *Producer {
+	cfg.TransactionTimeout = cmp.Or(cfg.TransactionTimeout, time.Minute)
+	cfg.TransactionVersion = cmp.Or(cfg.TransactionVersion, 2)
+	cfg.DeliveryTimeout = cmp.Or(cfg.DeliveryTimeout, 2*time.Minute)
 	return &Producer{c: c, cfg: cfg, id: -1, epoch: -1, links: map[string]*link{}}
 }
 
@@ -82,11 +89,14 @@ func (p *Producer) transactional() bool { return p.cfg.TransactionalID != "" }
 func (p *Producer) Init() Result {
 	req := &kmsg.InitProducerIDRequest{Version: 5, ProducerID: p.id, ProducerEpoch: p.epoch}
 	adopt := func(resp *kmsg.InitProducerIDResponse) error {
-		err := kerr.ErrorForCode(resp.ErrorCode)
-		if err == nil {
-			p.adopt(resp.ProducerID, resp.ProducerEpoch)
+		if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+			return err
 		}
-		return err
+		if resp.ProducerID < 0 || resp.ProducerEpoch < 0 {
+			return fmt.Errorf("%w: it gives producer id %d, epoch %d", ErrMalformed, resp.ProducerID, resp.ProducerEpoch)
+		}
+		p.adopt(resp.ProducerID, resp.ProducerEpoch)
+		return nil
 	}
 	if !p.transactional() {
 		return Result{Err: askAny(p.c, req, adopt)}

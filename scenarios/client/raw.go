@@ -75,7 +75,7 @@ func (c *Client) TryDump(p Partition) (stored []Stored, whole bool, err error) {
 		}
 		records, err := decodeRecords(&batch)
 		if err != nil {
-			return nil, false, fmt.Errorf("%w: the batch at offset %d: %w", errMalformed, batch.FirstOffset, err)
+			return nil, false, fmt.Errorf("%w: the batch at offset %d: %w", ErrMalformed, batch.FirstOffset, err)
 		}
 		for _, r := range records {
 			if r.Offset >= start {
@@ -89,7 +89,7 @@ func (c *Client) TryDump(p Partition) (stored []Stored, whole bool, err error) {
 
 // CommitTwice commits, and then asks again as if the first answer had been lost.
 func (p *Producer) CommitTwice() error {
-	req := &kmsg.EndTxnRequest{Version: p.version(4), TransactionalID: p.cfg.TransactionalID, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: true}
+	req := p.endRequest(true)
 	if err := p.Commit().Err; err != nil {
 		return err
 	}

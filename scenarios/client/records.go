@@ -137,19 +137,22 @@ func scanBatches(data []byte, from int64, aborted []abortedTransaction) (scan, e
 		}
 		var batch kmsg.RecordBatch
 		if err := batch.ReadFrom(data[:size]); err != nil || batch.Magic != 2 {
-			return s, fmt.Errorf("%w: the batch after offset %d is not of format 2", errMalformed, s.next)
+			return s, fmt.Errorf("%w: the batch after offset %d is not of format 2", ErrMalformed, s.next)
 		}
 		if uint32(batch.CRC) != crc32.Checksum(data[checksumEnd:size], castagnoli) {
-			return s, fmt.Errorf("%w: the batch at offset %d fails its checksum", errMalformed, batch.FirstOffset)
+			return s, fmt.Errorf("%w: the batch at offset %d fails its checksum", ErrMalformed, batch.FirstOffset)
 		}
 		data = data[size:]
 		last := batch.FirstOffset + int64(batch.LastOffsetDelta)
+		if err := cmp.Or(checkOffset(batch.FirstOffset), checkOffset(last)); err != nil {
+			return s, err
+		}
 		for len(aborted) > 0 && aborted[0].FirstOffset <= last {
 			aborting[aborted[0].ProducerID] = true
 			aborted = aborted[1:]
 		}
 		if err := s.take(&batch, from, aborting); err != nil {
-			return s, fmt.Errorf("%w: the batch at offset %d: %w", errMalformed, batch.FirstOffset, err)
+			return s, fmt.Errorf("%w: the batch at offset %d: %w", ErrMalformed, batch.FirstOffset, err)
 		}
 		if last >= s.next {
 			s.next, s.leaderEpoch = last+1, batch.PartitionLeaderEpoch

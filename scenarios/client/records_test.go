@@ -84,7 +84,7 @@ func TestScan(t *testing.T) {
 
 	damaged := data(0, 1, 1)
 	damaged[len(damaged)-1] ^= 1
-	if _, err := scanBatches(damaged, 0, nil); !errors.Is(err, errMalformed) {
+	if _, err := scanBatches(damaged, 0, nil); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a damaged batch gave %v", err)
 	}
 }

@@ -105,7 +105,7 @@ func (p *Producer) sendToLeaderOf(q *queue) bool {
 // gather builds a request of one batch for each partition that a broker leads.
 func (p *Producer) gather(address string) produceCall {
 	now, timeout := p.c.h.Now(), p.c.cfg.RequestTimeout
-	req := &kmsg.ProduceRequest{Version: p.version(11), Acks: -1, TimeoutMillis: millis(timeout)}
+	req := &kmsg.ProduceRequest{Version: p.version(version2Produce), Acks: -1, TimeoutMillis: millis(timeout)}
 	if p.transactional() {
 		req.TransactionID = &p.cfg.TransactionalID
 	}
@@ -219,8 +219,11 @@ func produced(resp *kmsg.ProduceResponse, partition Partition) (int64, error) {
 			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
 				return -1, fmt.Errorf("Produce to %s: %w", partition, err) //nolint:staticcheck // the request's name
 			}
+			if err := checkOffset(answer.BaseOffset); err != nil {
+				return -1, err
+			}
 			return answer.BaseOffset, nil
 		}
 	}
-	return -1, fmt.Errorf("%w to Produce: it leaves out %s", errMalformed, partition)
+	return -1, fmt.Errorf("%w to Produce: it leaves out %s", ErrMalformed, partition)
 }

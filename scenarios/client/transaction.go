@@ -40,13 +40,13 @@ func (p *Producer) NeedsInit() bool { return p.needsInit }
 
 func (p *Producer) coordinator() coordinator { return transactionCoordinator(p.cfg.TransactionalID) }
 
-// version takes a request's last version under transaction version 1. The next
-// one is what tells a broker that the client speaks version 2.
-func (p *Producer) version(last int16) int16 {
+// version returns the highest version of a request that the producer can use,
+// given the one that stands for transaction version 2.
+func (p *Producer) version(ofVersion2 int16) int16 {
 	if p.version2 {
-		return last + 1
+		return ofVersion2
 	}
-	return last
+	return ofVersion2 - 1
 }
 
 // judge takes in a coordinator's final answer.
@@ -85,13 +85,8 @@ func (p *Producer) enlist(batches []*Batch) {
 	byTopic(added, func(topic string, indexes []int32) {
 		req.Topics = append(req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic, Partitions: indexes})
 	})
-	result := p.judge(coordinate(p.c, p.coordinator(), req, func(resp *kmsg.AddPartitionsToTxnResponse) (err error) {
-		for _, topic := range resp.Topics {
-			for _, partition := range topic.Partitions {
-				err = worst(err, partition.ErrorCode)
-			}
-		}
-		return err
+	result := p.judge(coordinate(p.c, p.coordinator(), req, func(resp *kmsg.AddPartitionsToTxnResponse) error {
+		return errorOfPartitions(resp, len(added))
 	}))
 	if result.Err == nil {
 		p.enlisted = append(p.enlisted, added...)
@@ -116,7 +111,8 @@ func (p *Producer) SendOffsets(by Membership, offsets []Offset) Result {
 		}
 	}
 	req := &kmsg.TxnOffsetCommitRequest{
-		Version: p.version(4), TransactionalID: p.cfg.TransactionalID, ProducerID: p.id, ProducerEpoch: p.epoch,
+		Version:         p.version(version2TxnOffsetCommit),
+		TransactionalID: p.cfg.TransactionalID, ProducerID: p.id, ProducerEpoch: p.epoch,
 		Group: by.Group, Generation: by.Generation, MemberID: by.MemberID, InstanceID: by.InstanceID,
 	}
 	for _, o := range offsets {
@@ -128,13 +124,8 @@ func (p *Producer) SendOffsets(by Membership, offsets []Offset) Result {
 			Partition: o.Index, Offset: o.Offset, LeaderEpoch: -1, Metadata: &o.Metadata,
 		})
 	}
-	return p.judge(coordinate(p.c, groupCoordinator(by.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) (err error) {
-		for _, topic := range resp.Topics {
-			for _, partition := range topic.Partitions {
-				err = worst(err, partition.ErrorCode)
-			}
-		}
-		return err
+	return p.judge(coordinate(p.c, groupCoordinator(by.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) error {
+		return errorOfPartitions(resp, len(offsets))
 	}))
 }
 
@@ -181,13 +172,24 @@ func (p *Producer) Abort() Result {
 	return result
 }
 
+// AbortAnyway is Abort, but in version 2 it tells the coordinator even if nothing
+// was written, as franz-go does.
+func (p *Producer) AbortAnyway() Result {
+	p.started = p.started || p.version2
+	return p.Abort()
+}
+
+func (p *Producer) endRequest(commit bool) *kmsg.EndTxnRequest {
+	return &kmsg.EndTxnRequest{
+		Version:         p.version(version2EndTxn),
+		TransactionalID: p.cfg.TransactionalID, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: commit,
+	}
+}
+
 func (p *Producer) end(commit bool) Result {
 	if p.started {
-		req := &kmsg.EndTxnRequest{
-			Version: p.version(4), TransactionalID: p.cfg.TransactionalID, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: commit,
-		}
-		result := p.judge(coordinate(p.c, p.coordinator(), req, func(resp *kmsg.EndTxnResponse) error {
-			if resp.ErrorCode == 0 && resp.Version >= 5 && resp.ProducerID >= 0 {
+		result := p.judge(coordinate(p.c, p.coordinator(), p.endRequest(commit), func(resp *kmsg.EndTxnResponse) error {
+			if resp.ErrorCode == 0 && resp.Version >= version2EndTxn && resp.ProducerID >= 0 {
 				p.adopt(resp.ProducerID, resp.ProducerEpoch)
 			}
 			return kerr.ErrorForCode(resp.ErrorCode)
