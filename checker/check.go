@@ -58,7 +58,7 @@ func Check(h *model.History, opts Options) (*Result, error) {
 
 // tier puts first what vanished from a log or a group. That explains all that follows, whichever check saw it.
 func tier(v Violation) int {
-	if v.Kind == Lost && (v.Check == "durability" || v.Check == "group-offsets") {
+	if v.Kind == Lost && (v.Check == "sequences" || v.Check == "durability" || v.Check == "group-offsets") {
 		return 0
 	}
 	return 1

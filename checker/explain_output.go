@@ -29,9 +29,9 @@ func sameSource(outputs []*facts.Output) (first, second *facts.Output) {
 func (c *check) reportRepeat(a *facts.App, n *messageTally, surplus *facts.Output, outputs []*facts.Output) {
 	c.ReportFunc(Duplicate, promiseEachOnce, func() Finding {
 		if n.want == 1 {
-			return processedTwice(a, n.source, n.first, surplus)
+			return c.processedTwice(a, n.source, n.first, surplus)
 		}
-		if f, ok := repeatBySource(a, outputs); ok {
+		if f, ok := c.repeatBySource(a, outputs); ok {
 			return f
 		}
 		return Found("Application %q put out %s more often than the %d times that its input gives.", a.Name, show.Pair(surplus.Key, surplus.Value), n.want).
@@ -41,7 +41,7 @@ func (c *check) reportRepeat(a *facts.App, n *messageTally, surplus *facts.Outpu
 
 func (c *check) reportTooMany(a *facts.App, k *keyTally, outputs []*facts.Output) {
 	c.ReportFunc(Duplicate, promiseEachOnce, func() Finding {
-		if f, ok := repeatBySource(a, outputs); ok {
+		if f, ok := c.repeatBySource(a, outputs); ok {
 			return f
 		}
 		last, e := outputs[len(outputs)-1], k.want[len(k.want)-1]
@@ -51,7 +51,7 @@ func (c *check) reportTooMany(a *facts.App, k *keyTally, outputs []*facts.Output
 	})
 }
 
-func repeatBySource(a *facts.App, outputs []*facts.Output) (Finding, bool) {
+func (c *check) repeatBySource(a *facts.App, outputs []*facts.Output) (Finding, bool) {
 	first, second := sameSource(outputs)
 	if first == nil {
 		return Finding{}, false
@@ -59,13 +59,13 @@ func repeatBySource(a *facts.App, outputs []*facts.Output) (Finding, bool) {
 	at := first.Record.Source
 	if in := a.InputAt[facts.PartitionID{Topic: at.Topic, Index: at.Partition}]; in != nil {
 		if records := in.Between(at.Offset, at.Offset+1); len(records) > 0 {
-			return processedTwice(a, records[0].Slot, first, second), true
+			return c.processedTwice(a, records[0].Slot, first, second), true
 		}
 	}
 	return Finding{}, false
 }
 
-func processedTwice(a *facts.App, source *Slot, first, second *facts.Output) Finding {
+func (c *check) processedTwice(a *facts.App, source *Slot, first, second *facts.Output) Finding {
 	if second.Op.Call < first.Op.Call {
 		first, second = second, first
 	}
@@ -76,12 +76,34 @@ func processedTwice(a *facts.App, source *Slot, first, second *facts.Output) Fin
 	f := Found("Application %q processed input %s twice: %s.", a.Name, show.Place(source.Position()), results).
 		CiteSlot(source, "the input").CiteOutput(first, "its result").CiteOutput(second, "and again")
 	switch {
+	case !startedOver(c.Facts, source, first, second):
 	case first.Op.Kind == model.Effect:
 		f.Hint = "an effect outside Kafka is not undone by an abort, so it needs an idempotency key"
 	case first.Send != nil && first.Send.Txn == nil:
 		f.Hint = "the output was sent outside a transaction, so it does not commit together with the input offset"
 	}
 	return f
+}
+
+// startedOver reports whether anything between two outputs shows a worker going back to their input. If not, it is
+// the worker's own code that put out two.
+func startedOver(f *Facts, source *Slot, first, second *facts.Output) bool {
+	return first.Op.Client != second.Op.Client || slices.ContainsFunc(f.Ops, func(op *model.Op) bool {
+		if op.Call > second.Op.Call || max(op.Call, op.Return) < first.Op.Call {
+			return false
+		}
+		switch op.Kind {
+		case model.Init, model.Abort:
+			return true
+		case model.Commit, model.CommitOffsets:
+			return op.Outcome != model.OK
+		case model.Read:
+			ofInput := op.Topic == source.Partition.Topic && op.Partition == source.Partition.Index
+			return ofInput && op != source.FirstRead && op.From <= source.Offset && source.Offset < op.Next
+		default:
+			return false
+		}
+	})
 }
 
 func (c *check) reportMissing(a *facts.App, e expectation) {

@@ -452,19 +452,6 @@ func TestIllegalHistories(t *testing.T) {
 	}
 }
 
-func TestVersion1ClientNamesTheKnownHole(t *testing.T) {
-	for version, want := range map[int32]bool{1: true, 2: false} {
-		s := newStory()
-		s.init("w", "id").TxnVersion = version
-		s.send("w", "t", "a=1")
-		s.finish("w", model.Abort, model.OK, true)
-		s.look()
-		if v := s.check(t).Violations[0]; strings.Contains(v.String(), "KAFKA-17754") != want {
-			t.Errorf("version %d: got\n%s", version, v)
-		}
-	}
-}
-
 func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	s := newStory()
 	s.send("p\x1b[2J", "t\n", "a=\x1b").Outcome = model.Failed

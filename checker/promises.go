@@ -25,6 +25,8 @@ const (
 	Revived             Kind = "revived"
 	WrongState          Kind = "wrong-state"
 	WrongOutput         Kind = "wrong-output"
+	UnstableRead        Kind = "unstable-read"
+	WrongRefusal        Kind = "wrong-refusal"
 	NotLinearizable     Kind = verdict.NotLinearizable
 	Stuck               Kind = verdict.Stuck
 	// Assertion is for a panic, which the caller reports through [Result.Add].
@@ -34,6 +36,7 @@ const (
 // withBuiltIn returns every promise, in the order that ranks their violations: causes stand before their symptoms.
 func withBuiltIn(added []Promise) ([]Promise, error) {
 	all := []Promise{
+		builtIn("sequences", promiseSequences, checkSequences, Lost),
 		builtIn("durability", promiseDurable, checkDurability, Lost, Skipped),
 		builtIn("agreement", promiseAgreed, checkAgreement, InconsistentOffsets, Phantom),
 		builtIn("isolation", promiseNoAborted, checkIsolation, AbortedRead, PrecommittedRead),
@@ -42,6 +45,7 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 			Lost, AbortedRead, TornTransaction, PrecommittedRead, Phantom, StaleOffsets),
 		builtIn("idempotence", promiseOnce, checkIdempotence, Duplicate),
 		builtIn("order", promiseSendOrder, checkOrder, Reordered),
+		builtIn("readers", promiseStable, checkReaders, UnstableRead, Skipped, Reordered),
 		builtIn("compaction", promiseRestored, checkCompaction, Revived, WrongState),
 		builtIn("fencing", promiseFenced, checkFencing, NotLinearizable),
 		builtIn("output", promiseCorrect, checkOutput, Duplicate, Lost, WrongOutput),
@@ -49,6 +53,7 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 		builtIn("exactly-once", promiseExactlyOnce, checkExactlyOnce, NotLinearizable),
 		builtIn("log", promiseLog, checkLog, NotLinearizable),
 		builtIn("acl", promiseACL, checkACL, NotLinearizable),
+		builtIn("refusals", promiseRefusals, checkRefusals, WrongRefusal),
 	}
 	all = append(all, added...)
 	all = append(all, builtIn("progress", promiseProgress, checkProgress, Stuck))

@@ -58,8 +58,10 @@ func (r *Result) recordDigest() {
 func (r *runner) history() *model.History {
 	h := r.env.Recorder.History()
 	h.Header.ClockSkew += r.injector.ClockSkew()
-	// In the history, so that checking it again gives the same verdict.
-	if f := r.failure; f != nil && f.Kind == checker.Stuck {
+	h.Header.TransactionalIDExpiryMs = r.clusterPlan.TransactionalIDExpiry.Milliseconds()
+	h.Header.NoLateRequests = !r.clusterPlan.World.LateRequests
+	// In the history, so that checking it again says why the work was not done.
+	if f := r.failure; f != nil && (f.Kind == checker.Stuck || f.Kind == kindWrongAnswer && r.phase == phaseRead) {
 		now := r.world.Now()
 		h.Ops = append(h.Ops, &model.Op{
 			Kind: model.Stuck, Client: "simulator", ID: 1, Call: now, Return: now, Outcome: model.OK, Error: f.Summary,

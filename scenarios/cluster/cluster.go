@@ -67,8 +67,8 @@ type Plan struct {
 	World sim.Config
 	// Login, if it has a user, replaces every login of the workload's.
 	Login client.Login
-	// ProducerExpiry and ClockSkew go into the history's header.
-	ProducerExpiry, ClockSkew time.Duration
+	// These go into the history's header. An expiry of zero is for ever.
+	ProducerExpiry, TransactionalIDExpiry, ClockSkew time.Duration
 
 	// ElectionTimeout is the silence after which a node counts as dead. Generated
 	// faults last about as long.

@@ -24,6 +24,8 @@ func (c *Simulated) Plan(v workload.Values, work workload.Plan) (Plan, error) {
 		HealTime:        healTime(v),
 		EventBudget:     func(now time.Duration) uint64 { return eventBudget(v, now) },
 		StuckHint:       tightTimeout(v),
+
+		TransactionalIDExpiry: v.Millis("txn-id-expiry-ms"),
 	}, nil
 }
 

@@ -40,7 +40,7 @@ func (s *Session) recordRead(f client.Fetched, uncommitted bool) {
 	}
 	s.Env.Recorder.Done(f.Call, model.Op{
 		Kind: model.Read, Client: s.Name, Topic: f.Topic, Partition: f.Index,
-		From: f.From, Next: f.Next, Records: f.Records, Uncommitted: uncommitted,
+		From: f.From, Next: f.Next, Records: f.Records, Uncommitted: uncommitted, Pass: f.Pass,
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Session is one life of a process. Its methods record what they do in the
-// history. Calls made straight on the Client are not recorded.
+// history. Of calls made straight on the Client, only the requests on the wire are recorded.
 type Session struct {
 	Env     *Env
 	Values  Values
@@ -36,6 +36,7 @@ func (s *Session) LogIn(login client.Login) {
 		Login:          login,
 		RequestTimeout: s.Env.Plan.RequestTimeout,
 		Clock:          s.Env.World.Now,
+		Recorder:       s.Env.Recorder,
 		OnRetry:        func(err error) { s.Process.lastRetry = err },
 	})
 }

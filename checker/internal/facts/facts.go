@@ -21,6 +21,7 @@ type Facts struct {
 	Strict bool
 
 	Ops          []*model.Op // by call time
+	Requests     []*model.Op // by call time, and not among Ops
 	Clients      []*Client
 	ClientByName map[string]*Client
 	Txns         []*Txn
@@ -184,6 +185,7 @@ func Survey(h *model.History, profile model.Profile) (*Facts, error) {
 		cursorAt: map[cursorID]*Cursor{}, Effects: map[string][]*model.Op{},
 	}
 	slices.SortStableFunc(f.Ops, func(a, b *model.Op) int { return cmp.Compare(a.Call, b.Call) })
+	f.separateRequests()
 	if err := f.index(); err != nil {
 		return nil, err
 	}

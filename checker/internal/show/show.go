@@ -53,6 +53,8 @@ func Op(op *model.Op) string {
 		if op.Denied {
 			result = "denied"
 		}
+	case model.Request:
+		return onTheWire(op)
 	case model.Stuck:
 		return "gives up: " + op.Error
 	case model.Commit, model.Abort:

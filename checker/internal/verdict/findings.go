@@ -102,7 +102,7 @@ func (c *Findings) Linearize(s *search.Search) {
 
 func (c *Findings) violation(kind Kind, clause string, f evidence.Finding) dated {
 	v := dated{Violation: Violation{
-		Check: c.promise.Name, Kind: kind, Summary: f.Summary, Promise: clause, Hint: c.hint(kind, f), Places: f.Places,
+		Check: c.promise.Name, Kind: kind, Summary: f.Summary, Promise: clause, Hint: c.hint(f), Places: f.Places,
 	}}
 	byCall := func(a, b evidence.Citation) int { return cmp.Compare(a.Op.Call, b.Op.Call) }
 	for _, cited := range slices.SortedStableFunc(slices.Values(f.Cited), byCall) {

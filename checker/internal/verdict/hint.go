@@ -1,26 +1,30 @@
 package verdict
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/oncesim/oncesim/checker/internal/causes"
 	"github.com/oncesim/oncesim/checker/internal/evidence"
-	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/model"
 )
 
-const lateRequestHint = "with transaction version 1, a late request from an abandoned connection " +
-	"can end or join the wrong transaction, even on a correct broker (KAFKA-17754)"
-
-// hint returns the possible causes of a finding.
-func (c *Findings) hint(kind Kind, f evidence.Finding) string {
-	version1 := func(cl *facts.Client) bool { return cl != nil && cl.TxnVersion == 1 }
-	citesVersion1 := slices.ContainsFunc(f.Cited, func(cited evidence.Citation) bool {
-		return version1(c.known.ClientByName[cited.Op.Client])
-	})
-	switch {
-	case !citesVersion1 && (kind != Stuck || !slices.ContainsFunc(c.known.Clients, version1)):
+// hint returns the possible cause of a finding: the one that its check saw, or else a late request.
+func (c *Findings) hint(f evidence.Finding) string {
+	// A late request changes which transaction a write belongs to, or how that ends. These do not depend on either.
+	unaffected := []string{"sequences", "agreement", "idempotence", "fencing", "log", "acl", "refusals"}
+	if f.Hint != "" || slices.Contains(unaffected, c.promise.Name) {
 		return f.Hint
-	case f.Hint == "":
-		return lateRequestHint
 	}
-	return f.Hint + "; also, " + lateRequestHint
+	late := causes.LateRequests(c.known, f.Cited)
+	if len(late) == 0 {
+		return ""
+	}
+	slices.Reverse(late)
+	named := show.List(late, func(op *model.Op) string {
+		return fmt.Sprintf("%s's %s at %s", op.Client, op.Asked.API, show.Seconds(op.Call))
+	})
+	return "no answer came to " + named + ". With transaction version 1, a late request from an abandoned connection " +
+		"can end or join the wrong transaction, even on a correct broker (KAFKA-17754)"
 }

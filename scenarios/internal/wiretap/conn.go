@@ -14,12 +14,13 @@ type answer func(kmsg.Response)
 // conn pairs the requests of one connection with their responses.
 type conn struct {
 	process *Process
+	broker  string
 	awaited map[*tap.Message]answer
 }
 
 // Watch returns a connection that adds what passes through it to the history.
 func (p *Process) Watch(c host.Conn) host.Conn {
-	watcher := &conn{process: p, awaited: map[*tap.Message]answer{}}
+	watcher := &conn{process: p, broker: c.RemoteAddress(), awaited: map[*tap.Message]answer{}}
 	return tap.Watch(c, func(m *tap.Message) {
 		if m.Dir == sim.Request {
 			watcher.request(m)
@@ -35,8 +36,17 @@ func (c *conn) request(m *tap.Message) {
 	if err != nil {
 		return
 	}
-	if answer := c.process.called(request); answer != nil {
-		c.awaited[m] = answer
+	// The operation comes first, so that its request lies within it.
+	finish := c.process.called(request)
+	pending := c.process.route(request, c.broker).Call(request)
+	if finish == nil && pending == nil {
+		return
+	}
+	c.awaited[m] = func(response kmsg.Response) {
+		pending.Answer(response)
+		if finish != nil {
+			finish(response)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/requests"
 )
 
 // identity is a producer id and epoch.
@@ -97,14 +98,7 @@ func (p *Process) commitTxnOffsets(r *kmsg.TxnOffsetCommitRequest) answer {
 			p.addOffset(&op, t.Topic, t.TopicID, part.Partition, part.Offset)
 		}
 	}
-	return p.offsets(op, func(response kmsg.Response) (codes []int16) {
-		for _, t := range response.(*kmsg.TxnOffsetCommitResponse).Topics {
-			for _, part := range t.Partitions {
-				codes = append(codes, part.ErrorCode)
-			}
-		}
-		return codes
-	})
+	return p.offsets(op)
 }
 
 func (p *Process) commitOffsets(r *kmsg.OffsetCommitRequest) answer {
@@ -114,14 +108,7 @@ func (p *Process) commitOffsets(r *kmsg.OffsetCommitRequest) answer {
 			p.addOffset(&op, t.Topic, t.TopicID, part.Partition, part.Offset)
 		}
 	}
-	return p.offsets(op, func(response kmsg.Response) (codes []int16) {
-		for _, t := range response.(*kmsg.OffsetCommitResponse).Topics {
-			for _, part := range t.Partitions {
-				codes = append(codes, part.ErrorCode)
-			}
-		}
-		return codes
-	})
+	return p.offsets(op)
 }
 
 func (p *Process) addOffset(op *model.Op, name string, id [16]byte, partition int32, offset int64) {
@@ -130,11 +117,11 @@ func (p *Process) addOffset(op *model.Op, name string, id [16]byte, partition in
 	}
 }
 
-func (p *Process) offsets(op model.Op, codesOf func(kmsg.Response) []int16) answer {
+func (p *Process) offsets(op model.Op) answer {
 	if len(op.Offsets) == 0 || op.Group == "" {
 		return nil
 	}
 	op.Kind = model.CommitOffsets
 	pending := p.tap.Recorder.Call(op)
-	return func(response kmsg.Response) { p.finish(pending, codesOf(response)...) }
+	return func(response kmsg.Response) { p.finish(pending, requests.Codes(response)...) }
 }

@@ -7,11 +7,10 @@ package wiretap
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/internal/requests"
 )
 
 // Tap is shared by the processes of a run. Only one may use it at a time.
@@ -81,24 +80,20 @@ func (t *Tap) watched(name string, id [16]byte) (string, bool) {
 
 // finish records the outcome of op, given an error code for each of its parts.
 func (p *Process) finish(op *model.Op, codes ...int16) {
-	var first error
-	refused := 0
-	for _, code := range codes {
-		err := kerr.ErrorForCode(code)
-		if err != nil && !client.InDoubt(err) {
-			refused++
-		}
-		if first == nil {
-			first = err
-		}
+	outcome, err := requests.Outcome(codes...)
+	if err != nil {
+		p.tap.Recorder.Return(op, outcome, err)
+		return
 	}
-	switch {
-	case first == nil:
-		p.tap.Recorder.Return(op, model.OK, nil)
-		p.succeeded(op)
-	case refused == len(codes):
-		p.tap.Recorder.Return(op, model.Failed, first)
-	default:
-		p.tap.Recorder.Return(op, model.Unknown, first)
+	p.tap.Recorder.Return(op, model.OK, nil)
+	p.succeeded(op)
+}
+
+// route says in whose name a request is recorded: that of its transactional id's producer, if it has one.
+func (p *Process) route(request kmsg.Request, broker string) requests.Route {
+	route := requests.Route{Recorder: p.tap.Recorder, Client: p.name, Broker: broker, TopicNames: p.tap.names}
+	if id := requests.TransactionalID(request); id != "" {
+		route.Client = p.producer(id).client
 	}
+	return route
 }

@@ -2,6 +2,7 @@ package wiretap_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -25,6 +26,8 @@ type socket struct {
 }
 
 func (*socket) Write([]byte) error { return nil }
+
+func (*socket) RemoteAddress() string { return "broker:9092" }
 
 func (s *socket) Read(p []byte, _ time.Duration) (int, error) { return s.incoming.Read(p[:7]) }
 
@@ -67,6 +70,9 @@ func (w *watched) expect(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	for _, op := range w.recorder.History().Ops {
+		if op.Kind == model.Request {
+			continue
+		}
 		line := fmt.Sprintf("%s txn=%d %s", op.Kind, op.Txn, op.Outcome)
 		if op.RetryOf != 0 {
 			line += fmt.Sprint(" retries ", op.RetryOf)
@@ -123,6 +129,20 @@ func TestEachAttemptHasTheOutcomeOfItsOwnAnswer(t *testing.T) {
 	w.exchange(produce("private", 0, "c"), nil)
 	w.expect(t,
 		"send txn=1 unknown a", "send txn=1 unknown retries 1 a", "send txn=1 ok retries 1 a", "send txn=1 failed b")
+	var requests []string
+	for _, op := range w.recorder.History().Ops {
+		if op.Kind == model.Request {
+			code := cmp.Or(op.Answer, &model.Answer{Code: "none"}).Code
+			requests = append(requests, fmt.Sprintf("%s %d %s %s", op.Topic, op.Asked.Sequence, op.Outcome, code))
+		}
+	}
+	want := []string{
+		"orders 0 unknown none", "orders 0 unknown REQUEST_TIMED_OUT", "orders 0 ok ",
+		"orders 1 failed INVALID_PRODUCER_EPOCH", "private 0 unknown none",
+	}
+	if !slices.Equal(requests, want) {
+		t.Errorf("the requests are %q, want %q", requests, want)
+	}
 	if w.acknowledged != 1 {
 		t.Errorf("%d writes were acknowledged", w.acknowledged)
 	}

@@ -87,6 +87,16 @@ func (w *worker) abortsInHaste() bool {
 	return true
 }
 
+// sometimesAbortNothing ends an empty transaction while the markers of the last
+// are still on their way.
+func (w *worker) sometimesAbortNothing() error {
+	may := w.s.Values.On("empty-aborts") && w.writer.Transactional() && w.s.Working()
+	if !may || !w.s.Chance(w.s.Values.Int("abort-percent")) {
+		return nil
+	}
+	return w.writer.Producer.AbortAnyway().Err
+}
+
 // takeBreak sometimes closes the worker's tasks cleanly between transactions. A
 // member leaves its group for a while, and any other worker opens them again.
 func (w *worker) takeBreak() {

@@ -31,6 +31,8 @@ func processor(fewest, most int) []workload.Setting {
 			Min: 0, Max: 80, Default: "15", Shrinks: true, Draw: workload.Among(5, 15, 15, 25)},
 		{Name: "hasty-aborts", Help: "whether workers also abort with their output still in flight",
 			Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "off", "off")},
+		{Name: "empty-aborts", Help: "whether workers also abort a transaction of nothing, straight after a commit",
+			Choices: workload.OnOff(), Default: "off", Before: "off", Simplest: "off", Draw: workload.Among("on", "off")},
 		{Name: "skew", Help: "whether the input moves from partition to partition, and leaves each cold in turn",
 			Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "off", "off")},
 		{Name: "txn-records", Help: "input records in a burst, and at most in a transaction; 0 is a few, varying",

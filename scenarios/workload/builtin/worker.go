@@ -97,6 +97,9 @@ func (w *worker) rebalance() {
 func (w *worker) transact() bool {
 	err := w.tryTransaction()
 	if err == nil {
+		err = w.sometimesAbortNothing()
+	}
+	if err == nil {
 		w.purge()
 		w.takeBreak()
 		return true

@@ -1,0 +1,100 @@
+package checker
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/oncesim/oncesim/checker/internal/causes"
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/model"
+)
+
+const (
+	promiseStable    = "A committed reader stops before the first record of a transaction that is still open."
+	promiseContinues = "A reader carries on where it stopped, unless it seeks, a rebalance comes, or the records are gone."
+)
+
+// checkReaders holds readers to how far they may go, and to where they go on from.
+func checkReaders(c *check) {
+	index := sync.OnceValue(func() *causes.Index { return causes.New(c.Facts) })
+	for _, p := range c.Partitions {
+		c.Count(len(p.Reads))
+		c.checkStable(p, index)
+		c.checkPasses(p)
+	}
+}
+
+func (c *check) checkStable(p *facts.Partition, index func() *causes.Index) {
+	reads := slices.DeleteFunc(slices.Clone(p.Reads), func(op *model.Op) bool {
+		return op.Uncommitted || op.Next <= op.From
+	})
+	slices.SortStableFunc(reads, func(a, b *model.Op) int { return cmp.Compare(b.Next, a.Next) })
+	// Going down the log, first is the earliest read to get beyond the record at hand.
+	var first *model.Op
+	for _, s := range slices.Backward(p.Slots) {
+		for ; len(reads) > 0 && reads[0].Next > s.Offset; reads = reads[1:] {
+			if first == nil || reads[0].Return < first.Return {
+				first = reads[0]
+			}
+		}
+		t := s.Txn()
+		if first == nil || t == nil || s.Ack == nil || s.Ack.Offset != s.Offset || s.Usurper != nil {
+			continue
+		}
+		if askedToEnd(t, first.Return) {
+			continue
+		}
+		later := sendAfter(s, first.Return)
+		if t.Fate != facts.Committed && later == nil && !index().MustBeOpen(s.Ack, first.Return) {
+			continue
+		}
+		c.Report(UnstableRead, Found("%s read %s up to offset %d while %s, which holds %s, was still open.",
+			first.Client, p, first.Next, t, s).
+			CiteSlot(s, "").Cite(first, "goes beyond it").Cite(later, "the transaction goes on").CiteEnd(t))
+	}
+}
+
+func askedToEnd(t *facts.Txn, at time.Duration) bool {
+	return t.Commit != nil && t.Commit.Call <= at || t.Abort != nil && t.Abort.Call <= at
+}
+
+// sendAfter returns an acknowledged send of the same transaction to the same partition that began after a time. The
+// marker of an abort would have shut it out.
+func sendAfter(s *facts.Slot, at time.Duration) *model.Op {
+	for _, snd := range slices.Backward(s.Txn().Sends) {
+		if snd.Call > at && snd.Outcome == model.OK && snd.Partition == s.Partition {
+			return snd.Op
+		}
+	}
+	return nil
+}
+
+func (c *check) checkPasses(p *facts.Partition) {
+	type pass struct {
+		client string
+		number int64
+	}
+	latest := map[pass]*model.Op{}
+	for _, op := range p.Reads {
+		before := latest[pass{op.Client, op.Pass}]
+		latest[pass{op.Client, op.Pass}] = op
+		if op.Pass == 0 || before == nil {
+			continue
+		}
+		jump := Found("%s had read %s up to offset %d, and went on from %d with no seek or rebalance.",
+			op.Client, p, before.Next, op.From)
+		describe := func() Finding { return jump.Cite(before, "stops here").Cite(op, "goes on from here") }
+		if op.From < before.Next {
+			c.ReportFunc(Reordered, promiseContinues, describe)
+			continue
+		}
+		for _, s := range p.Between(before.Next, op.From) {
+			if s.Fate() == facts.Committed && s.Usurper == nil && c.MustRemain(s, op) {
+				c.ReportFunc(Skipped, promiseContinues, func() Finding { return describe().CiteSlot(s, "is left out") })
+				break
+			}
+		}
+	}
+}

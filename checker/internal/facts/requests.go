@@ -1,0 +1,30 @@
+package facts
+
+import (
+	"slices"
+
+	"github.com/oncesim/oncesim/model"
+)
+
+// separateRequests moves the requests out of Ops, since each repeats a part of some other operation.
+func (f *Facts) separateRequests() {
+	isRequest := func(op *model.Op) bool { return op.Kind == model.Request }
+	for _, op := range f.Ops {
+		if isRequest(op) {
+			f.Requests = append(f.Requests, op)
+		}
+	}
+	f.Ops = slices.DeleteFunc(f.Ops, isRequest)
+}
+
+// MustRemain reports whether nothing can have removed s by the time that op returned.
+func (f *Facts) MustRemain(s *Slot, op *model.Op) bool {
+	supposed := *s
+	supposed.Missed, supposed.Miss = op, BelowStart
+	return f.Absent(&supposed)
+}
+
+// MayDropRecords reports whether retention or a purge can ever move the start of the log.
+func (p *Partition) MayDropRecords() bool {
+	return p.Config.RetentionMs > 0 || p.Config.RetentionBytes > 0 || len(p.deletes) > 0
+}
