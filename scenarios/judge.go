@@ -40,8 +40,9 @@ func (r *runner) result() *Result {
 		result.recordDigest()
 	}
 	result.judge(r.failure, r.audited, checker.Options{References: r.workPlan.References, Promises: r.suite.Promises})
-	if len(result.Violations) > 0 && result.Violations[0].Kind == checker.Stuck {
-		result.Violations[0].Hint = cmp.Or(r.clusterPlan.StuckHint, result.Violations[0].Hint)
+	// The cluster's hint is about time, so it suits only a run that ran out of that.
+	if r.failure != nil && r.failure.Kind == checker.Stuck && result.Violations[0].Kind == checker.Stuck {
+		result.Violations[0].Hint = cmp.Or(result.Violations[0].Hint, r.clusterPlan.StuckHint)
 	}
 	return result
 }

@@ -45,7 +45,7 @@ func (c *Cluster) Excuse(cause error) error {
 	settingUp := c.env.Phase == workload.Planning
 	notAllowed := client.IsAny(cause, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed,
 		kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.SaslAuthenticationFailed,
-		kerr.UnsupportedVersion, kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout)
+		kerr.UnsupportedVersion, client.ErrUnsupported, kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout)
 	switch {
 	case settingUp && cause == nil:
 		pending := strings.Join(c.env.Pending(), "; ")
