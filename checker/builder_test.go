@@ -3,6 +3,8 @@ package checker_test
 import (
 	"bytes"
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,11 +25,12 @@ type story struct {
 	topics  []string
 	pending map[string][]*model.Op
 	txn     map[string]int64
+	won     map[txnID]bool
 }
 
 func newStory() *story {
 	s := &story{log: map[string][]model.Record{}, end: map[string]int64{}, pending: map[string][]*model.Op{}, txn: map[string]int64{}}
-	s.Header.Profile = model.Strict
+	s.Header.Profile, s.won = model.Strict, map[txnID]bool{}
 	return s
 }
 
@@ -123,6 +126,7 @@ func (s *story) finish(client string, kind model.Kind, outcome model.Outcome, wi
 			s.reveal(sent)
 		}
 	}
+	s.won[txnOf(op)] = wins
 	s.txn[client]++
 	s.pending[client] = nil
 	return op
@@ -170,6 +174,38 @@ func (s *story) look() {
 			s.final(topic)
 		}
 	}
+	s.lookAtOffsets()
+}
+
+// lookAtOffsets makes the final fetch, unless the story has one.
+func (s *story) lookAtOffsets() {
+	committed := map[string]int64{}
+	for _, op := range s.Ops {
+		if op.Kind == model.FetchOffsets && op.Final {
+			return
+		}
+		if op.Kind == model.CommitOffsets && op.Outcome == model.OK && (op.Txn == 0 || s.won[txnOf(op)]) {
+			for _, at := range op.Offsets {
+				committed[at.Topic] = at.Offset
+			}
+		}
+	}
+	fetch := model.Op{Kind: model.FetchOffsets, Group: "g", Final: true}
+	for _, topic := range slices.Sorted(maps.Keys(committed)) {
+		fetch.Offsets = append(fetch.Offsets, model.Position{Topic: topic, Offset: committed[topic]})
+	}
+	if len(committed) > 0 {
+		s.do("audit", fetch)
+	}
+}
+
+type txnID struct {
+	client string
+	number int64
+}
+
+func txnOf(op *model.Op) txnID {
+	return txnID{op.Client, op.Txn}
 }
 
 // check judges the history, after a trip through the file format.
@@ -257,4 +293,59 @@ func (s *story) charge(text string) {
 func (s *story) opaqueOutput(texts ...string) {
 	s.send("streams", "out", texts...)
 	s.Ops = s.Ops[:len(s.Ops)-1]
+}
+
+// plainCommit commits an offset outside a transaction, and records a request for it that had the given outcome.
+func (s *story) plainCommit(offset int64, request model.Outcome) *model.Op {
+	op := s.offsets("w", offset)
+	attempt := model.Op{Kind: model.Request, Group: "g", Outcome: request, Asked: &model.Asked{API: model.OffsetCommit, Generation: -1}}
+	if request == model.OK {
+		attempt.Answer = &model.Answer{}
+	}
+	op.Return = s.do("w", attempt).Return
+	return op
+}
+
+// redelivered tells of an at-least-once worker that is given its input twice. Records are parted by spaces.
+func (s *story) redelivered(reference, input, output string, params ...string) {
+	s.app(reference, params...).Guarantee = model.AtLeastOnce
+	s.send("f", "in", strings.Fields(input)...)
+	s.read("w", "in")
+	s.read("w", "in")
+	s.send("w", "out", strings.Fields(output)...)
+	s.offsets("w", s.end["in"])
+}
+
+// joinedValues is redelivered for a function that puts out all the values so far, which are x and y.
+func (s *story) joinedValues(output string) {
+	s.redelivered("custom", "a=x a=y", output)
+	s.options.References = map[string]model.Reference{"app": func() func(model.Message) []model.Message {
+		var all model.Bytes
+		return func(in model.Message) []model.Message {
+			all = slices.Concat(all, in.Value)
+			return []model.Message{{Key: in.Key, Value: all}}
+		}
+	}}
+}
+
+// countInTwoPartitions has two inputs with key "a" in each.
+func (s *story) countInTwoPartitions(output ...string) {
+	s.app("count").Opaque = true
+	s.send("f", "in", "a=x", "a=x")
+	s.do("f", model.Op{Kind: model.Send, Topic: "in", Partition: 1, Records: records("a=x", "a=x")})
+	s.opaqueOutput(output...)
+	s.final("in")
+	s.final("in").Partition = 1
+}
+
+// expiredCount counts key "a" once, loses that row to retention, and then puts out two more counts.
+func (s *story) expiredCount(later ...string) {
+	s.topic(model.Topic{Name: "out", RetentionMs: 1})
+	app := s.app("count")
+	app.Outputs, app.Changelog = nil, "out"
+	s.send("f", "in", "a=x", "a=x", "a=x")
+	s.init("w", "id")
+	s.process("w", 1, "a=1")
+	s.restore("w", "out").From = 1
+	s.process("w", 3, later...)
 }

@@ -37,14 +37,65 @@ func Check(h *model.History, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := facts.Gather(h, opts.Profile, opts.References)
+	j := judge{h, opts, promises}
+	result, f, err := j.under(facts.Matching{})
+	if err != nil || result.Verdict != Violated || !f.HadChoice() {
+		return result, err
+	}
+	return j.tryOtherMatchings(result, f)
+}
+
+type judge struct {
+	history  *model.History
+	opts     Options
+	promises []Promise
+}
+
+// maxMatchings bounds the ways of matching equal records with their sends that are tried.
+const maxMatchings = 200
+
+// tryOtherMatchings is for a violation that was found under a guess at which of several equal sends lies where. It
+// stands if it needs no guess, or if every other guess fails too.
+func (j judge) tryOtherMatchings(first *Result, f *Facts) (*Result, error) {
+	certain, _, err := j.under(facts.Matching{Withheld: true})
+	if err != nil || certain.Verdict == Violated {
+		return certain, err
+	}
+	tries := min(maxMatchings, cmp.Or(j.opts.Budget, defaultBudget)/len(f.Ops))
+	for {
+		matching, more := f.NextMatching()
+		if !more {
+			return first, nil
+		}
+		if tries == 0 {
+			break
+		}
+		tries--
+		var result *Result
+		result, f, err = j.under(matching)
+		if err != nil || result.Verdict != Violated {
+			return result, err
+		}
+	}
+	certain.Verdict = Undecided
+	certain.Checks = append(certain.Checks, CheckResult{
+		Name: "equal-records", Verdict: Undecided,
+		Reason: "equal records can be matched with their sends in too many ways, and those tried break a promise: tag them",
+	})
+	return certain, nil
+}
+
+// under checks every promise, taking one matching as the truth.
+func (j judge) under(matching facts.Matching) (*Result, *Facts, error) {
+	opts := j.opts
+	f, err := facts.Gather(j.history, opts.Profile, opts.References, matching)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	result := &Result{Verdict: OK, Txns: countTxns(f)}
-	for _, p := range promises {
+	for _, p := range j.promises {
 		if err := verdict.Judge(result, p, f, cmp.Or(opts.Budget, defaultBudget)); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	// Most built-in promises concern only some histories, and would be noise in the results of the others.
@@ -53,7 +104,7 @@ func Check(h *model.History, opts Options) (*Result, error) {
 		return !added && c.Ops == 0 && c.Verdict == OK
 	})
 	slices.SortStableFunc(result.Violations, func(a, b Violation) int { return cmp.Compare(tier(a), tier(b)) })
-	return result, nil
+	return result, f, nil
 }
 
 // tier puts first what vanished from a log or a group. That explains all that follows, whichever check saw it.

@@ -1,10 +1,6 @@
 package checker
 
-import (
-	"slices"
-
-	"github.com/oncesim/oncesim/checker/internal/show"
-)
+import "github.com/oncesim/oncesim/checker/internal/show"
 
 const (
 	promiseAgreed  = "Everyone who reads an offset finds the same record there."
@@ -15,8 +11,6 @@ const (
 func checkAgreement(c *check) {
 	for _, p := range c.Partitions {
 		c.Count(len(p.Reads))
-		// A topic that no recorded client writes belongs to somebody else.
-		recorded := slices.ContainsFunc(c.Topics[p.Topic], func(p *Partition) bool { return len(p.Sends) > 0 })
 		for _, s := range p.Slots {
 			if s.Usurper != nil && s.Ack == nil {
 				c.ReportFunc(InconsistentOffsets, promiseAgreed, func() Finding {
@@ -24,7 +18,7 @@ func checkAgreement(c *check) {
 						Cite(s.FirstRead, "one record").Cite(s.Usurper.Witness(), "another at the same offset").CiteSlot(s, "")
 				})
 			}
-			if s.Owner == nil && recorded {
+			if s.Owner == nil && !s.Ambiguous && p.Recorded {
 				c.ReportFunc(Phantom, promiseGenuine, func() Finding {
 					return Found("%s read %s, which nobody had sent there.", s.FirstRead.Client, s).CiteSlot(s, "has it")
 				})

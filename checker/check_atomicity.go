@@ -7,6 +7,10 @@ const promiseAtomic = "A transaction's records and offsets become visible all to
 func checkAtomicity(c *check) {
 	for _, t := range c.Txns {
 		c.Count(1)
+		if t.AbortedFirst() && t.Acknowledged() && !t.Empty() {
+			c.Report(TornTransaction, Found("Both the abort of %s and its later commit were acknowledged.", t).
+				CiteEnd(t).Cite(t.Commit.Op, "and yet committed"))
+		}
 		if t.Shown == nil {
 			continue
 		}
@@ -14,7 +18,7 @@ func checkAtomicity(c *check) {
 		for _, snd := range t.Sends {
 			for _, r := range snd.Records {
 				switch s := r.Slot; {
-				case s == nil || s.Guessed:
+				case s == nil:
 				case s.Shown == t.Shown:
 					shown = s
 				case s.Shown == nil && hidden == nil && c.Absent(s):

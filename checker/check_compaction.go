@@ -37,7 +37,7 @@ func (c *check) checkRestore(p *Partition, op *model.Op) {
 		}
 	}
 	for _, r := range op.Records {
-		if byKey[string(r.Key)] == nil && r.Value != nil && !facts.Private(r.Key) && !p.MayHoldUnseen(&r) {
+		if byKey[string(r.Key)] == nil && r.Value != nil && !facts.Private(r.Key) && !c.MayHoldUnseen(p, &r) {
 			c.ReportFunc(WrongState, promiseRestored, func() Finding {
 				return Found("%s restored %s, a key that this part of %s does not have.", op.Client, show.Pair(r.Key, r.Value), p).Cite(op, "")
 			})
@@ -46,20 +46,23 @@ func (c *check) checkRestore(p *Partition, op *model.Op) {
 }
 
 func (c *check) checkRow(op *model.Op, r *facts.Row, got model.Bytes) {
+	available := func(s *Slot) bool {
+		return s.Fate() != Aborted && (s.Owner == nil || s.Owner.Send.VisibleFrom() <= op.Return)
+	}
 	var source *Slot // the last record that has the restored value
 	for _, s := range r.Slots {
-		if facts.SameBytes(s.Value, got) && (source == nil || s.Fate() != Aborted) {
+		if facts.SameBytes(s.Value, got) && (source == nil || available(s)) {
 			source = s
 		}
 	}
 	key, want := r.Slots[0].Key, r.Latest
-	honest := got == nil || source != nil && source.Fate() != Aborted
+	honest := got == nil || source != nil && available(source)
 	switch {
 	case want == nil && honest:
 	case want != nil && source != nil && honest && source.Offset >= want.Offset:
 	case want != nil && honest && want.SupersededAt <= op.Return:
 		// The record that replaced it lies beyond the end of this restore.
-	case source == nil && r.Slots[0].Partition.MayHoldUnseen(&model.Record{Key: key, Value: got}):
+	case (source == nil || honest) && c.MayHoldUnseen(r.Slots[0].Partition, &model.Record{Key: key, Value: got}):
 	case want != nil && want.Value == nil && honest:
 		if c.Outlasts(op.Call, op.Return, want.Partition.Config.DeleteRetentionMs) && want.Partition.Config.Compact {
 			return

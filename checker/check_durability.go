@@ -10,6 +10,7 @@ import (
 
 const (
 	promiseDurable  = "An acknowledged record stays at its offset until retention or compaction may remove it."
+	promiseGrows    = "The end of a log never goes back."
 	promiseComplete = "A committed reader never passes over a committed record."
 )
 
@@ -20,7 +21,8 @@ func checkDurability(c *check) {
 		c.Count(len(p.Acks) + len(p.Reads))
 		var reported *Send
 		for _, s := range p.Slots {
-			if s.Owner != nil && s.Owner.Send == reported {
+			// A record that nobody saw is for checkBatches.
+			if s.ImpliedBy != nil || s.Owner != nil && s.Owner.Send == reported {
 				continue
 			}
 			if c.checkSlot(s) && s.Owner != nil {
@@ -29,6 +31,9 @@ func checkDurability(c *check) {
 		}
 		for _, snd := range p.Sends {
 			c.checkUnplaced(snd)
+		}
+		for _, look := range p.Looks {
+			c.checkEnd(p, look)
 		}
 	}
 }
@@ -51,6 +56,10 @@ func (c *check) checkSlot(s *Slot) bool {
 		return false
 	case s.Miss == facts.BeyondEnd:
 		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "the log now ends before it") })
+	case s.Miss == facts.BelowStart && s.Fate() != Aborted:
+		c.ReportFunc(Lost, promiseDurable, func() Finding {
+			return lostRecord(s, "the log starts after it, before retention allows")
+		})
 	case s.Fate() != Committed || t != nil && !t.Acknowledged() && s.Shown == nil:
 		// An unacknowledged commit that shows in part is for checkAtomicity.
 		return false
@@ -59,8 +68,6 @@ func (c *check) checkSlot(s *Slot) bool {
 			return Found("%s passed over %s, which is committed.", s.Missed.Client, s).
 				CiteSlot(s, "").CiteEnd(t).Cite(s.Missed, "passes over it").Cite(s.LastShown, "has it")
 		})
-	case s.Miss == facts.BelowStart:
-		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "the log starts after it, before retention allows") })
 	default:
 		c.ReportFunc(Lost, promiseDurable, func() Finding { return lostRecord(s, "a later read does not have it") })
 	}
@@ -83,19 +90,38 @@ func lostRecord(s *Slot, how string) Finding {
 
 // checkUnplaced covers a send that was acknowledged without an offset.
 func (c *check) checkUnplaced(snd *Send) {
-	if snd.Outcome != model.OK || snd.Op.Offset >= 0 || snd.Fate() != Committed || snd.UnplacedPresence() != facts.Invisible {
+	if snd.Outcome != model.OK || snd.Fate() != Committed {
 		return
 	}
-	last := snd.Partition.Looks[0].Last
-	for _, r := range snd.Records {
-		// Without a tag, an equal record may be this one, whoever it was attributed to.
-		alike := func(s *Slot) bool { return facts.SameRecord(s.Record, r.Record) }
-		if r.Slot == nil && snd.Return < last.Call && (r.Tag != "" || !slices.ContainsFunc(snd.Partition.Slots, alike)) {
+	for i, r := range snd.Records {
+		if r.Slot == nil && c.UnplacedPresence(&snd.Records[i]) == facts.Invisible {
 			c.ReportFunc(Lost, promiseDurable, func() Finding {
 				return Found("%s was acknowledged, but is nowhere in %s.", show.Pair(r.Key, r.Value), snd.Partition).
-					Cite(snd.Op, "acknowledged").CiteEnd(snd.Txn).Cite(last, "the whole log lacks it")
+					Cite(snd.Op, "acknowledged").CiteEnd(snd.Txn).Cite(snd.Partition.WholeLook().Last, "the whole log lacks it")
 			})
 			return
+		}
+	}
+}
+
+// checkEnd looks for a log that has become shorter, where no record that is known to be lost shows it.
+func (c *check) checkEnd(p *Partition, look *facts.FinalLook) {
+	if slices.ContainsFunc(p.From(look.End), c.Absent) {
+		return
+	}
+	for _, ops := range [][]*model.Op{p.Watermarks, p.Reads} {
+		for _, op := range ops {
+			reached := op.Next
+			if op.Kind == model.EndOffset {
+				reached = op.Offset
+			}
+			if reached > look.End && op.Return < look.First.Call {
+				c.ReportFunc(Lost, promiseGrows, func() Finding {
+					return Found("%s had reached offset %d, but now ends at %d.", p, reached, look.End).
+						Cite(op, "the log reaches this far").Cite(look.Last, "the log is shorter")
+				})
+				return
+			}
 		}
 	}
 }

@@ -18,8 +18,8 @@ func checkExactlyOnce(c *check) {
 	for _, a := range c.Apps {
 		switch {
 		case a.Opaque || a.Guarantee == model.AtLeastOnce:
-		case a.Doubt != nil:
-			c.Undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, show.Place(a.Doubt.Position()))
+		case a.Doubt != "":
+			c.Undecided("application %q cannot be judged: %s", a.Name, a.Doubt)
 		default:
 			for _, p := range c.processors(a) {
 				c.Linearize(p.search())

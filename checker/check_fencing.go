@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
@@ -12,11 +13,13 @@ import (
 	"github.com/oncesim/oncesim/model"
 )
 
-const promiseFenced = "Only the instance that last initialised a transactional id can commit with it."
+const (
+	promiseFenced     = "Only the instance that last initialised a transactional id can commit with it."
+	promiseInitAborts = "Initialising a transactional id aborts the transaction that is open under it."
+)
 
-// checkFencing runs the fencing model on each transactional id. An init of
-// unknown outcome is left out: its client has no epoch to commit with, so it
-// could only explain refusals, and those need no explaining.
+// checkFencing runs the fencing model on each transactional id. An init of unknown outcome is left out unless its
+// client went on to commit. Otherwise it could only explain refusals, which are no steps of the model.
 func checkFencing(c *check) {
 	events := map[string][]*Operation{}
 	add := func(cl *facts.Client, a *facts.Action) {
@@ -29,14 +32,60 @@ func checkFencing(c *check) {
 			}
 		}
 	}
+	used := map[*facts.Action]bool{}
 	for _, t := range c.Txns {
 		// A client answers the commit of an empty transaction by itself.
 		if t.Fate == Committed && t.Client.TransactionalID != "" && len(t.Sends)+len(t.Offsets) > 0 {
 			add(t.Client, t.Commit)
+			if init := initBefore(t); init != nil && init.Outcome == model.Unknown && !used[init] {
+				used[init] = true
+				add(t.Client, &facts.Action{Op: init.Op, Call: init.Call, Return: t.Commit.Call})
+			}
+			c.checkOwnInit(t)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(events)) {
 		c.Linearize(fencingSearch(id, events[id]))
+	}
+}
+
+// initBefore returns the client's last init before the commit that was not refused, or nil.
+func initBefore(t *Txn) *facts.Action {
+	inits := t.Client.Inits
+	before := sort.Search(len(inits), func(i int) bool { return inits[i].Call >= t.Commit.Call })
+	for _, init := range slices.Backward(inits[:before]) {
+		if init.Outcome != model.Failed {
+			return init
+		}
+	}
+	return nil
+}
+
+// checkOwnInit looks for a transaction that outlived an init by its own client, which the model takes for the owner.
+func (c *check) checkOwnInit(t *Txn) {
+	write := &facts.Action{Return: facts.Never}
+	for _, s := range t.Sends {
+		if s.Return < write.Return {
+			write = &s.Action
+		}
+	}
+	for _, o := range t.Offsets {
+		if o.Return < write.Return {
+			write = &o.Action
+		}
+	}
+	inits := t.Client.Inits
+	for _, init := range inits[sort.Search(len(inits), func(i int) bool { return inits[i].Call > write.Return }):] {
+		if init.Call >= t.Commit.Call {
+			return
+		}
+		if init.Return < t.Commit.Call {
+			c.ReportFunc(NotLinearizable, promiseInitAborts, func() Finding {
+				return Found("%s committed, although its client had initialised again while it was open.", t).
+					Cite(write.Op, "opens it").Cite(init.Op, "must abort it").CiteEnd(t)
+			})
+			return
+		}
 	}
 }
 

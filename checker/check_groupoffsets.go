@@ -17,28 +17,81 @@ const (
 // checkGroupOffsets holds each fetched offset against the commits.
 func checkGroupOffsets(c *check) {
 	for _, cur := range c.Cursors {
-		if len(cur.Writes) == 0 {
-			continue // those who commit here record nothing
-		}
 		c.Count(len(cur.Writes) + len(cur.Fetches))
-		done := slices.DeleteFunc(slices.Clone(cur.Writes), func(w facts.CursorWrite) bool { return w.Fate() != Committed })
-		slices.SortStableFunc(done, func(a, b facts.CursorWrite) int { return cmp.Compare(a.DoneAt(), b.DoneAt()) })
-		var latest facts.CursorWrite
-		for i, fetch := range cur.Fetches {
-			for ; len(done) > 0 && done[0].DoneAt() < fetch.Op.Call; done = done[1:] {
-				if latest.OffsetCommit == nil || done[0].Call >= latest.Call {
-					latest = done[0]
-				}
+		if cur.Recorded {
+			c.checkFetches(cur)
+		}
+		c.checkSteady(cur)
+	}
+}
+
+// current reports whether a fetch must have the latest offsets. Kafka lets a deposed coordinator answer.
+func (c *check) current(fetch facts.CursorFetch) bool { return c.Strict || fetch.Op.Final }
+
+func (c *check) checkFetches(cur *facts.Cursor) {
+	done := slices.DeleteFunc(slices.Clone(cur.Writes), func(w facts.CursorWrite) bool { return w.Fate() != Committed })
+	slices.SortStableFunc(done, func(a, b facts.CursorWrite) int { return cmp.Compare(a.DoneAt(), b.DoneAt()) })
+	var latest facts.CursorWrite
+	// confirmed says that a fetch after the last commit has been held against it.
+	confirmed := len(done) == 0
+	for i, fetch := range cur.Fetches {
+		for ; len(done) > 0 && done[0].DoneAt() < fetch.Op.Call; done = done[1:] {
+			if latest.OffsetCommit == nil || done[0].Call >= latest.Call {
+				latest = done[0]
 			}
-			switch {
-			case fetch.Offset != -1 && cur.Writer(fetch, facts.AnyWriter) == nil:
-				c.reportUncommittedOffset(cur, fetch)
-			case latest.OffsetCommit == nil || !c.Strict && !fetch.Op.Final:
-			case cur.Writer(fetch, latest.MayYieldTo) == nil:
-				c.reportOldOffset(cur, i, latest)
-			}
+		}
+		follows := func(o *facts.OffsetCommit) bool { return o.MayFollow(latest.OffsetCommit) }
+		unfenced := func(o *facts.OffsetCommit) bool { return o.Unfenced(latest.OffsetCommit) }
+		fresh := latest.OffsetCommit == nil || cur.Writer(fetch, follows) != nil
+		switch {
+		case fetch.Offset != -1 && cur.Writer(fetch, facts.AnyWriter) == nil:
+			c.reportUncommittedOffset(cur, fetch)
+		case fresh || !c.current(fetch):
+		case !cur.Traced && cur.Writer(fetch, unfenced) != nil:
+			c.Undecided("group %s went back from %s to %d, which only a late copy of a request explains, and requests are not recorded",
+				cur.Group, show.Place(cur.At(latest.Offset)), fetch.Offset)
+		default:
+			c.reportOldOffset(cur, i, latest)
+		}
+		if i == len(cur.Fetches)-1 || fetch.Op.Final {
+			// The commits that are left were not known to be done when the fetch began, but it may show them.
+			last := !slices.ContainsFunc(done, func(w facts.CursorWrite) bool {
+				return w.Call > fetch.Op.Return || w.Offset != fetch.Offset && w.DoneAt() > fetch.Op.Return
+			})
+			confirmed = confirmed || last && (fresh || fetch.Op.Final)
 		}
 	}
+	if !confirmed {
+		c.Undecided("group %s has no final fetch of %s after its last commit, so a loss would not show", cur.Group, cur.PartitionID)
+	}
+}
+
+// checkSteady looks for an offset that changes although no commit can have come between two fetches.
+func (c *check) checkSteady(cur *facts.Cursor) {
+	var before facts.CursorFetch
+	for _, fetch := range cur.Fetches {
+		if before.Op != nil && before.Op.Return < fetch.Op.Call && c.current(fetch) && !c.mayChange(cur, before, fetch) {
+			c.ReportFunc(Lost, promiseOffsetsKept, func() Finding {
+				return Found("Group %s went from %s to %d, although nobody committed that in between.",
+					cur.Group, show.Place(cur.At(before.Offset)), fetch.Offset).Cite(before.Op, "").Cite(fetch.Op, "has another offset")
+			})
+		}
+		before = fetch
+	}
+}
+
+// mayChange leaves to checkFetches the changes that it can explain better.
+func (c *check) mayChange(cur *facts.Cursor, before, after facts.CursorFetch) bool {
+	if !cur.Recorded {
+		return before.Offset == -1 || after.Offset != -1
+	}
+	first, second := cur.Writer(before, facts.AnyWriter), cur.Writer(after, facts.AnyWriter)
+	if before.Offset == after.Offset || !c.current(before) || first == nil || second == nil || !second.MayFollow(first) {
+		return true
+	}
+	return second.Txn == nil && !cur.Traced || cur.Writer(after, func(o *facts.OffsetCommit) bool {
+		return o.Fate() != Committed || o.DoneAt() >= before.Op.Call || o.MayRepeat()
+	}) != nil
 }
 
 func (c *check) reportUncommittedOffset(cur *facts.Cursor, fetch facts.CursorFetch) {

@@ -16,7 +16,7 @@ func checkIsolation(c *check) {
 			}
 			c.Count(1)
 			for i := range op.Records {
-				if s := p.SlotOf(&op.Records[i]); s.Owner != nil && !s.Guessed && c.checkRead(op, s) {
+				if s := p.SlotOf(&op.Records[i]); s.Owner != nil && c.checkRead(op, s) {
 					break
 				}
 			}

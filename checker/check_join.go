@@ -103,17 +103,29 @@ func (j *joinCheck) checkRows(o *facts.Output, bounds map[*Partition]tableBounds
 	var current *Slot
 	sees := func(task int32) bool {
 		rows := slices.DeleteFunc(slices.Clone(j.table[string(o.Key)]), func(s *Slot) bool { return s.Partition.Index != task })
-		if current = nil; bounds != nil && len(rows) > 0 {
+		current = nil
+		if bounds != nil && len(rows) > 0 {
 			rows, current = narrow(rows, bounds[rows[0].Partition], by)
 		}
-		return hasVersion(rows, table, by) || len(table) == 0 && current == nil
+		p := j.PartitionAt[facts.PartitionID{Topic: join.Table, Index: task}]
+		return hasVersion(rows, table, by) || len(table) == 0 && current == nil || p != nil && j.mayHaveHeld(p, o.Key, table)
 	}
 	if tasks := j.tasks[o.Digest()]; len(tasks) > 0 && !slices.ContainsFunc(tasks, sees) {
 		j.reportRow(o, join.Table, table, current)
 	}
-	if len(global) > 0 && !hasVersion(j.global[string(globalKey(stream))], global, by) {
+	heldUnseen := func(p *Partition) bool { return j.mayHaveHeld(p, globalKey(stream), global) }
+	if len(global) > 0 && !hasVersion(j.global[string(globalKey(stream))], global, by) &&
+		!slices.ContainsFunc(j.Topics[join.Global], heldUnseen) {
 		j.reportRow(o, join.Global, global, nil)
 	}
+}
+
+// mayHaveHeld reports whether a table can have had a row that was compacted before any recorded read.
+func (j *joinCheck) mayHaveHeld(p *Partition, key, value model.Bytes) bool {
+	if len(value) == 0 {
+		value = nil
+	}
+	return j.MayHoldUnseen(p, &model.Record{Key: key, Value: value})
 }
 
 // narrow returns the rows that a step within b may see, and the oldest of them
@@ -138,7 +150,7 @@ func narrow(rows []*Slot, b tableBounds, by time.Duration) (legal []*Slot, curre
 
 func hasVersion(rows []*Slot, value []byte, by time.Duration) bool {
 	for _, s := range slices.Backward(rows) {
-		if bytes.Equal(s.Value, value) && (s.Owner == nil || s.Guessed || s.Owner.Send.VisibleFrom() <= by) {
+		if bytes.Equal(s.Value, value) && (s.Owner == nil || s.Owner.Send.VisibleFrom() <= by) {
 			return true
 		}
 	}

@@ -10,7 +10,11 @@ import (
 	"github.com/oncesim/oncesim/model"
 )
 
-const promiseLog = "Acknowledged appends take rising offsets in real-time order, and the high watermark covers them."
+const (
+	promiseLog      = "Acknowledged appends take rising offsets in real-time order, and the high watermark covers them."
+	promiseAppended = "A record is appended after it is sent, at the end of the log."
+	promiseCovered  = "The high watermark covers every record that has been read."
+)
 
 // checkLog runs the log model on each partition. Kafka lets a deposed leader
 // answer with an old high watermark, so only the strict profile has those.
@@ -18,9 +22,9 @@ func checkLog(c *check) {
 	for _, p := range c.Partitions {
 		var events []*Operation
 		for _, snd := range p.Sends {
-			if op := snd.Op; snd.Outcome == model.OK && op.Offset >= 0 {
-				span := &model.Span{Start: op.Offset, End: op.Offset + int64(len(op.Records))}
-				events = append(events, &Operation{Op: op, Input: span, Call: snd.Call, Return: snd.Return})
+			if start, ok := acknowledgedAt(snd); ok {
+				span := &model.Span{Start: start, End: start + int64(len(snd.Records))}
+				events = append(events, &Operation{Op: snd.Op, Input: span, Call: snd.Call, Return: snd.Return})
 			}
 		}
 		for _, op := range p.Watermarks {
@@ -29,6 +33,56 @@ func checkLog(c *check) {
 			}
 		}
 		c.Linearize(logSearch(p, events))
+		c.checkAppendTimes(p)
+		if c.Strict {
+			c.checkWatermarksCoverReads(p)
+		}
+	}
+}
+
+// acknowledgedAt returns the offset of an acknowledged batch: by its answer, or else by where readers found it.
+func acknowledgedAt(snd *Send) (int64, bool) {
+	switch s := snd.Records[0].Slot; {
+	case snd.Outcome != model.OK:
+	case snd.Op.Offset >= 0:
+		return snd.Op.Offset, true
+	case s != nil && snd.Torn == nil:
+		return s.Offset, true
+	}
+	return 0, false
+}
+
+// checkAppendTimes covers what the model has no steps for: sends without an answer, and what readers saw.
+func (c *check) checkAppendTimes(p *Partition) {
+	for _, s := range p.Slots {
+		known := s.KnownBy
+		if s.Owner == nil || s.Owner.Send.Call <= known.Return {
+			continue
+		}
+		if modelled := known.Kind == model.Send || known.Kind == model.EndOffset && c.Strict; modelled && s.Ack != nil {
+			continue
+		}
+		c.ReportFunc(NotLinearizable, promiseAppended, func() Finding {
+			return Found("%s was sent only after the log had reached that offset.", s).
+				Cite(known, "the log reaches this far").CiteSlot(s, "sent only now")
+		})
+		return
+	}
+}
+
+func (c *check) checkWatermarksCoverReads(p *Partition) {
+	for _, op := range p.Watermarks {
+		beyond := p.From(op.Offset)
+		if len(beyond) == 0 {
+			continue
+		}
+		if read := beyond[0].KnownBy; read.Kind == model.Read && read.Return < op.Call {
+			c.ReportFunc(NotLinearizable, promiseCovered, func() Finding {
+				return Found("%s was told that %s ends at %d, after %s had read beyond that.", op.Client, p, op.Offset, read.Client).
+					Cite(read, "the log reaches this far").Cite(op, "yet this lies lower")
+			})
+			return
+		}
 	}
 }
 

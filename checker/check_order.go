@@ -7,7 +7,7 @@ import (
 
 const (
 	promiseReadOrder = "A read returns records in rising offset order, from the offset it asked for."
-	promiseSendOrder = "An idempotent producer's acknowledged records lie in the order it sent them."
+	promiseSendOrder = "An idempotent producer's records lie in the order it sent them, but for one that it gave up on."
 	promiseSerial    = "The transactions of one transactional id never interleave."
 )
 
@@ -38,20 +38,26 @@ func (c *check) checkReadOrder(p *Partition, op *model.Op) {
 	}
 }
 
+// checkSendOrder holds each send against its client's last one that cannot have been overtaken. One without an answer
+// can, as the producer goes on under a new epoch, but not in a transaction that commits.
 func (c *check) checkSendOrder(p *Partition) {
-	previous := map[*facts.Client]*Slot{}
+	settled := map[*facts.Client]*Slot{}
 	for _, snd := range p.Sends {
 		s := snd.Records[0].Slot
-		if snd.Outcome != model.OK || snd.Op.NonIdempotent || s == nil || s.Guessed {
+		if snd.Outcome == model.Failed || snd.Op.NonIdempotent || s == nil {
 			continue
 		}
-		if before := previous[snd.Client]; before != nil && s.Offset < before.Offset && !c.MayRepeat(before.Owner.Send, before) {
+		before := settled[snd.Client]
+		if before != nil && s.Offset < before.Offset && !c.MayRepeat(before.Owner.Send, before) {
 			c.ReportFunc(Reordered, promiseSendOrder, func() Finding {
 				return Found("%s sent %s before %s.", snd.Client.Name, before, s).
 					CiteSlot(before, "sent first").CiteSlot(s, "sent later, but lies earlier")
 			})
 		}
-		previous[snd.Client] = s
+		committed := snd.Txn != nil && snd.Txn.Fate == Committed
+		if snd.Outcome == model.OK || committed {
+			settled[snd.Client] = s
+		}
 	}
 }
 
@@ -59,7 +65,7 @@ func (c *check) checkSerial(p *Partition) {
 	latest, left := map[string]*Slot{}, map[*Txn]*Slot{}
 	for _, s := range p.Slots {
 		t := s.Txn()
-		if t == nil || s.Guessed || t.Fate != Committed || t.Client.TransactionalID == "" {
+		if t == nil || t.Fate != Committed || t.Client.TransactionalID == "" {
 			continue
 		}
 		between := latest[t.Client.TransactionalID]

@@ -1,7 +1,6 @@
 package checker
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 
@@ -12,178 +11,142 @@ import (
 
 const (
 	promiseEachOnce = "Each committed input record takes effect in the output exactly once."
+	promiseAtLeast  = "Each committed input record takes effect in the output, and repeats add only what they can give."
 	promiseCorrect  = "The output is what the reference function makes of the committed input."
 )
 
-// checkOutput compares all that an application put out with all that it should
-// have. It knows nothing of steps, so it also serves opaque applications.
+// checkOutput compares all that an application put out with all that it should have. It knows nothing of steps, so it
+// also serves opaque applications.
 func checkOutput(c *check) {
 	for _, a := range c.Apps {
 		c.Count(len(a.Produced))
-		if a.Doubt != nil {
-			c.Undecided("application %q consumed %s, and no read shows whether that was committed", a.Name, show.Place(a.Doubt.Position()))
+		if a.Doubt != "" {
+			c.Undecided("application %q cannot be judged: %s", a.Name, a.Doubt)
 			continue
 		}
 		t := newTally(a)
+		var repeats *repeatCheck
+		if a.Guarantee == model.AtLeastOnce && a.Spec.Stateful {
+			repeats = c.newRepeatCheck(a, t)
+		}
 		for _, k := range t.keys {
-			if c.coalesced(a, k.topic) {
-				c.checkLastResult(a, t, k)
-			} else {
+			switch {
+			case repeats != nil && repeats.mayHaveChanged(k):
+				repeats.checkKey(k)
+			case c.coalesced(a, k.topic):
+				c.checkLastResults(a, t, k)
+			default:
 				c.checkResults(a, t, k)
 			}
 		}
 	}
 }
 
-// A tally sets expected results against outputs, by key and by message.
-type tally struct {
-	keys     []*keyTally
-	messages map[model.Digest]*messageTally
-}
-
-// A keyTally covers one topic and key, with all its windows.
-type keyTally struct {
-	topic   string
-	want    []expectation
-	outputs []*facts.Output
-}
-
-type expectation struct {
-	*model.Message
-	source *Slot
-	// due says that the source was consumed.
-	due bool
-}
-
-type messageTally struct {
-	want, due, certain, possible int
-	source                       *Slot
-	first                        *facts.Output
-}
-
-func newTally(a *facts.App) *tally {
-	t := &tally{messages: make(map[model.Digest]*messageTally, len(a.Produced))}
-	byKey := map[model.Digest]*keyTally{}
-	get := func(m model.Message) (*keyTally, *messageTally) {
-		keyID, id := model.Message{Topic: m.Topic, Key: a.Spec.Subject(m.Key)}.Digest(), m.Digest()
-		k, n := byKey[keyID], t.messages[id]
-		if k == nil {
-			k = &keyTally{topic: m.Topic}
-			byKey[keyID], t.keys = k, append(t.keys, k)
-		}
-		if n == nil {
-			n = &messageTally{}
-			t.messages[id] = n
-		}
-		return k, n
-	}
-	for _, in := range a.Sources {
-		for _, r := range in.Records {
-			for i := range r.Results {
-				k, n := get(r.Results[i])
-				due := r.Slot.Offset < in.Consumed
-				k.want, n.source = append(k.want, expectation{&r.Results[i], r.Slot, due}), r.Slot
-				n.want++
-				if due {
-					n.due++
-				}
-			}
-		}
-	}
-	for _, o := range a.Produced {
-		k, n := get(o.Message)
-		k.outputs = append(k.outputs, o)
-		n.possible++
-	}
-	return t
-}
-
 // coalesced reports whether only the last result for each key need show.
 func (c *check) coalesced(a *facts.App, topic string) bool {
-	return a.Coalesces || a.Opaque && slices.ContainsFunc(c.Topics[topic], func(p *Partition) bool { return p.Config.Compact })
+	compacted := slices.ContainsFunc(c.Topics[topic], func(p *Partition) bool { return p.Config.Compact })
+	return a.Coalesces || a.Opaque && compacted
 }
 
 func (c *check) checkResults(a *facts.App, t *tally, k *keyTally) {
-	repeatsAllowed := a.Guarantee == model.AtLeastOnce
-	certain := slices.DeleteFunc(slices.Clone(k.outputs), func(o *facts.Output) bool { return !o.Certain })
-	var surplus, stray *facts.Output
-	for _, o := range certain {
-		n := t.messages[o.Digest()]
-		n.certain++
-		n.first = cmp.Or(n.first, o)
-		if n.want == 0 {
-			stray = cmp.Or(stray, o)
-		} else if n.certain > n.want {
-			surplus = cmp.Or(surplus, o)
-		}
-	}
 	switch {
-	case repeatsAllowed && a.Spec.Stateful:
-		// Repeats change the state, and so every later value.
-		if due := slices.DeleteFunc(slices.Clone(k.want), func(e expectation) bool { return !e.due }); !a.Spec.Windowed && len(k.outputs) < len(due) {
-			c.reportMissing(a, due[len(due)-1])
-		}
+	case a.Guarantee == model.AtLeastOnce:
+	case a.Spec.Stateful && k.stray != nil && len(k.want) > 0 && len(k.certain) > len(k.want):
+		c.reportTooMany(a, k, k.certain)
 		return
-	case repeatsAllowed:
-	case a.Spec.Stateful && stray != nil && len(k.want) > 0 && len(certain) > len(k.want):
-		c.reportTooMany(a, k, certain)
-		return
-	case surplus != nil:
-		c.reportRepeat(a, t.messages[surplus.Digest()], surplus, certain)
+	case k.surplus != nil:
+		c.reportRepeat(a, t.messages[k.surplus.Digest()], k.surplus, k.certain)
 		return
 	}
-	for _, e := range k.want {
-		n := t.messages[e.Digest()]
-		if e.due && n.possible < n.due && (stray == nil || len(k.outputs) < len(k.want)) {
-			c.reportMissing(a, e)
-			break
-		}
+	missing := t.missing(k)
+	// A result that is missing because another stands in its place is one fault, not two.
+	if missing != nil && (k.stray == nil || len(k.outputs) < len(k.want)) {
+		c.reportMissing(a, *missing)
 	}
-	if stray != nil {
-		c.reportStray(a, stray)
+	if k.stray != nil {
+		c.reportStray(a, k.stray)
+	} else if missing == nil {
+		c.checkResultOrder(a, k)
 	}
 }
 
-// checkLastResult is for an application that may skip intermediate results.
-func (c *check) checkLastResult(a *facts.App, t *tally, k *keyTally) {
-	last := map[string]*facts.Output{}
-	for _, o := range k.outputs {
-		if o.Certain {
-			last[string(o.Key)] = o
+// checkLastResults is for an application that may skip intermediate results.
+func (c *check) checkLastResults(a *facts.App, t *tally, k *keyTally) {
+	exactlyOnce := a.Guarantee != model.AtLeastOnce
+	for _, s := range k.series(a) {
+		if !c.checkLastResult(a, t, s) {
+			return
 		}
 	}
-	repeatsAllowed := a.Guarantee == model.AtLeastOnce
-	judged := map[string]bool{}
-	for _, e := range slices.Backward(k.want) {
-		if judged[string(e.Key)] {
-			continue
+	for _, o := range k.certain {
+		switch n := t.messages[o.Digest()]; {
+		case o.Value == nil && (a.Spec.Merges || n.want > 0):
+			// A cache may pass on the tombstone of a window that it kept to itself.
+		case n.want == 0:
+			c.reportStray(a, o)
+			return
+		case exactlyOnce && n.certain > n.want && o != n.first:
+			c.reportRepeat(a, n, o, k.certain)
+			return
 		}
-		judged[string(e.Key)] = true
-		switch o := last[string(e.Key)]; {
-		case o == nil && e.Value == nil || o != nil && facts.SameBytes(o.Value, e.Value):
-		case o != nil && a.Spec.Counts && e.Value != nil && number(o.Value) > number(e.Value):
-			if !repeatsAllowed {
-				c.ReportFunc(Duplicate, promiseEachOnce, func() Finding {
-					return Found("Application %q counted input twice: it ends with %s, where the input gives %s.", a.Name, o, show.Bytes(e.Value)).
-						CiteSlot(e.source, "the last input for this key").CiteOutput(o, "the count is too high")
-				})
+	}
+	if exactlyOnce {
+		c.checkResultOrder(a, k)
+	}
+}
+
+// checkLastResult reports whether it found nothing to say.
+func (c *check) checkLastResult(a *facts.App, t *tally, s *series) bool {
+	if len(s.want) == 0 {
+		return true
+	}
+	// Partitions have no order among them, so the last of any input may be the last of any output.
+	var lasts []*facts.Output
+	for _, outputs := range runs(s.outputs, samePartition) {
+		for _, o := range slices.Backward(outputs) {
+			if o.Certain {
+				lasts = append(lasts, o)
+				break
 			}
-			return
-		case o == nil || t.messages[o.Digest()].want > 0:
-			c.reportMissing(a, e)
-		case o.Value == nil:
-			c.reportStray(a, o)
 		}
 	}
-	for _, o := range k.outputs {
-		// A cache may pass on the tombstone of a window that it kept to itself.
-		if o.Certain && o.Value != nil && t.messages[o.Digest()].want == 0 && (!repeatsAllowed || !a.Spec.Stateful) {
-			c.reportStray(a, o)
-			return
+	remains := func(o *facts.Output) bool { return o.Slot == nil || o.Slot.Missed == nil }
+	for _, want := range bySource(a, s.want) {
+		e := want[len(want)-1]
+		matches := func(o *facts.Output) bool { return facts.SameBytes(o.Value, e.Value) }
+		// A tombstone may have come and expired unread, if the value before it is gone too.
+		if e.Value == nil && !slices.ContainsFunc(lasts, remains) || slices.ContainsFunc(lasts, matches) {
+			return true
 		}
 	}
+	e := s.want[len(s.want)-1]
+	if len(lasts) == 0 {
+		c.reportMissing(a, e)
+		return false
+	}
+	switch o := lasts[len(lasts)-1]; {
+	case a.Spec.Counts && e.Value != nil && number(o.Value) > number(e.Value):
+		c.ReportFunc(Duplicate, promiseEachOnce, func() Finding {
+			return Found("Application %q counted input twice: it ends with %s, where the input gives %s.",
+				a.Name, o, show.Bytes(e.Value)).
+				CiteSlot(e.source, "the last input for this key").CiteOutput(o, "the count is too high")
+		})
+	case t.messages[o.Digest()].want > 0:
+		c.reportMissing(a, e)
+	default:
+		c.reportStray(a, o)
+	}
+	return false
 }
 
+func samePartition(a, b *facts.Output) bool {
+	if a.Slot == nil || b.Slot == nil {
+		return a.Slot == b.Slot
+	}
+	return a.Slot.Partition == b.Slot.Partition
+}
+
+// number reads a decimal value. Anything else is 0.
 func number(b []byte) int64 {
 	n, _ := strconv.ParseInt(string(b), 10, 64)
 	return n

@@ -42,11 +42,8 @@ func hanging(p *Partition, look *facts.FinalLook) Finding {
 }
 
 func (c *check) checkConsumed(a *facts.App) {
-	if a.Opaque {
-		return
-	}
 	for _, in := range a.Sources {
-		rest := in.Between(in.PerhapsConsumed, int64(facts.Never))
+		rest := unconsumed(a, in)
 		if len(rest) == 0 || len(in.Partition.Looks) == 0 || a.IsTable(in.Partition.Topic) {
 			continue
 		}
@@ -57,6 +54,23 @@ func (c *check) checkConsumed(a *facts.App) {
 	}
 }
 
+// unconsumed returns the input that lies beyond an application's offsets.
+func unconsumed(a *facts.App, in *facts.Input) []facts.InputRecord {
+	if !a.Opaque {
+		return in.Between(in.PerhapsConsumed, int64(facts.Never))
+	}
+	// Nothing says when an opaque application commits, except that exactly once it does so with its results.
+	if in.Final.Op == nil || a.Guarantee == model.AtLeastOnce {
+		return nil
+	}
+	rest := in.Between(in.Final.Offset, int64(facts.Never))
+	if !slices.ContainsFunc(rest, func(r facts.InputRecord) bool { return len(r.Results) > 0 }) {
+		return nil
+	}
+	return rest
+}
+
+// checkSubstance keeps a history from passing if it shows nothing, or stops before a fault would show.
 func (c *check) checkSubstance() {
 	works := func(t *Txn) bool { return t.Fate == Committed && len(t.Sends)+len(t.Offsets) > 0 }
 	stores := func(p *Partition) bool {
@@ -74,21 +88,46 @@ func (c *check) checkSubstance() {
 		c.Undecided("nothing was committed, so the run shows nothing")
 	}
 	for _, p := range c.Partitions {
-		unread := slices.ContainsFunc(p.Sends, p.MissesFinalReads)
+		written := slices.ContainsFunc(p.Sends, func(s *Send) bool { return s.Outcome != model.Failed })
 		switch {
-		case len(p.Looks) == 0 && (unread || len(p.Slots) > 0 && len(p.Sends) > 0):
+		case len(p.Looks) == 0 && written:
 			c.Undecided("%s was written to but has no final read, so a loss would not show", p)
-		case unread:
+		case slices.ContainsFunc(p.Sends, missesFinalReads):
 			c.Undecided("%s was written to after its final read, so a loss would not show", p)
 		}
 	}
 	for _, a := range c.Apps {
-		switch {
-		case len(a.Produced) > 0:
-		case a.ExcusedAll || len(a.Excused) > 0:
-			c.Undecided("application %q lost state to an expired changelog, and no other result is left to compare", a.Name)
-		default:
-			c.Undecided("application %q put out nothing, so the run shows nothing", a.Name)
+		c.checkAppSubstance(a)
+	}
+}
+
+// missesFinalReads reports whether snd must be in the log, but came too late for any final look to show that it is.
+func missesFinalReads(snd *Send) bool {
+	last := snd.Records[len(snd.Records)-1].Slot
+	shows := func(look *facts.FinalLook) bool {
+		return snd.Return < look.Last.Call || last != nil && last.Offset < look.Next
+	}
+	return snd.Outcome == model.OK && snd.Fate() == Committed && !slices.ContainsFunc(snd.Partition.Looks, shows)
+}
+
+func (c *check) checkAppSubstance(a *facts.App) {
+	if a.Unpredictable != "" {
+		c.Undecided("some results of application %q cannot be predicted: %s", a.Name, a.Unpredictable)
+	}
+	if len(a.Produced) == 0 {
+		c.Undecided("application %q put out nothing, so the run shows nothing", a.Name)
+	}
+	for _, in := range a.Sources {
+		if p := in.Partition; len(p.Looks) == 0 && (len(p.Slots) > 0 || !a.Opaque && in.PerhapsConsumed > 0) {
+			c.Undecided("%s has no final read, so input that application %q left out would not show", p, a.Name)
+		}
+	}
+	for _, topic := range a.Sinks() {
+		for _, p := range c.Topics[topic] {
+			// Where the sends are recorded, they tell what the reads do not.
+			if !p.Recorded && !p.WhollyRead() {
+				c.Undecided("%s was not read from offset 0 to its end, so surplus output of application %q would not show", p, a.Name)
+			}
 		}
 	}
 }

@@ -126,9 +126,7 @@ func (c *check) reportMissing(a *facts.App, e expectation) {
 // whollyRead reports whether the final reads cover all that topic ever held,
 // and leaves the check undecided if not.
 func (c *check) whollyRead(a *facts.App, topic string) bool {
-	partial := func(p *Partition) bool {
-		return len(p.Looks) == 0 || p.Looks[0].Next < p.Looks[0].End || p.Looks[0].Reads[0].From > 0
-	}
+	partial := func(p *Partition) bool { return !p.WhollyRead() }
 	if len(c.Effects[topic]) == 0 && (len(c.Topics[topic]) == 0 || slices.ContainsFunc(c.Topics[topic], partial)) {
 		c.Undecided("output of application %q is missing, but %s was not read from offset 0 to its end", a.Name, topic)
 		return false

@@ -173,7 +173,10 @@ func (p *plant) finalLook() {
 			p.instant("closer", model.Op{Kind: model.CommitOffsets, Group: "g", Offsets: []model.Position{{Topic: "in", Partition: int32(part), Offset: from + 1}}})
 			p.out[part] = append(p.out[part], model.Record{Offset: p.outEnd[part], Key: r.Key, Value: r.Value})
 			p.outEnd[part]++
+			p.committed[part] = from + 1
 		}
+		offsets := []model.Position{{Topic: "in", Partition: int32(part), Offset: p.committed[part]}}
+		p.instant("audit", model.Op{Kind: model.FetchOffsets, Final: true, Group: "g", Offsets: offsets})
 		final("in", part, p.in[part], int64(len(p.in[part])))
 		final("out", part, p.out[part], p.outEnd[part])
 	}

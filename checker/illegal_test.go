@@ -397,6 +397,203 @@ var illegal = []struct {
 		revoke := s.change(model.Revoke, rule("read", "t"))
 		s.access(rule("read", "t"), true).Call = revoke.Return + 1
 	}},
+	{"an acknowledged abort is overturned", "isolation aborted-read", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.do("w", model.Op{Kind: model.Commit, Txn: 1, Outcome: model.Failed})
+		s.do("w", model.Op{Kind: model.Abort, Txn: 1})
+		s.finish("w", model.Commit, model.Unknown, true)
+	}},
+	{"an abort and then a commit are acknowledged", "atomicity torn-transaction", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.abort("w")
+		s.do("w", model.Op{Kind: model.Commit, Txn: 1})
+	}},
+	{"a transaction outlives its client's init", "fencing not-linearizable", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.do("w", model.Op{Kind: model.Init, TransactionalID: "id"})
+		s.commit("w")
+	}},
+	{"the middle of an unanswered batch is missing", "batches torn-batch", "", func(s *story) {
+		s.send("p", "t", "a=1", "b=2", "c=3").Outcome = model.Unknown
+		s.drop("t", 1)
+	}},
+	{"the log ends inside an unanswered batch", "batches torn-batch", "", func(s *story) {
+		s.send("p", "t", "a=1", "b=2").Outcome = model.Unknown
+		s.drop("t", 1)
+		s.end["t"] = 1
+	}},
+	{"an unanswered batch is shuffled", "batches reordered", "", func(s *story) {
+		op := s.send("p", "t", "a=1", "c=3", "b=2")
+		op.Outcome, op.Records = model.Unknown, records("a=1", "b=2", "c=3")
+	}},
+	{"an unanswered send lies below an older record", "log not-linearizable", "", func(s *story) {
+		late := s.send("p", "t", "a=1")
+		late.Outcome, late.Call, late.Return = model.Unknown, s.send("q", "t", "b=2").Return+1, 0
+	}},
+	{"unanswered sends of a committed transaction swap", "order reordered", "", func(s *story) {
+		s.init("w", "id")
+		second, first := s.send("w", "t", "b=2"), s.send("w", "t", "a=1")
+		first.Call, first.Outcome, second.Outcome = second.Call-1, model.Unknown, model.Unknown
+		s.commit("w")
+	}},
+	{"twelve equal sends give thirteen records", "idempotence duplicate", "", func(s *story) {
+		for range 13 {
+			s.send("p", "t", "a=1").Outcome = model.Unknown
+		}
+		s.Ops = s.Ops[:12]
+	}},
+	{"twelve equal sends, acknowledged without offsets, give eleven records", "durability lost", "", func(s *story) {
+		for range 12 {
+			s.send("p", "t", "a=1").Offset = -1
+		}
+		s.drop("t", 4)
+	}},
+	{"either of two equal records would tear its transaction", "group-offsets torn-transaction", "", func(s *story) {
+		for _, client := range []string{"v", "w"} {
+			s.init(client, client)
+			s.send(client, "t", "a=1").Outcome = model.Unknown
+			s.offsets(client, 1)
+			s.finish(client, model.Commit, model.Unknown, client == "w")
+		}
+		s.final("t")
+		s.fetch("audit", -1).Final = true
+	}},
+	{"a send that never arrived excuses no compaction", "durability lost", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1")
+		s.send("p", "t", "a=2").Outcome = model.Unknown
+		s.log["t"] = nil
+	}},
+	{"compaction drops the last record of a foreign writer", "durability lost", "", func(s *story) {
+		s.topic(model.Topic{Name: "out", Compact: true, DeleteRetentionMs: 1000})
+		s.opaqueOutput("a=1", "b=1")
+		s.read("r", "out")
+		s.drop("out", 0)
+	}},
+	{"retention by size leaves less than its limit", "durability lost", "", func(s *story) {
+		s.topic(model.Topic{Name: "t", RetentionBytes: 3000})
+		s.send("p", "t", "a="+strings.Repeat("x", 4000), "b="+strings.Repeat("y", 2000))
+		s.drop("t", 0)
+		s.final("t").From = 1
+	}},
+	{"a purge takes what was sent after it", "durability lost", "", func(s *story) {
+		s.do("p", model.Op{Kind: model.DeleteRecords, Topic: "t", Offset: 1})
+		s.send("p", "t", "a=1").Offset = -1
+		s.log["t"] = nil
+		s.final("t").From = 1
+	}},
+	{"a reader at read_uncommitted passes over a record", "durability skipped", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		read := s.read("r", "t")
+		read.Uncommitted, read.Records = true, nil
+	}},
+	{"a log shrinks by what nobody read", "durability lost", "", func(s *story) {
+		s.send("p", "t", "a=1")
+		s.do("r", model.Op{Kind: model.EndOffset, Topic: "t", Offset: 5})
+	}},
+	{"a high watermark lies below what was read", "log not-linearizable", "", func(s *story) {
+		s.send("p", "t", "a=1").Outcome = model.Unknown
+		s.read("r", "t")
+		s.do("r", model.Op{Kind: model.EndOffset, Topic: "t", Offset: 0})
+	}},
+	{"a restore has a write before its commit", "compaction wrong-state", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.restore("x", "t", "a=1")
+		s.commit("w")
+	}},
+	{"an offset that a fetch showed is forgotten", "group-offsets lost", "", func(s *story) {
+		s.offsets("w", 4).Outcome = model.Unknown
+		s.fetch("x", 4)
+		s.fetch("x", -1)
+	}},
+	{"a plain commit is rolled back, and no request was left unanswered", "group-offsets lost", "", func(s *story) {
+		s.plainCommit(1, model.OK)
+		s.plainCommit(2, model.OK)
+		s.fetch("audit", 1).Final = true
+	}},
+	{"the winner of two overlapping commits changes", "group-offsets lost", "", func(s *story) {
+		s.plainCommit(1, model.OK).Return += time.Minute
+		s.plainCommit(2, model.OK)
+		s.now += time.Hour
+		s.fetch("x", 1)
+		s.fetch("x", 2)
+	}},
+	{"a recorded group has an offset where it never committed", "group-offsets phantom", "", func(s *story) {
+		s.offsets("w", 1)
+		s.fetch("x", 3).Offsets[0].Partition = 1
+	}},
+	{"an application commits past its input", "input skipped", "", func(s *story) {
+		s.app("copy").Guarantee = model.AtLeastOnce
+		s.send("f", "in", "a=1")
+		s.send("w", "out", "a=1")
+		s.offsets("w", 2)
+	}},
+	{"an application commits past input that is still to come", "input skipped", "", func(s *story) {
+		s.app("copy", "skip", "x")
+		s.send("f", "in", "a=1")
+		s.init("w", "id")
+		s.process("w", 2, "a=1")
+		s.send("f", "in", "a=x")
+	}},
+	{"an unanswered commit never took effect, and its input has no output", "progress stuck", "", func(s *story) {
+		s.app("copy").Guarantee = model.AtLeastOnce
+		s.send("f", "in", "a=1", "b=2")
+		s.send("w", "out", "a=1")
+		s.offsets("w", 1)
+		s.offsets("w", 2).Outcome = model.Unknown
+	}},
+	{"an opaque application's output commits without its offsets", "progress stuck", "", func(s *story) {
+		s.app("copy").Opaque = true
+		s.send("f", "in", "a=1", "b=2")
+		s.opaqueOutput("a=1", "b=2")
+		s.fetch("audit", 1).Final = true
+	}},
+	{"results for one key swap", "output reordered", "", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "b=1", "a=2")
+		s.init("w", "id")
+		s.process("w", 3, "a=2", "b=1", "a=1")
+	}},
+	{"counts of two partitions come out of order", "output reordered", "", func(s *story) {
+		s.countInTwoPartitions("a=1", "a=2", "a=2", "a=1")
+	}},
+	{"a cache goes back, and repeats a count", "output duplicate", "", func(s *story) {
+		app := s.app("count")
+		app.Opaque, app.Coalesces = true, true
+		s.send("f", "in", "a=x", "a=x", "a=x")
+		s.opaqueOutput("a=2", "a=2", "a=3")
+	}},
+	{"at least once, no copy of a result is in order", "output reordered", "", func(s *story) {
+		s.redelivered("copy", "a=1 a=2", "a=2 a=2 a=1")
+	}},
+	{"at least once, a count is too low", "output lost", "", func(s *story) {
+		s.redelivered("count", "a=x a=x a=x", "a=1 a=1 a=2 a=2")
+	}},
+	{"at least once, a count ends too low", "output lost", "", func(s *story) {
+		s.redelivered("count", "a=x a=x", "a=1 a=2 a=1")
+	}},
+	{"at least once, a count is more than was delivered", "output wrong-output", "", func(s *story) {
+		s.redelivered("count", "a=x a=x", "a=1 a=2 a=5")
+	}},
+	{"at least once, a sum is too low", "output lost", "", func(s *story) {
+		s.redelivered("sum", "a=5 a=3", "a=5 a=5 a=3")
+	}},
+	{"at least once, a sum is invented", "output wrong-output", "", func(s *story) {
+		s.redelivered("sum", "a=5 a=-3", "a=5 a=2 a=700")
+	}},
+	{"at least once, an open window is missing", "output lost", "", func(s *story) {
+		s.redelivered("tumbling", "a=1 a=12", "a@0-10=1 a@0-10=2", "size", "10")
+	}},
+	{"at least once, a session bridges a gap", "output wrong-output", "", func(s *story) {
+		s.redelivered("session", "a=1 a=50", "a@1-1=1 a@50-50=1 a@1-50=2", "gap", "10")
+	}},
+	{"state that expired excuses only what follows from its loss", "output wrong-output", "", func(s *story) {
+		s.expiredCount("a=1", "a=9")
+	}},
 	{"a transaction hangs", "progress stuck", "", func(s *story) {
 		s.init("w", "id")
 		s.send("w", "t", "a=1")

@@ -1,6 +1,7 @@
 package checker_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -259,6 +260,92 @@ var legal = []struct {
 		s.joinStep(1, 1, "a=1,pen|mine|")
 		s.final("people")
 	}},
+	{"an abort is acknowledged after an unanswered commit won", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.finish("w", model.Commit, model.Unknown, true)
+		s.do("w", model.Op{Kind: model.Abort, Txn: 1})
+	}},
+	{"the answer to an init is not recorded", func(s *story) {
+		s.init("w", "id").Outcome = model.Unknown
+		s.send("w", "t", "a=1")
+		s.commit("w")
+	}},
+	{"compaction takes part of an unanswered batch", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1", "b=1").Outcome = model.Unknown
+		s.send("p", "t", "a=2")
+		s.drop("t", 0)
+	}},
+	{"unanswered batches begin alike, and the shorter was called first", func(s *story) {
+		long, short := s.send("p", "t", "a=1", "b=2"), s.send("q", "t", "a=1")
+		short.Call, short.Outcome, long.Outcome = long.Call-1, model.Unknown, model.Unknown
+		s.send("r", "t", "b=2")
+	}},
+	{"only the second of two equal records has the rest of its transaction", func(s *story) {
+		for i, client := range []string{"v", "w"} {
+			s.init(client, client)
+			s.send(client, "t", "a=1").Outcome = model.Unknown
+			other := s.send(client, "u", "b="+client)
+			s.finish(client, model.Commit, model.Unknown, i == 1)
+			other.Offset = -1
+		}
+	}},
+	{"a tombstone that nobody saw has come and gone", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "b=1", "a=1")
+		s.send("p", "t", "a=").Outcome = model.Unknown
+		s.now += time.Hour
+		s.log["t"] = s.log["t"][:1]
+	}},
+	{"retention by size leaves its limit", func(s *story) {
+		s.topic(model.Topic{Name: "t", RetentionBytes: 2000})
+		s.send("p", "t", "a=1", "b="+strings.Repeat("y", 2000))
+		s.drop("t", 0)
+		s.final("t").From = 1
+	}},
+	{"an unanswered purge comes late", func(s *story) {
+		s.do("p", model.Op{Kind: model.DeleteRecords, Topic: "t", Offset: -1, Outcome: model.Unknown})
+		s.send("p", "t", "a=1")
+		s.log["t"] = nil
+		s.final("t").From = 1
+	}},
+	{"an unanswered request for a plain commit comes late", func(s *story) {
+		s.send("f", "in", "a=1", "b=2")
+		s.plainCommit(1, model.Unknown)
+		s.plainCommit(2, model.OK)
+		s.fetch("audit", 1).Final = true
+	}},
+	{"a join sees a row that no read has, since it was compacted", func(s *story) {
+		s.topic(model.Topic{Name: "shop", Compact: true})
+		s.joinApp()
+		s.send("f", "shop", "pen=3").Outcome = model.Unknown
+		s.send("f", "shop", "pen=4")
+		s.drop("shop", 0)
+		s.send("f", "in", "a=1,pen")
+		s.init("w", "id")
+		s.joinStep(1, 0, "a=1,pen||3")
+	}},
+	{"an opaque application's tombstone expires unread", func(s *story) {
+		s.topic(model.Topic{Name: "out", Compact: true, DeleteRetentionMs: 1000})
+		s.app("sum").Opaque = true
+		s.send("f", "in", "b=1", "a=1", "a=")
+		s.opaqueOutput("b=1", "a=1")
+		s.read("r", "out")
+		s.opaqueOutput("a=")
+		s.now += time.Hour
+		s.log["out"] = s.log["out"][:1]
+	}},
+	{"counts of two partitions interleave", func(s *story) { s.countInTwoPartitions("a=1", "a=1", "a=2", "a=2") }},
+	{"a count starts again after its row expired", func(s *story) { s.expiredCount("a=1", "a=2") }},
+	{"a worker still has the row that expired", func(s *story) { s.expiredCount("a=2", "a=3") }},
+	{"at least once, results are replayed", func(s *story) { s.redelivered("copy", "a=1 a=2", "a=2 a=1 a=2") }},
+	{"at least once, a count includes a lost output", func(s *story) { s.redelivered("count", "a=x a=x", "a=1 a=3 a=4") }},
+	{"at least once, a sum takes its input twice", func(s *story) { s.redelivered("sum", "a=5 a=-3", "a=5 a=7 a=4") }},
+	{"at least once, a replay meets a grown session", func(s *story) {
+		s.redelivered("session", "a=1 a=5", "a@1-1=1 a@1-1= a@1-5=2 a@1-5=3 a@1-5=4", "gap", "10")
+	}},
+	{"at least once, a replay explains a user's own state", func(s *story) { s.joinedValues("a=x a=xy a=xyx a=xyxy") }},
 	{"Kafka may give an old high watermark", func(s *story) {
 		s.Header.Profile = model.Kafka
 		staleWatermark(s)
@@ -325,6 +412,47 @@ func TestHistoriesThatShowTooLittle(t *testing.T) {
 			s.send("p", "t", "a=1")
 			s.look()
 			s.send("p", "t", "b=2")
+		},
+		"no final fetch": func(s *story) {
+			s.send("f", "in", "a=1")
+			s.look()
+			s.offsets("w", 1)
+		},
+		"only a late copy": func(s *story) {
+			s.send("f", "in", "a=1")
+			s.offsets("w", 0)
+			s.offsets("w", 1)
+			s.fetch("audit", 0).Final = true
+			s.look()
+		},
+		"out/0 was not read from offset 0": func(s *story) {
+			s.app("copy").Opaque = true
+			s.topic(model.Topic{Name: "out", RetentionMs: 1})
+			s.send("f", "in", "a=1")
+			s.opaqueOutput("a=1", "a=1")
+			s.drop("out", 0)
+			s.final("out").From = 1
+			s.look()
+		},
+		"no replay of its input": func(s *story) {
+			s.joinedValues("a=x a=xy a=yx")
+			s.look()
+		},
+		"after that window closed": func(s *story) {
+			s.redelivered("tumbling", "a=1 a=12", "a@10-20=1 a@10-20=2", "size", "10")
+			s.look()
+		},
+		"too many ways": func(s *story) {
+			for i := range 8 {
+				client := strconv.Itoa(i)
+				s.init(client, client)
+				s.send(client, "t", "a=1").Outcome = model.Unknown
+				s.offsets(client, 1)
+				s.finish(client, model.Commit, model.Unknown, true)
+			}
+			s.final("t")
+			s.fetch("audit", -1).Final = true
+			s.look()
 		},
 		"put out nothing": func(s *story) {
 			s.app("copy").Opaque = true

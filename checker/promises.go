@@ -17,6 +17,7 @@ const (
 	AbortedRead         Kind = "aborted-read"
 	PrecommittedRead    Kind = "precommitted-read"
 	TornTransaction     Kind = "torn-transaction"
+	TornBatch           Kind = "torn-batch"
 	InconsistentOffsets Kind = "inconsistent-offsets"
 	Phantom             Kind = "phantom"
 	Reordered           Kind = "reordered"
@@ -44,11 +45,13 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 		builtIn("group-offsets", promiseOffsetsKept, checkGroupOffsets,
 			Lost, AbortedRead, TornTransaction, PrecommittedRead, Phantom, StaleOffsets),
 		builtIn("idempotence", promiseOnce, checkIdempotence, Duplicate),
+		builtIn("batches", promiseBatch, checkBatches, Reordered, TornBatch),
 		builtIn("order", promiseSendOrder, checkOrder, Reordered),
 		builtIn("readers", promiseStable, checkReaders, UnstableRead, Skipped, Reordered),
 		builtIn("compaction", promiseRestored, checkCompaction, Revived, WrongState),
 		builtIn("fencing", promiseFenced, checkFencing, NotLinearizable),
-		builtIn("output", promiseCorrect, checkOutput, Duplicate, Lost, WrongOutput),
+		builtIn("input", promiseWithinInput, checkInput, Skipped),
+		builtIn("output", promiseCorrect, checkOutput, Duplicate, Lost, WrongOutput, Reordered),
 		builtIn("join", promiseJoined, checkJoin, WrongOutput),
 		builtIn("exactly-once", promiseExactlyOnce, checkExactlyOnce, NotLinearizable),
 		builtIn("log", promiseLog, checkLog, NotLinearizable),

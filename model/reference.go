@@ -28,6 +28,8 @@ type Reference func() func(in Message) []Message
 type Spec struct {
 	// New starts the reference on one input partition.
 	New Reference
+	// Resume starts it from a state. It is nil unless the reference is built in, and keeps a state for each input key.
+	Resume func(State) func(in Message) []Message
 	// Shared says that one instance takes every partition.
 	Shared bool
 	// Stateful says that a result depends on earlier input, and Counts that
@@ -35,9 +37,32 @@ type Spec struct {
 	Stateful, Counts bool
 	// Windowed says that result keys end in "@start-end".
 	Windowed bool
+	// Merges says that a window is replaced when it grows, as a session is.
+	Merges bool
+	// linger is how long a window stays open past its end.
+	linger int64
 	// Join is set for a join. Its results are only the stream's part of the
 	// output, since the rest depends on timing.
 	Join *Join
+}
+
+// A State is what a stateful reference remembers.
+type State struct {
+	// Rows has the last result for each key, as a changelog does.
+	Rows map[string]Bytes
+	// StreamTime is the greatest event time so far.
+	StreamTime int64
+}
+
+// numbers returns the rows that are not deleted.
+func (s State) numbers() map[string]int64 {
+	numbers := map[string]int64{}
+	for key, value := range s.Rows {
+		if n, err := strconv.ParseInt(string(value), 10, 64); err == nil {
+			numbers[key] = n
+		}
+	}
+	return numbers
 }
 
 // Spec resolves the application's reference. custom is used if that is
@@ -51,23 +76,27 @@ func (a *Application) Spec(custom Reference) (Spec, error) {
 	case "split":
 		spec.New = func() func(Message) []Message { return split }
 	case "count":
-		spec = Spec{New: count, Stateful: true, Counts: true}
+		spec = Spec{Resume: count, Stateful: true, Counts: true}
 	case "word-count":
 		if !a.Opaque {
 			return Spec{}, errors.New(`expected "word-count" only in an opaque application: others declare "split" and "count"`)
 		}
 		spec = Spec{New: wordCount, Stateful: true, Counts: true, Shared: true}
 	case "sum":
-		spec = Spec{New: sum, Stateful: true}
+		spec = Spec{Resume: sum, Stateful: true}
 	case "tumbling", "hopping":
 		size := p.number("size", 1)
 		advance := size
 		if a.Reference == "hopping" {
 			advance = p.number("advance", max(1, size/maxWindowsPerEvent))
 		}
-		spec = Spec{New: hopping(size, advance, p.number("grace", 0)), Stateful: true, Counts: true, Windowed: true}
+		grace := p.number("grace", 0)
+		spec = Spec{Resume: hopping(size, advance, grace), Stateful: true, Counts: true, Windowed: true}
+		spec.linger = grace - 1 // the end is not part of the window
 	case "session":
-		spec = Spec{New: sessions(p.number("gap", 1), p.number("grace", 0)), Stateful: true, Counts: true, Windowed: true}
+		gap, grace := p.number("gap", 1), p.number("grace", 0)
+		spec = Spec{Resume: sessions(gap, grace), Stateful: true, Counts: true, Windowed: true, Merges: true}
+		spec.linger = gap + grace
 	case "join":
 		join := &Join{Table: p.text("table"), Global: p.text("global")}
 		spec = Spec{New: join.stream, Join: join}
@@ -78,6 +107,9 @@ func (a *Application) Spec(custom Reference) (Spec, error) {
 		spec = Spec{New: custom, Stateful: p.text("state") != "none"}
 	default:
 		return Spec{}, fmt.Errorf("expected the reference copy, upper, split, count, word-count, sum, tumbling, hopping, session, join or custom, found %q", a.Reference)
+	}
+	if resume := spec.Resume; resume != nil {
+		spec.New = func() func(Message) []Message { return resume(State{}) }
 	}
 	return spec, p.finish(a.Reference)
 }
@@ -140,8 +172,8 @@ func split(in Message) []Message {
 	return out
 }
 
-func count() func(Message) []Message {
-	counts := map[string]int64{}
+func count(from State) func(Message) []Message {
+	counts := from.numbers()
 	return func(in Message) []Message {
 		counts[string(in.Key)]++
 		return []Message{{Key: in.Key, Value: decimal(counts[string(in.Key)])}}
@@ -149,7 +181,7 @@ func count() func(Message) []Message {
 }
 
 func wordCount() func(Message) []Message {
-	counter := count()
+	counter := count(State{})
 	return func(in Message) []Message {
 		var out []Message
 		for _, word := range split(in) {
@@ -159,8 +191,8 @@ func wordCount() func(Message) []Message {
 	}
 }
 
-func sum() func(Message) []Message {
-	totals := map[string]int64{}
+func sum(from State) func(Message) []Message {
+	totals := from.numbers()
 	return func(in Message) []Message {
 		if in.Value == nil {
 			delete(totals, string(in.Key))

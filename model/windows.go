@@ -3,6 +3,8 @@ package model
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -11,7 +13,8 @@ const (
 	maxWindowsPerEvent = 1000
 )
 
-func eventTime(value Bytes) (int64, bool) {
+// EventTime returns the time that the value of a windowed application's input starts with.
+func EventTime(value Bytes) (int64, bool) {
 	text, _, _ := bytes.Cut(value, []byte(","))
 	t, err := strconv.ParseInt(string(text), 10, 64)
 	return t, err == nil && t >= 0 && t <= maxEventTime
@@ -29,11 +32,26 @@ func (s Spec) Subject(key Bytes) Bytes {
 	return key
 }
 
-func hopping(size, advance, grace int64) Reference {
-	return func() func(Message) []Message {
-		counts, streamTime := map[string]int64{}, int64(0)
+// Window takes a windowed result's key apart. ok is false if it does not end in "@start-end".
+func Window(key Bytes) (subject Bytes, start, end int64, ok bool) {
+	at := bytes.LastIndexByte(key, '@')
+	first, second, _ := bytes.Cut(key[at+1:], []byte("-"))
+	start, startOK := EventTime(first)
+	end, err := strconv.ParseInt(string(second), 10, 64)
+	return key[:max(at, 0)], start, end, at >= 0 && startOK && err == nil
+}
+
+// Closed reports whether a result's key is that of a window which takes no more events at a stream time.
+func (s Spec) Closed(key Bytes, streamTime int64) bool {
+	_, _, end, ok := Window(key)
+	return s.Windowed && ok && end+s.linger < streamTime
+}
+
+func hopping(size, advance, grace int64) func(State) func(Message) []Message {
+	return func(from State) func(Message) []Message {
+		counts, streamTime := from.numbers(), from.StreamTime
 		return func(in Message) []Message {
-			t, ok := eventTime(in.Value)
+			t, ok := EventTime(in.Value)
 			if !ok {
 				return nil
 			}
@@ -53,12 +71,22 @@ func hopping(size, advance, grace int64) Reference {
 
 type session struct{ start, end, count int64 }
 
-func sessions(gap, grace int64) Reference {
-	return func() func(Message) []Message {
-		byKey, streamTime := map[string][]session{}, int64(0)
+func sessionsOf(state State) map[string][]session {
+	byKey, counts := map[string][]session{}, state.numbers()
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		if subject, start, end, ok := Window(Bytes(key)); ok {
+			byKey[string(subject)] = append(byKey[string(subject)], session{start, end, counts[key]})
+		}
+	}
+	return byKey
+}
+
+func sessions(gap, grace int64) func(State) func(Message) []Message {
+	return func(from State) func(Message) []Message {
+		byKey, streamTime := sessionsOf(from), from.StreamTime
 		open := func(s session) bool { return s.end+gap+grace >= streamTime }
 		return func(in Message) []Message {
-			t, ok := eventTime(in.Value)
+			t, ok := EventTime(in.Value)
 			if !ok {
 				return nil
 			}

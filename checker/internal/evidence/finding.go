@@ -55,7 +55,7 @@ func (f Finding) CiteEnd(t *facts.Txn) Finding {
 	switch {
 	case t == nil:
 		return f
-	case t.Commit == nil && t.Abort != nil:
+	case t.Commit == nil && t.Abort != nil, t.AbortedFirst():
 		return f.Cite(t.Abort, "the transaction is aborted")
 	case t.Commit == nil:
 		return f

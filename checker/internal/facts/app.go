@@ -3,7 +3,9 @@ package facts
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
@@ -19,12 +21,10 @@ type App struct {
 	Produced []*Output
 	Steps    []*Step
 
-	// Excused holds the keys whose state a worker lost legally, to retention.
-	// Their results can no longer be predicted.
-	Excused    map[string]bool
-	ExcusedAll bool
-	// Doubt is a consumed input record that may or may not be committed.
-	Doubt *Slot
+	// Doubt, if set, says why the expected output is not known.
+	Doubt string
+	// Unpredictable, if set, says why some results were left out, of the expected and of the produced.
+	Unpredictable string
 }
 
 // An Input is one input partition, run through the reference.
@@ -32,10 +32,13 @@ type Input struct {
 	Partition *Partition
 	Records   []InputRecord
 	// Consumed is the greatest offset committed for certain, and
-	// perhapsConsumed the greatest that may have been.
+	// PerhapsConsumed the greatest that may have been.
 	Consumed, PerhapsConsumed int64
+	// Final is the final fetch of the group's offset. Its Op is nil if there was none.
+	Final CursorFetch
 }
 
+// An InputRecord is a committed record, with the results that it should give.
 type InputRecord struct {
 	Slot    *Slot
 	Results []model.Message
@@ -44,8 +47,7 @@ type InputRecord struct {
 // Between returns the committed records in [from, next).
 func (in *Input) Between(from, next int64) []InputRecord {
 	index := func(offset int64) int {
-		i, _ := slices.BinarySearchFunc(in.Records, offset, func(r InputRecord, offset int64) int { return cmp.Compare(r.Slot.Offset, offset) })
-		return i
+		return sort.Search(len(in.Records), func(i int) bool { return in.Records[i].Slot.Offset >= offset })
 	}
 	return in.Records[index(from):index(max(from, next))]
 }
@@ -73,35 +75,70 @@ func (f *Facts) newApp(decl *model.Application, custom map[string]model.Referenc
 	if err != nil {
 		return nil, err
 	}
-	a := &App{Application: decl, Spec: spec, sinks: decl.Sinks(), InputAt: map[PartitionID]*Input{}, Excused: map[string]bool{}}
+	a := &App{Application: decl, Spec: spec, sinks: decl.Sinks(), InputAt: map[PartitionID]*Input{}}
 	f.runReference(a)
-	f.findExcuses(a)
-	for _, in := range a.Sources {
-		for i := range in.Records {
-			r := &in.Records[i]
-			r.Results = slices.DeleteFunc(r.Results, a.ignores)
-		}
-	}
 	f.collectOutputs(a)
+	f.allowForLostState(a)
+	a.leaveOut(func(m model.Message) bool { return m.Topic == a.Changelog && Private(m.Key) })
 	if !a.Opaque {
 		f.collectSteps(a)
 	}
 	for _, in := range a.Sources {
-		for _, s := range in.Partition.Between(0, in.PerhapsConsumed) {
-			if f.Presence(s) == PerhapsVisible && !a.IsTable(in.Partition.Topic) {
-				a.Doubt = cmp.Or(a.Doubt, s)
-			}
+		f.applyFinalFetch(a, in)
+		if !a.IsTable(in.Partition.Topic) {
+			a.Doubt = cmp.Or(a.Doubt, f.doubtOf(in))
 		}
 	}
 	return a, nil
 }
 
+// applyFinalFetch settles how far the application got, where its commits leave that open.
+func (f *Facts) applyFinalFetch(a *App, in *Input) {
+	cur := f.cursorAt[cursorID{a.Group, in.Partition.PartitionID}]
+	if cur == nil {
+		return
+	}
+	final, ok := cur.FinalFetch()
+	in.Final = final
+	if !ok || a.Opaque || slices.ContainsFunc(cur.Writes, func(w CursorWrite) bool { return w.Call > final.Op.Call }) {
+		return
+	}
+	in.Consumed = max(in.Consumed, min(final.Offset, in.PerhapsConsumed))
+	in.PerhapsConsumed = in.Consumed
+}
+
+// doubtOf says why the records that were consumed of an input are not known, if they are not.
+func (f *Facts) doubtOf(in *Input) string {
+	p, end := in.Partition, in.PerhapsConsumed
+	for _, s := range p.Between(0, end) {
+		if f.Presence(s) == PerhapsVisible {
+			return fmt.Sprintf("no read shows whether its input %s was committed", show.Place(s.Position()))
+		}
+	}
+	look := p.WholeLook()
+	if look != nil {
+		end = min(end, look.End)
+	}
+	if p.Recorded && look != nil && f.mayHoldAnyUnseen(p) || !p.Recorded && p.unreadFrom(0) < end {
+		return fmt.Sprintf("its input %s may have held records that no read shows", p)
+	}
+	return ""
+}
+
+// IsTable reports whether topic is one that a join looks rows up in.
 func (a *App) IsTable(topic string) bool {
 	return a.Spec.Join != nil && (topic == a.Spec.Join.Table || topic == a.Spec.Join.Global)
 }
 
-func (a *App) ignores(m model.Message) bool {
-	return a.ExcusedAll || a.Excused[string(a.Spec.Subject(m.Key))] || m.Topic == a.Changelog && Private(m.Key)
+// leaveOut drops results from the expected and the produced alike.
+func (a *App) leaveOut(matches func(model.Message) bool) {
+	for _, in := range a.Sources {
+		for i := range in.Records {
+			r := &in.Records[i]
+			r.Results = slices.DeleteFunc(r.Results, matches)
+		}
+	}
+	a.Produced = slices.DeleteFunc(a.Produced, func(o *Output) bool { return matches(o.Message) })
 }
 
 func (f *Facts) runReference(a *App) {
@@ -127,7 +164,8 @@ func (a *App) input(p *Partition) *Input {
 	if a.Opaque {
 		in.Consumed, in.PerhapsConsumed = int64(Never), int64(Never)
 	}
-	a.InputAt[p.PartitionID], a.Sources = in, append(a.Sources, in)
+	a.InputAt[p.PartitionID] = in
+	a.Sources = append(a.Sources, in)
 	return in
 }
 
@@ -146,62 +184,16 @@ func (a *App) address(results []model.Message) []model.Message {
 	return addressed
 }
 
-// findExcuses finds the keys that a restore got wrong through nobody's fault:
-// their last value had expired, or their tombstone did meanwhile.
-func (f *Facts) findExcuses(a *App) {
-	var expected map[string]int
-	for _, p := range f.Topics[a.Changelog] {
-		for _, op := range p.Restores {
-			slow := p.Config.Compact && f.Outlasts(op.Call, op.Return, p.Config.DeleteRetentionMs)
-			if op.From == 0 && !slow {
-				continue
-			}
-			if expected == nil {
-				expected = a.resultsByKey(a.Changelog)
-			}
-			table := TableOf(op)
-			rows, _ := p.Rows(0, op.Next)
-			for _, r := range rows {
-				s := r.Latest
-				if s == nil {
-					continue
-				}
-				expired := s.Value != nil && s.Offset < op.From && f.deletable(s, op.Return)
-				switch {
-				case expired && Private(s.Key):
-					a.ExcusedAll = true
-				case expired && r.countCommitted() < expected[string(s.Key)], // and the key was needed again
-					slow && s.Value == nil && table[string(s.Key)] != nil:
-					a.Excused[string(a.Spec.Subject(s.Key))] = true
-				}
-			}
-		}
-	}
-}
-
-func (a *App) resultsByKey(topic string) map[string]int {
-	counts := map[string]int{}
-	for _, in := range a.Sources {
-		for _, r := range in.Records {
-			for _, m := range r.Results {
-				if m.Topic == topic {
-					counts[string(m.Key)]++
-				}
-			}
-		}
-	}
-	return counts
-}
-
 func (f *Facts) collectOutputs(a *App) {
 	add := func(topic string, o Output, p Presence) {
-		o.Message, o.Certain = model.Message{Topic: topic, Key: o.Record.Key, Value: o.Record.Value}, p == Visible
+		o.Message = model.Message{Topic: topic, Key: o.Record.Key, Value: o.Record.Value}
+		o.Certain = p == Visible
 		if a.Spec.Join != nil {
 			if stream, _, _, ok := SplitJoined(o.Value); ok {
 				o.Value = stream
 			}
 		}
-		if p != Invisible && !a.ignores(o.Message) {
+		if p != Invisible {
 			a.Produced = append(a.Produced, &o)
 		}
 	}
@@ -220,12 +212,11 @@ func (f *Facts) collectOutputs(a *App) {
 				}
 				add(topic, o, f.Presence(s))
 			}
-			for _, snd := range p.Sends {
-				for _, r := range snd.Records {
-					if r.Slot == nil {
-						add(topic, Output{Record: r.Record, Op: snd.Op, Send: snd}, snd.UnplacedPresence())
-					}
-				}
+			for _, r := range p.unplaced {
+				add(topic, Output{Record: r.Record, Op: r.Send.Op, Send: r.Send}, f.UnplacedPresence(r))
+			}
+			if len(p.ambiguous) > 0 {
+				a.Doubt = fmt.Sprintf("equal records in %s cannot be told apart", p)
 			}
 		}
 	}

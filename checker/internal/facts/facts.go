@@ -32,15 +32,23 @@ type Facts struct {
 	cursorAt     map[cursorID]*Cursor
 	Effects      map[string][]*model.Op
 	Apps         []*App
+
+	// began is the first call, before which every topic was empty.
+	began    time.Duration
+	matching Matching
+	// options has the number of options at each choice that the matching met.
+	options []int
 }
 
 // An Action is all the attempts at one operation.
 type Action struct {
 	// Op is the attempt that succeeded, or else the first.
 	Op *model.Op
-	// Return is the time of success, or never.
+	// Return is the time of success, or Never.
 	Call, Return time.Duration
 	Outcome      model.Outcome
+	// doubted is true if some attempt got no definite answer.
+	doubted bool
 }
 
 func newAction(op *model.Op) Action {
@@ -50,6 +58,7 @@ func newAction(op *model.Op) Action {
 }
 
 func (a *Action) attempt(op *model.Op) {
+	a.doubted = a.doubted || op.Outcome == model.Unknown
 	switch {
 	case op.Outcome == model.OK && op.Return < a.Return:
 		a.Op, a.Return, a.Outcome = op, op.Return, model.OK
@@ -58,6 +67,7 @@ func (a *Action) attempt(op *model.Op) {
 	}
 }
 
+// A Client is one life of one client.
 type Client struct {
 	Name            string
 	TransactionalID string
@@ -71,46 +81,69 @@ type Client struct {
 // A Fate is how a transaction, or a record, ended.
 type Fate int
 
+// The fates.
 const (
 	Open Fate = iota // the history does not tell
 	Committed
 	Aborted
 )
 
+// A Txn is one transaction of one client.
 type Txn struct {
 	Client  *Client
 	Number  int64
 	Sends   []*Send
 	Offsets []*OffsetCommit
 	Commit  *Action // nil if never requested
-	Abort   *model.Op
-	Fate    Fate
+	// Abort is the first attempt to abort it that succeeded, or else the first.
+	Abort *model.Op
+	Fate  Fate
 	// Shown is the first operation that saw any of it as committed, and
-	// hidden a record that proves by its absence that it was not.
+	// Hidden a record that proves by its absence that it was not.
 	Shown  *model.Op
 	Hidden *Slot
 }
 
 func (t *Txn) String() string { return fmt.Sprintf("transaction %d of %s", t.Number, t.Client.Name) }
 
+// Acknowledged reports whether the client was told that the transaction committed.
 func (t *Txn) Acknowledged() bool { return t.Commit != nil && t.Commit.Outcome == model.OK }
 
 // Refused reports whether the client knew that the transaction did not commit.
-func (t *Txn) Refused() bool { return t.Commit == nil || t.Commit.Outcome == model.Failed }
+func (t *Txn) Refused() bool {
+	return t.Commit == nil || t.Commit.Outcome == model.Failed || t.AbortedFirst()
+}
 
+// AbortedFirst reports whether an abort was acknowledged before any commit that could win was asked for. That is final.
+func (t *Txn) AbortedFirst() bool {
+	if t.Abort == nil || t.Abort.Outcome != model.OK {
+		return false
+	}
+	return t.Commit == nil || t.Abort.Return <= t.Commit.Call && t.Abort.Call < t.Commit.Call
+}
+
+// Empty reports whether the transaction has no write that can have arrived. A client may end such a one by itself.
+func (t *Txn) Empty() bool {
+	return !slices.ContainsFunc(t.Sends, func(s *Send) bool { return s.Outcome != model.Failed }) &&
+		!slices.ContainsFunc(t.Offsets, func(o *OffsetCommit) bool { return o.Outcome != model.Failed })
+}
+
+// A Send is all the attempts at one batch.
 type Send struct {
 	Action
 	Client    *Client
 	Txn       *Txn
 	Partition *Partition
 	Records   []Sent
+	// Torn is a record of it that lies where the rest of the batch cannot lie around it.
+	Torn *Slot
 }
 
 // Sent is one record of a send.
 type Sent struct {
 	*model.Record
 	Send *Send
-	// Slot is where it lies, if known. Any further copies follow slot.copy.
+	// Slot is where it lies, if known. Any further copies follow Slot.Copy.
 	Slot *Slot
 }
 
@@ -133,46 +166,12 @@ func (s *Send) VisibleFrom() time.Duration {
 	return s.Call
 }
 
-type OffsetCommit struct {
-	Action
-	Txn *Txn
-}
-
-func (o *OffsetCommit) Fate() Fate {
-	switch {
-	case o.Outcome == model.Failed || o.Txn != nil && o.Txn.Fate == Aborted:
-		return Aborted
-	case o.Outcome == model.OK && (o.Txn == nil || o.Txn.Fate == Committed):
-		return Committed
-	}
-	return Open
-}
-
-type cursorID struct {
-	Group string
-	PartitionID
-}
-
-// A Cursor is the story of one group's offset in one partition.
-type Cursor struct {
-	cursorID
-	Writes   []CursorWrite
-	ByOffset map[int64][]*OffsetCommit
-	Fetches  []CursorFetch
-}
-
-type CursorWrite struct {
-	*OffsetCommit
-	Offset int64
-}
-
-type CursorFetch struct {
-	Op     *model.Op
-	Offset int64
-}
-
 // Survey finds the facts of the logs and transactions.
 func Survey(h *model.History, profile model.Profile) (*Facts, error) {
+	return survey(h, profile, Matching{})
+}
+
+func survey(h *model.History, profile model.Profile, matching Matching) (*Facts, error) {
 	header := h.Header
 	header.Profile = cmp.Or(profile, header.Profile)
 	if err := (&model.History{Header: header, Ops: h.Ops}).Validate(); err != nil {
@@ -183,24 +182,29 @@ func Survey(h *model.History, profile model.Profile) (*Facts, error) {
 		Ops:          slices.Clone(h.Ops),
 		ClientByName: map[string]*Client{}, PartitionAt: map[PartitionID]*Partition{}, Topics: map[string][]*Partition{},
 		cursorAt: map[cursorID]*Cursor{}, Effects: map[string][]*model.Op{},
+		matching: matching,
 	}
 	slices.SortStableFunc(f.Ops, func(a, b *model.Op) int { return cmp.Compare(a.Call, b.Call) })
 	f.separateRequests()
 	if err := f.index(); err != nil {
 		return nil, err
 	}
-	for _, p := range f.Partitions {
-		p.place()
-		f.attribute(p)
-		p.findMisses()
+	if len(f.Ops) > 0 {
+		f.began = f.Ops[0].Call
 	}
-	f.settle()
+	f.traceCommits(h.Ops)
+	for _, p := range f.Partitions {
+		p.Recorded = slices.ContainsFunc(f.Topics[p.Topic], func(p *Partition) bool { return len(p.Sends) > 0 })
+		p.place()
+		p.joinReads()
+	}
+	f.attribute()
 	return f, nil
 }
 
 // Gather adds those of the applications.
-func Gather(h *model.History, profile model.Profile, references map[string]model.Reference) (*Facts, error) {
-	f, err := Survey(h, profile)
+func Gather(h *model.History, profile model.Profile, references map[string]model.Reference, m Matching) (*Facts, error) {
+	f, err := survey(h, profile, m)
 	if err != nil {
 		return nil, err
 	}
@@ -219,24 +223,6 @@ func Gather(h *model.History, profile model.Profile, references map[string]model
 // on some clock of the run, between two true times.
 func (f *Facts) Outlasts(from, to time.Duration, periodMs int64) bool {
 	return to-from >= time.Duration(periodMs)*time.Millisecond-f.Header.ClockSkew
-}
-
-// DoneAt is when a commit that took effect was first known to have.
-func (o *OffsetCommit) DoneAt() time.Duration {
-	switch t := o.Txn; {
-	case t == nil:
-		return o.Return
-	case t.Shown != nil:
-		return min(t.Commit.Return, t.Shown.Return)
-	default:
-		return t.Commit.Return
-	}
-}
-
-// MayYieldTo reports whether other can lie later in the coordinator's log. A
-// plain commit always can, as nothing fences a late copy of its request.
-func (o *OffsetCommit) MayYieldTo(other *OffsetCommit) bool {
-	return other.Txn == nil || other.Txn == o.Txn || other.Return >= o.Call
 }
 
 func (f Fate) String() string { return [...]string{"open", "committed", "aborted"}[f] }

@@ -62,14 +62,17 @@ func (f *Facts) file(c *Client, op *model.Op) *Action {
 	case model.CommitOffsets:
 		return &f.fileOffsets(c, op).Action
 	case model.Commit:
-		if t := f.txn(c, op); t.Commit == nil {
+		// An attempt that was refused for certain does not count as asking, if a later one was not.
+		t := f.txn(c, op)
+		if t.Commit == nil || t.Commit.Outcome == model.Failed && op.Outcome != model.Failed {
 			a := newAction(op)
 			t.Commit = &a
 		} else {
 			t.Commit.attempt(op)
 		}
 	case model.Abort:
-		if t := f.txn(c, op); t.Abort == nil || op.Outcome == model.OK {
+		t := f.txn(c, op)
+		if t.Abort == nil || t.Abort.Outcome != model.OK && op.Outcome == model.OK {
 			t.Abort = op
 		}
 	case model.DeleteRecords:

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
 )
 
+// A PartitionID names a partition.
 type PartitionID struct {
 	Topic string
 	Index int32
@@ -38,6 +40,17 @@ type Partition struct {
 	// Slots holds each record known to have had an offset, in offset order.
 	Slots []*Slot
 	Looks []*FinalLook
+	// Recorded is true if the history has a send to its topic. Any other topic is written by somebody else.
+	Recorded bool
+
+	// covered holds the ranges of offsets that committed reads account for, in order and apart.
+	covered []offsetRange
+	// unplaced holds the records that were not refused, and have no slot.
+	unplaced []*Sent
+	// ambiguous holds the contents of the slots that are Ambiguous.
+	ambiguous map[model.Digest]bool
+	keys      map[string]*keyEnd
+	sizes     *sizes
 }
 
 // An ack is an attempt at a send that returned an offset.
@@ -51,57 +64,53 @@ type Slot struct {
 	*model.Record
 	Partition *Partition
 	Offset    int64
-	// Owner is the send that it came from. It is guessed if several untagged
-	// sends could have been.
-	Owner   *Sent
-	Guessed bool
+	// Owner is the sent record that it came from, or nil.
+	Owner *Sent
+	// Ambiguous says that it has no Owner only because several equal records could be it.
+	Ambiguous bool
 	// Copy is the next slot with the same owner.
 	Copy *Slot
 	// Usurper is a different record that later had this offset.
 	Usurper *Slot
+	// ImpliedBy is set if nobody saw this record. It is one of the same batch that was seen, which fixes its offset.
+	ImpliedBy *Slot
 
 	Ack       *model.Op
 	FirstRead *model.Op // at either isolation level
-	// Shown and lastShown are the first and last committed reads of it.
+	// Shown and LastShown are the first and last committed reads of it.
 	Shown, LastShown *model.Op
-	// Missed is the first committed read that should have had it, were it
-	// committed and still there, and did not.
+	// Deliveries counts the reads that had it, apart from the final ones.
+	Deliveries int
+	// KnownBy is the first operation to return that shows the log reaching this far.
+	KnownBy *model.Op
+
+	// Missed is a read that should have had it, were it committed and still there, and did not. If several did, it is
+	// the one that is hardest to excuse.
 	Missed *model.Op
 	Miss   MissKind
-
-	// knownAt is when it, or any record beyond, was first known to be there.
-	knownAt time.Duration
-	// SupersededAt is the earliest that compaction can have dropped it for a
-	// later record with its key.
+	// misses has the first such read of each kind, and absent is true if one of them has no excuse.
+	misses [BeyondEnd + 1]*model.Op
+	absent bool
+	// SupersededAt is the earliest that compaction can have dropped it for a later record with its key.
 	SupersededAt time.Duration
-}
-
-type MissKind int8
-
-const (
-	PassedOver MissKind = iota
-	BelowStart
-	BeyondEnd
-)
-
-// A FinalLook is one client's final reads of a partition.
-type FinalLook struct {
-	Reads     []*model.Op // by From
-	Last      *model.Op
-	Next, End int64
 }
 
 func (s *Slot) Position() model.Position { return s.Partition.At(s.Offset) }
 
 func (s *Slot) String() string { return show.Pair(s.Key, s.Value) + " at " + show.Place(s.Position()) }
 
+// Witness is the first operation to return that shows the record at its offset.
 func (s *Slot) Witness() *model.Op {
+	if s.ImpliedBy != nil {
+		return s.ImpliedBy.Witness()
+	}
 	if s.Ack == nil || s.FirstRead != nil && s.FirstRead.Return < s.Ack.Return {
 		return s.FirstRead
 	}
 	return s.Ack
 }
 
+// Txn returns the transaction that wrote the record, or nil.
 func (s *Slot) Txn() *Txn {
 	if s.Owner == nil {
 		return nil
@@ -109,9 +118,10 @@ func (s *Slot) Txn() *Txn {
 	return s.Owner.Send.Txn
 }
 
+// Fate says whether the record counts.
 func (s *Slot) Fate() Fate {
 	switch {
-	case s.Owner != nil && !s.Guessed:
+	case s.Owner != nil:
 		return s.Owner.Send.Fate()
 	case s.Shown != nil:
 		return Committed
@@ -129,15 +139,17 @@ func (p *Partition) sendOf(a *Action) *Send {
 	panic("checker: an acknowledged send was not filed")
 }
 
+// SameBytes tells null from empty.
 func SameBytes(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) }
 
+// SameRecord reports whether a and b can be one record. A missing tag matches any.
 func SameRecord(a, b *model.Record) bool {
 	return SameBytes(a.Key, b.Key) && SameBytes(a.Value, b.Value) && (a.Tag == b.Tag || a.Tag == "" || b.Tag == "")
 }
 
 // From returns the slots at or beyond offset.
 func (p *Partition) From(offset int64) []*Slot {
-	i, _ := slices.BinarySearchFunc(p.Slots, offset, func(s *Slot, offset int64) int { return cmp.Compare(s.Offset, offset) })
+	i := sort.Search(len(p.Slots), func(i int) bool { return p.Slots[i].Offset >= offset })
 	return p.Slots[i:]
 }
 
@@ -170,7 +182,8 @@ func (p *Partition) place() {
 	for _, a := range p.Acks {
 		for i := range a.send.Records {
 			r := &a.send.Records[i]
-			if s := find(a.op.Offset+int64(i), r.Record, func(s *Slot) bool { return s.Owner == r }); s.Owner == nil {
+			s := find(a.op.Offset+int64(i), r.Record, func(s *Slot) bool { return s.Owner == r })
+			if s.Owner == nil {
 				s.Ack = a.op
 				r.own(s)
 			}
@@ -189,20 +202,39 @@ func (p *Partition) place() {
 		return cmp.Compare(a.Witness().Return, b.Witness().Return)
 	})
 	// Rivals for an offset were chained as they were met; now by age.
-	known := Never
-	var above *Slot
-	for _, s := range slices.Backward(p.Slots) {
-		known = min(known, s.Witness().Return)
-		s.knownAt, s.Usurper = known, nil
-		if above != nil && above.Offset == s.Offset {
-			s.Usurper = above
+	for i, s := range p.Slots {
+		s.Usurper = nil
+		if i > 0 && p.Slots[i-1].Offset == s.Offset {
+			p.Slots[i-1].Usurper = s
 		}
-		above = s
 	}
 }
 
+// date finds out when the log was first known to reach each slot.
+func (p *Partition) date() {
+	marks := slices.SortedStableFunc(slices.Values(p.Watermarks), func(a, b *model.Op) int {
+		return cmp.Compare(b.Offset, a.Offset)
+	})
+	var first *model.Op
+	for _, s := range slices.Backward(p.Slots) {
+		for ; len(marks) > 0 && marks[0].Offset > s.Offset; marks = marks[1:] {
+			first = firstToReturn(first, marks[0])
+		}
+		first = firstToReturn(first, s.Witness())
+		s.KnownBy = first
+	}
+}
+
+// firstToReturn passes over nil.
+func firstToReturn(a, b *model.Op) *model.Op {
+	if a == nil || b != nil && b.Return < a.Return {
+		return b
+	}
+	return a
+}
+
 func (r *Sent) own(s *Slot) {
-	s.Owner = r
+	s.Owner, s.Ambiguous = r, false
 	link := &r.Slot
 	for *link != nil && (*link).Offset < s.Offset {
 		link = &(*link).Copy
@@ -211,76 +243,13 @@ func (r *Sent) own(s *Slot) {
 }
 
 func (s *Slot) readBy(op *model.Op) {
-	if s.FirstRead == nil || op.Return < s.FirstRead.Return {
-		s.FirstRead = op
+	s.FirstRead = firstToReturn(s.FirstRead, op)
+	if !op.Final {
+		s.Deliveries++
 	}
-	if op.Uncommitted {
-		return
+	if !op.Uncommitted {
+		s.Shown, s.LastShown = firstToReturn(s.Shown, op), op
 	}
-	if s.Shown == nil || op.Return < s.Shown.Return {
-		s.Shown = op
-	}
-	s.LastShown = op
-}
-
-func (s *Slot) missedBy(op *model.Op, how MissKind) {
-	if s.Missed == nil || op.Return < s.Missed.Return {
-		s.Missed, s.Miss = op, how
-	}
-}
-
-// findMisses notes, for each slot, the first committed read that lacked it.
-func (p *Partition) findMisses() {
-	for _, op := range p.Reads {
-		if op.Uncommitted {
-			continue
-		}
-		records := op.Records
-		if !slices.IsSortedFunc(records, byRecordOffset) {
-			records = slices.SortedFunc(slices.Values(records), byRecordOffset)
-		}
-		for _, s := range p.Between(op.From, op.Next) {
-			for len(records) > 0 && records[0].Offset < s.Offset {
-				records = records[1:]
-			}
-			replaced := func() bool { return s.Ack != nil && s.Ack.Return < op.Call && !SameRecord(&records[0], s.Record) }
-			if len(records) == 0 || records[0].Offset != s.Offset || replaced() {
-				s.missedBy(op, PassedOver)
-			}
-		}
-		if op.Final {
-			p.addFinal(op)
-		}
-	}
-	for _, op := range p.Restores {
-		for _, s := range p.Between(0, op.From) {
-			s.missedBy(op, BelowStart)
-		}
-	}
-	for _, look := range p.Looks {
-		slices.SortStableFunc(look.Reads, func(a, b *model.Op) int { return cmp.Compare(a.From, b.From) })
-		for _, op := range look.Reads {
-			for _, s := range p.Between(look.Next, op.From) {
-				s.missedBy(op, BelowStart)
-			}
-			look.Next, look.End = max(look.Next, op.From, op.Next), max(look.End, op.From, op.Next, op.End)
-		}
-		for _, s := range p.From(look.End) {
-			if s.Witness().Return < look.Last.Call {
-				s.missedBy(look.Last, BeyondEnd)
-			}
-		}
-	}
-}
-
-func byRecordOffset(a, b model.Record) int { return cmp.Compare(a.Offset, b.Offset) }
-
-func (p *Partition) addFinal(op *model.Op) {
-	i := slices.IndexFunc(p.Looks, func(l *FinalLook) bool { return l.Last.Client == op.Client })
-	if i < 0 {
-		i, p.Looks = len(p.Looks), append(p.Looks, &FinalLook{})
-	}
-	p.Looks[i].Reads, p.Looks[i].Last = append(p.Looks[i].Reads, op), op
 }
 
 // SlotOf returns the slot of a record that was read.
@@ -290,11 +259,4 @@ func (p *Partition) SlotOf(r *model.Record) *Slot {
 		s = s.Usurper
 	}
 	return s
-}
-
-// MissesFinalReads reports whether snd must be in the log, but began too late
-// for any final look to show that it is.
-func (p *Partition) MissesFinalReads(snd *Send) bool {
-	return snd.Outcome == model.OK && snd.Fate() == Committed &&
-		!slices.ContainsFunc(p.Looks, func(l *FinalLook) bool { return snd.Call <= l.Last.Return })
 }

@@ -21,15 +21,9 @@ func (f *Facts) Committed(topic string) (records []*Slot, complete bool) {
 			}
 			complete = complete && presence != PerhapsVisible
 		}
-		complete = complete && slices.ContainsFunc(p.Looks, func(l *FinalLook) bool { return l.Next == l.End })
-		complete = complete && !slices.ContainsFunc(p.Sends, (*Send).mayLieUnseen)
+		complete = complete && f.knowsAll(p)
 	}
 	return records, complete
-}
-
-// mayLieUnseen reports whether a record of s may be committed at an offset that nobody recorded.
-func (s *Send) mayLieUnseen() bool {
-	return s.UnplacedPresence() != Invisible && slices.ContainsFunc(s.Records, func(r Sent) bool { return r.Slot == nil })
 }
 
 // Reads returns the successful reads of a topic, at either isolation level, in order of call.
@@ -41,4 +35,9 @@ func (f *Facts) Reads(topic string) []*model.Op {
 		}
 	}
 	return reads
+}
+
+// knowsAll reports whether every committed record of p has a slot.
+func (f *Facts) knowsAll(p *Partition) bool {
+	return p.WhollyRead() && !p.Recorded || p.Recorded && p.WholeLook() != nil && !f.mayHoldAnyUnseen(p)
 }

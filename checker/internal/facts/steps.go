@@ -21,6 +21,7 @@ type Step struct {
 	Certain bool
 }
 
+// A StepOffset is how far a step moves one input.
 type StepOffset struct {
 	Input  *Input
 	Offset int64
@@ -41,7 +42,9 @@ func (f *Facts) collectSteps(a *App) {
 				s = &Step{Client: c, Txn: o.Txn, Call: o.Call, Return: o.Return, Certain: o.Fate() == Committed}
 				a.Steps = append(a.Steps, s)
 				if t := o.Txn; t != nil {
-					s.Call, s.Return, s.Certain, byTxn[t] = t.Commit.Call, t.Commit.Return, t.Fate == Committed, s
+					s.Call, s.Return = t.Commit.Call, t.Commit.Return
+					s.Certain = t.Fate == Committed
+					byTxn[t] = s
 				} else {
 					plain[c] = append(plain[c], s)
 				}
@@ -57,10 +60,12 @@ func (f *Facts) collectSteps(a *App) {
 		}
 		c, s := o.Send.Client, byTxn[o.Send.Txn]
 		if s == nil {
-			if s = nextCommit(plain[c], o.Send); s == nil {
+			s = nextCommit(plain[c], o.Send)
+			if s == nil {
 				s = cmp.Or(unfinished[c], &Step{Client: c, Call: Never})
 				if unfinished[c] == nil {
-					unfinished[c], a.Steps = s, append(a.Steps, s)
+					unfinished[c] = s
+					a.Steps = append(a.Steps, s)
 				}
 				s.Return = max(s.Return, o.knownAt())
 			}

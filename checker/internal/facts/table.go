@@ -2,7 +2,6 @@ package facts
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/oncesim/oncesim/model"
 )
@@ -21,7 +20,8 @@ func (p *Partition) Rows(from, next int64) (ordered []*Row, byKey map[string]*Ro
 		r := byKey[string(s.Key)]
 		if r == nil {
 			r = &Row{}
-			byKey[string(s.Key)], ordered = r, append(ordered, r)
+			byKey[string(s.Key)] = r
+			ordered = append(ordered, r)
 		}
 		r.Slots = append(r.Slots, s)
 		if s.Fate() == Committed && s.Usurper == nil {
@@ -31,6 +31,7 @@ func (p *Partition) Rows(from, next int64) (ordered []*Row, byKey map[string]*Ro
 	return ordered, byKey
 }
 
+// TableOf returns what a restore gave, by key.
 func TableOf(op *model.Op) map[string]model.Bytes {
 	table := make(map[string]model.Bytes, len(op.Records))
 	for _, r := range op.Records {
@@ -41,14 +42,6 @@ func TableOf(op *model.Op) map[string]model.Bytes {
 
 // Private reports whether a changelog key is the worker's own.
 func Private(key []byte) bool { return bytes.HasPrefix(key, []byte("__")) }
-
-// MayHoldUnseen reports whether r may have been committed at an offset that
-// nobody recorded.
-func (p *Partition) MayHoldUnseen(r *model.Record) bool {
-	return slices.ContainsFunc(p.Sends, func(snd *Send) bool {
-		return snd.Fate() != Aborted && slices.ContainsFunc(snd.Records, func(s Sent) bool { return s.Slot == nil && SameRecord(s.Record, r) })
-	})
-}
 
 func (r *Row) countCommitted() int {
 	n := 0

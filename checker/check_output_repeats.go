@@ -1,0 +1,338 @@
+package checker
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/model"
+)
+
+// A repeatCheck judges a stateful application that runs at least once. An input that is processed again changes the
+// state, and so every later result, but only within bounds.
+type repeatCheck struct {
+	*check
+	app   *facts.App
+	tally *tally
+	// inputs holds the input records by key, and streamTime the last of each partition.
+	inputs     map[string][]*Slot
+	streamTime map[*Partition]int64
+	// surplus counts, by subject, how many more results the workers tried to send than the input gives.
+	surplus map[string]int
+	// workers counts their lives, and repeated says that some input may have been processed twice.
+	workers  int
+	repeated bool
+	// budget is what is left for the replays.
+	budget int
+}
+
+func (c *check) newRepeatCheck(a *facts.App, t *tally) *repeatCheck {
+	r := &repeatCheck{
+		check: c, app: a, tally: t, budget: replayBudget,
+		inputs: map[string][]*Slot{}, streamTime: map[*Partition]int64{}, surplus: map[string]int{},
+	}
+	r.countAttempts()
+	for _, in := range a.Sources {
+		for _, record := range in.Records {
+			s := record.Slot
+			r.inputs[string(s.Key)] = append(r.inputs[string(s.Key)], s)
+			r.repeated = r.repeated || r.deliveries(s) > 1
+			if at, ok := model.EventTime(s.Value); ok {
+				r.streamTime[in.Partition] = max(r.streamTime[in.Partition], at)
+			}
+		}
+	}
+	return r
+}
+
+// countAttempts counts sends and effects whatever became of them, since each changed the state.
+func (r *repeatCheck) countAttempts() {
+	type key struct{ topic, subject string }
+	tried, workers := map[key]int{}, map[string]bool{}
+	count := func(op *model.Op) {
+		workers[op.Client] = true
+		for _, record := range op.Records {
+			if op.Topic != r.app.Changelog || !facts.Private(record.Key) {
+				tried[key{op.Topic, string(r.app.Spec.Subject(record.Key))}]++
+			}
+		}
+	}
+	for _, topic := range r.app.Sinks() {
+		for _, op := range r.Effects[topic] {
+			count(op)
+		}
+		for _, p := range r.Topics[topic] {
+			for _, snd := range p.Sends {
+				count(snd.Op)
+			}
+		}
+	}
+	for _, s := range r.app.Steps {
+		workers[s.Client.Name] = true
+	}
+	for _, k := range r.tally.keys {
+		// A retry without sequence numbers is one send, and may be several outputs.
+		surplus := max(tried[key{k.topic, k.subject}], len(k.outputs)) - len(k.want)
+		r.surplus[k.subject] = max(r.surplus[k.subject], surplus)
+		r.repeated = r.repeated || surplus > 0
+	}
+	r.workers = len(workers)
+}
+
+// deliveries bounds how often an input reached a worker. If they record no reads, each life may have had it.
+func (r *repeatCheck) deliveries(s *Slot) int { return cmp.Or(s.Deliveries, r.workers, 1) }
+
+// mostUses bounds how often, in all, some inputs of a subject were processed.
+func (r *repeatCheck) mostUses(subject string, inputs []*Slot) int {
+	if r.app.Opaque {
+		return math.MaxInt32
+	}
+	delivered := 0
+	for _, s := range inputs {
+		delivered += r.deliveries(s)
+	}
+	return max(delivered, len(inputs)+r.surplus[subject])
+}
+
+// mayHaveChanged reports whether a repeat can have touched the state behind k. If not, its results are known exactly.
+func (r *repeatCheck) mayHaveChanged(k *keyTally) bool {
+	switch inputs := r.inputs[k.subject]; {
+	case r.app.Opaque:
+		return true
+	case r.app.Spec.Resume == nil:
+		return r.repeated // its state may join any keys
+	default:
+		return r.mostUses(k.subject, inputs) > len(inputs)
+	}
+}
+
+func (r *repeatCheck) checkKey(k *keyTally) {
+	coalesced := r.coalesced(r.app, k.topic)
+	switch spec := r.app.Spec; {
+	case spec.Merges:
+		r.checkSessions(k)
+	case spec.Counts:
+		for _, s := range k.series(r.app) {
+			if r.checkNotInvented(k, s) {
+				r.checkNotTooLow(s, coalesced)
+			}
+		}
+	case spec.Resume != nil:
+		r.checkSum(k, coalesced)
+	default:
+		r.checkByReplay(k, coalesced)
+	}
+}
+
+func sourcesOf(want []expectation) []*Slot {
+	var sources []*Slot
+	for _, e := range want {
+		sources = append(sources, e.source)
+	}
+	return slices.Compact(sources)
+}
+
+// checkNotInvented reports whether every count of a series is one that its inputs can give.
+func (r *repeatCheck) checkNotInvented(k *keyTally, s *series) bool {
+	most := 0
+	if len(s.want) > 0 {
+		most = r.mostUses(k.subject, sourcesOf(s.want))
+	}
+	for _, o := range s.outputs {
+		if o.Certain && !isCount(o.Value, most) {
+			r.reportInvented(o)
+			return false
+		}
+	}
+	return true
+}
+
+func isCount(value []byte, most int) bool {
+	n, ok := decimal(value)
+	return ok && n >= 1 && n <= int64(most)
+}
+
+// decimal reads a number that is written as a reference writes it.
+func decimal(value []byte) (int64, bool) {
+	n := number(value)
+	return n, strconv.FormatInt(n, 10) == string(value)
+}
+
+func atLeast(got, want []byte) bool { return number(got) >= number(want) }
+
+// checkNotTooLow is for values that only grow: each input has an output of its own, no lower than without repeats.
+func (r *repeatCheck) checkNotTooLow(s *series, coalesced bool) {
+	due := s.due()
+	if len(due) == 0 {
+		return
+	}
+	sources := bySource(r.app, due)
+	want := slices.SortedStableFunc(slices.Values(due), func(a, b expectation) int {
+		return cmp.Compare(number(b.Value), number(a.Value))
+	})
+	got := slices.SortedStableFunc(slices.Values(s.outputs), func(a, b *facts.Output) int {
+		return cmp.Compare(number(b.Value), number(a.Value))
+	})
+	if coalesced {
+		want = want[:1]
+	}
+	if coalesced && len(sources) > 1 {
+		// The tasks overwrite each other's rows, so only the least of their last values is sure to be reached.
+		for _, source := range sources {
+			if last := source[len(source)-1]; !atLeast(last.Value, want[0].Value) {
+				want[0] = last
+			}
+		}
+	}
+	for i, e := range want {
+		if i == len(got) || !atLeast(got[i].Value, e.Value) {
+			r.reportShort(e)
+			return
+		}
+	}
+	if len(sources) > 1 || !s.inOneLog() || mayOvertake(s.outputs) {
+		return
+	}
+	if last := s.outputs[len(s.outputs)-1]; !atLeast(last.Value, want[0].Value) && r.isLastWord(last, want[0].source) {
+		r.ReportFunc(Lost, promiseAtLeast, func() Finding {
+			return Found("Application %q ends with %s, where its input gives at least %s.", r.app.Name, last, want[0].Value).
+				CiteSlot(want[0].source, "the last input for this key").CiteOutput(last, "too low")
+		})
+	} else if !coalesced {
+		r.checkContains(r.app, s.outputs, due, atLeast)
+	}
+}
+
+// isLastWord reports whether o stands for all input up to source. A replay that was cut short may end lower.
+func (r *repeatCheck) isLastWord(o *facts.Output, source *Slot) bool {
+	if o.Send == nil || o.Send.Outcome != model.OK {
+		return r.app.Opaque && o.Certain
+	}
+	passes := func(to facts.StepOffset) bool {
+		return to.Input.Partition == source.Partition && to.Offset > source.Offset
+	}
+	return slices.ContainsFunc(r.app.Steps, func(s *facts.Step) bool {
+		return s.Certain && slices.ContainsFunc(s.Offsets, passes) && slices.Contains(s.Outputs, o)
+	})
+}
+
+// reportShort is for a result that no output is good for.
+func (r *repeatCheck) reportShort(e expectation) {
+	if r.app.Spec.Closed(e.Key, r.streamTime[e.source.Partition]) {
+		r.Undecided("application %q falls short of %s, but a repeat may have come after that window closed",
+			r.app.Name, show.Pair(e.Key, e.Value))
+	} else {
+		r.reportMissing(r.app, e)
+	}
+}
+
+func (r *repeatCheck) reportInvented(o *facts.Output) {
+	r.ReportFunc(WrongOutput, promiseAtLeast, func() Finding {
+		return Found("Application %q put out %s, which no repeats of its input can give.", r.app.Name, o).CiteOutput(o, "")
+	})
+}
+
+// checkSessions allows a repeat to meet a session that has grown since.
+func (r *repeatCheck) checkSessions(k *keyTally) {
+	all := k.series(r.app)
+	for _, s := range all {
+		var most int
+		if len(s.outputs) > 0 {
+			most = r.mostInSession(k.subject, s.outputs[0].Key)
+		}
+		for _, o := range s.outputs {
+			if o.Certain && (most == 0 || o.Value != nil && !isCount(o.Value, most)) {
+				r.reportInvented(o)
+				return
+			}
+		}
+	}
+	for _, e := range k.want {
+		if e.due && e.Value != nil && r.tally.messages[e.Digest()].possible == 0 && !covers(k.outputs, e) {
+			r.reportShort(e)
+			return
+		}
+	}
+	r.checkSessionsEnd(k, all)
+}
+
+// checkSessionsEnd compares the sessions that are left with those that should be. They may differ after a crash
+// between the records of one merge, or a replay that was cut short.
+func (r *repeatCheck) checkSessionsEnd(k *keyTally, all []*series) {
+	for _, s := range all {
+		var got, want model.Bytes
+		if len(s.outputs) > 0 {
+			got = s.outputs[len(s.outputs)-1].Value
+		}
+		if due := s.due(); len(due) > 0 {
+			want = due[len(due)-1].Value
+		}
+		if (got == nil) != (want == nil) || !atLeast(got, want) {
+			r.Undecided("application %q ends with other sessions of key %s than its input gives, which repeats may explain",
+				r.app.Name, show.Bytes([]byte(k.subject)))
+			return
+		}
+	}
+}
+
+// mostInSession bounds the count of a session. It is 0 if the subject's events cannot form that session.
+func (r *repeatCheck) mostInSession(subject string, key []byte) int {
+	_, start, end, _ := model.Window(key)
+	timeOf := func(s *Slot) int64 {
+		if at, ok := model.EventTime(s.Value); ok {
+			return at
+		}
+		return -1
+	}
+	events := slices.DeleteFunc(slices.Clone(r.inputs[subject]), func(s *Slot) bool {
+		return timeOf(s) < start || timeOf(s) > end
+	})
+	// In order of time, no event is late.
+	slices.SortStableFunc(events, func(a, b *Slot) int { return cmp.Compare(timeOf(a), timeOf(b)) })
+	apply := r.app.Spec.New()
+	var results []model.Message
+	for _, s := range events {
+		results = apply(model.Message{Key: s.Key, Value: s.Value})
+	}
+	if len(results) == 0 || !bytes.Equal(results[len(results)-1].Key, key) {
+		return 0
+	}
+	return r.mostUses(subject, events)
+}
+
+// covers reports whether some output is a session that holds e's, and counts no less.
+func covers(outputs []*facts.Output, e expectation) bool {
+	_, start, end, _ := model.Window(e.Key)
+	return slices.ContainsFunc(outputs, func(o *facts.Output) bool {
+		_, from, to, _ := model.Window(o.Key)
+		return from <= start && end <= to && atLeast(o.Value, e.Value)
+	})
+}
+
+// checkSum rules out what arithmetic can, and leaves the rest to a replay.
+func (r *repeatCheck) checkSum(k *keyTally, coalesced bool) {
+	var least, most float64
+	deletes := false
+	for _, s := range sourcesOf(k.want) {
+		least, most = min(least, float64(number(s.Value))), max(most, float64(number(s.Value)))
+		deletes = deletes || s.Value == nil
+	}
+	uses := float64(r.mostUses(k.subject, sourcesOf(k.want)))
+	overflows := max(-least, most)*uses > math.MaxInt64
+	for _, o := range k.certain {
+		n, ok := decimal(o.Value)
+		inBounds := ok && (overflows || least*uses <= float64(n) && float64(n) <= most*uses)
+		if len(k.want) == 0 || !inBounds && (o.Value != nil || !deletes) {
+			r.reportInvented(o)
+			return
+		}
+	}
+	if least == 0 && !deletes && !overflows {
+		r.checkNotTooLow(&series{k.want, k.outputs}, coalesced)
+	}
+	r.checkByReplay(k, coalesced)
+}
