@@ -11,8 +11,8 @@ import (
 )
 
 // A handshake is three frames: the dialler's hello, the acceptor's hello with its
-// proof, and the dialler's proof. It runs to its end even if one side will refuse
-// the other, so that both can log why.
+// proof, and the dialler's proof. Once the first is understood, it runs to its end
+// even if one side will refuse the other, so that both can log why.
 
 const (
 	// strangerNode stands for whoever has not said which node it is.
@@ -73,8 +73,7 @@ func (m *Mesh) greet(link *Link, node int32) error {
 	return nil
 }
 
-// unanswered reports a node that keeps hanging up on a hello. The first release
-// does that to every later one.
+// unanswered reports a node that keeps hanging up on a hello, as one does that cannot read it.
 func (m *Mesh) unanswered(node int32, err error) error {
 	if errors.Is(err, host.ErrTimeout) {
 		return err
@@ -84,8 +83,8 @@ func (m *Mesh) unanswered(node int32, err error) error {
 	if p.hangUps < suspectHangUps {
 		return err
 	}
-	return m.refuse(node, fmt.Errorf(
-		"node %d hangs up when it is greeted: it may run an older oncesim or differ in TLS, and its log may say", node))
+	const causes = "it may differ in its release of oncesim, the cluster's size or TLS"
+	return m.refuse(node, fmt.Errorf("node %d hangs up when it is greeted: %s", node, causes))
 }
 
 // awaitHangUp lets the other side read the last frame, which closing could discard.
@@ -98,7 +97,10 @@ func (m *Mesh) Accept(frames *host.FrameReader, first []byte) (*Link, error) {
 	}
 	frames.Limit = handshakeLimit
 	theirs := slices.Clone(first[2:])
-	other, helloErr := m.decodeHello(theirs)
+	other, err := m.decodeHello(theirs)
+	if err != nil {
+		return nil, m.refuse(strangerNode, err)
+	}
 	link := &Link{Frames: frames, Purpose: other.purpose}
 	founded, ours := m.founders != nil, m.encodeHello(other.purpose)
 	var w codec.Writer
@@ -108,12 +110,10 @@ func (m *Mesh) Accept(frames *host.FrameReader, first []byte) (*Link, error) {
 		return nil, err
 	}
 	theirProof, err := link.Receive(m.Timeout())
-	switch {
-	case helloErr != nil:
-		return nil, m.refuse(strangerNode, helloErr)
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case !hmac.Equal(theirProof, m.config.sign("dialler", theirs, ours)):
+	}
+	if !hmac.Equal(theirProof, m.config.sign("dialler", theirs, ours)) {
 		return nil, m.refuse(other.id.Node(), fmt.Errorf("node %d has another cluster secret", other.id.Node()))
 	}
 	return link, m.admit(link, other, founded)
