@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const adminMillis = 30_000
+
 type newTopic = kmsg.CreateTopicsRequestTopic
 
 func plainTopic(name string) newTopic {
@@ -16,11 +18,13 @@ func plainTopic(name string) newTopic {
 }
 
 func (s *wireSession) create(topics ...newTopic) kmsg.CreateTopicsResponseTopic {
-	return exchange[*kmsg.CreateTopicsResponse](s, &kmsg.CreateTopicsRequest{Topics: topics}).Topics[0]
+	request := &kmsg.CreateTopicsRequest{Topics: topics, TimeoutMillis: adminMillis}
+	return exchange[*kmsg.CreateTopicsResponse](s, request).Topics[0]
 }
 
 func (s *wireSession) delete(topic kmsg.DeleteTopicsRequestTopic) kmsg.DeleteTopicsResponseTopic {
-	return exchange[*kmsg.DeleteTopicsResponse](s, &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{topic}}).Topics[0]
+	request := &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{topic}, TimeoutMillis: adminMillis}
+	return exchange[*kmsg.DeleteTopicsResponse](s, request).Topics[0]
 }
 
 func (s *wireSession) deleteNamed(name string) int16 {
@@ -30,6 +34,7 @@ func (s *wireSession) deleteNamed(name string) int16 {
 func (s *wireSession) grow(name string, count int32, validateOnly bool) int16 {
 	return exchange[*kmsg.CreatePartitionsResponse](s, &kmsg.CreatePartitionsRequest{
 		Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: count}}, ValidateOnly: validateOnly,
+		TimeoutMillis: adminMillis,
 	}).Topics[0].ErrorCode
 }
 
@@ -96,7 +101,9 @@ func TestCreateTopics(t *testing.T) {
 		}
 	}
 	wantCode(t, "twice in a request", s.create(plainTopic("twin"), plainTopic("twin")).ErrorCode, kerr.InvalidRequest)
-	dry := exchange[*kmsg.CreateTopicsResponse](s, &kmsg.CreateTopicsRequest{Topics: []newTopic{plainTopic("dry")}, ValidateOnly: true})
+	dry := exchange[*kmsg.CreateTopicsResponse](s, &kmsg.CreateTopicsRequest{
+		Topics: []newTopic{plainTopic("dry")}, ValidateOnly: true, TimeoutMillis: adminMillis,
+	})
 	wantCode(t, "validating", dry.Topics[0].ErrorCode, nil)
 	wantCode(t, "deleting what was only validated", s.deleteNamed("dry"), kerr.UnknownTopicOrPartition)
 }

@@ -69,7 +69,7 @@ func TestFetchDoesNotWaitForBytesThatItsLimitsExclude(t *testing.T) {
 		{3, 1000, 1000, 1000, true},
 	} {
 		began := s.cluster.world.Now()
-		got := send[*kmsg.FetchResponse](s, &kmsg.FetchRequest{Version: 11, MaxWaitMillis: 500, MinBytes: tc.least, MaxBytes: tc.most, Topics: []kmsg.FetchRequestTopic{
+		got := send[*kmsg.FetchResponse](s, &kmsg.FetchRequest{Version: 11, ReplicaID: -1, MaxWaitMillis: 500, MinBytes: tc.least, MaxBytes: tc.most, Topics: []kmsg.FetchRequestTopic{
 			{Topic: testTopic, Partitions: []kmsg.FetchRequestTopicPartition{{FetchOffset: tc.offset, PartitionMaxBytes: tc.ofPartition, CurrentLeaderEpoch: -1}}},
 		}}).Topics[0].Partitions[0].RecordBatches
 		if took := s.cluster.world.Now() - began; len(got) != 2*len(records) || took >= 500*time.Millisecond != tc.waits {

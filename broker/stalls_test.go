@@ -57,7 +57,7 @@ func (s *wireSession) mustProduce(batches ...batch.Batch) {
 func fetchRequest(offset int64, wait time.Duration) *kmsg.FetchRequest {
 	asked := kmsg.FetchRequestTopicPartition{FetchOffset: offset, PartitionMaxBytes: 1 << 30, CurrentLeaderEpoch: -1}
 	return &kmsg.FetchRequest{
-		Version: 11, MaxWaitMillis: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: 1 << 30,
+		Version: 11, ReplicaID: -1, MaxWaitMillis: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: 1 << 30,
 		Topics: []kmsg.FetchRequestTopic{{Topic: testTopic, Partitions: []kmsg.FetchRequestTopicPartition{asked}}},
 	}
 }

@@ -16,6 +16,8 @@ type Rules struct {
 	MaxBytes int
 	// MaxDecompressedBytes bounds what compressed records expand to.
 	MaxDecompressedBytes int
+	// Blame, if set, is told of each record that is wrong, by its place in the batch.
+	Blame func(index int32, reason string)
 }
 
 // Validate checks the bytes that a Produce request holds for one partition.
@@ -79,7 +81,12 @@ func validateRecords(b Batch, rules Rules, open Opener) (newest int64, refusal *
 	next, valid := int64(0), true
 	err := open(b, limit, func(o Opened) error {
 		return o.Each(func(r Record) {
-			valid = valid && r.Offset == next && (r.Key != nil || !rules.RequireKeys)
+			if reason := rules.objection(r, next); reason != "" {
+				valid = false
+				if rules.Blame != nil {
+					rules.Blame(int32(next), reason)
+				}
+			}
 			next, newest = next+1, max(newest, r.Timestamp)
 		})
 	})
@@ -90,4 +97,15 @@ func validateRecords(b Batch, rules Rules, open Opener) (newest int64, refusal *
 		return 0, kerr.InvalidRecord
 	}
 	return newest, nil
+}
+
+// objection says what is wrong with the record at an index of its batch, or is empty.
+func (rules Rules) objection(r Record, index int64) string {
+	switch {
+	case r.Key == nil && rules.RequireKeys:
+		return "a compacted topic takes no record without a key"
+	case r.Offset != index:
+		return "the record's offset delta is not its place in the batch"
+	}
+	return ""
 }

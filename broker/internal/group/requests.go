@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxSessionTimeout = 30 * time.Minute
+	// MaxSessionTimeout is the longest that a member may ask for.
+	MaxSessionTimeout = 30 * time.Minute
 	maxMemberIDPrefix = 255
 	// joinProtocolIsNullable is the first JoinGroup version whose errors name no protocol.
 	joinProtocolIsNullable = 7
@@ -44,7 +45,7 @@ func (c *Coordinator) join(req *kmsg.JoinGroupRequest, client Client) *joinAnswe
 	err := c.admit(req.Group)
 	switch session := millis(req.SessionTimeoutMillis); {
 	case err != nil:
-	case session < c.cfg.MinSessionTimeout || session > maxSessionTimeout:
+	case session < c.cfg.MinSessionTimeout || session > MaxSessionTimeout:
 		err = kerr.InvalidSessionTimeout
 	default:
 		err = c.yieldToClassic(req)

@@ -28,7 +28,6 @@ func adminAPIs() []api {
 		serves(kmsg.CreateACLs, 1, 3, kerr.RequestTimedOut, (*connection).createACLs),
 		serves(kmsg.DeleteACLs, 1, 3, kerr.RequestTimedOut, (*connection).deleteACLs),
 
-		// Version 0 is listed and refused: without it librdkafka will not try SASL.
 		serves(kmsg.SASLHandshake, 0, 1, nil, (*connection).saslHandshake),
 		serves(kmsg.SASLAuthenticate, 0, 2, nil, (*connection).saslAuthenticate),
 	}
@@ -130,12 +129,7 @@ func (c *connection) describeCluster(request *kmsg.DescribeClusterRequest) kmsg.
 			response.ErrorCode = c.api.unavailable.Code
 			return response
 		}
-		response.ClusterAuthorizedOperations = 0
-		if c.authorizeCluster(kmsg.ACLOperationDescribe) == nil {
-			response.ClusterAuthorizedOperations = c.permittedOperations(kmsg.ACLResourceTypeCluster, acl.ClusterName,
-				kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationClusterAction,
-				kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs, kmsg.ACLOperationIdempotentWrite)
-		}
+		response.ClusterAuthorizedOperations = c.clusterOperations()
 	}
 	alive := c.node.Brokers()
 	for i, endpoint := range c.node.Endpoints {
@@ -145,6 +139,16 @@ func (c *connection) describeCluster(request *kmsg.DescribeClusterRequest) kmsg.
 		}
 	}
 	return response
+}
+
+// clusterOperations is what the client may do to the cluster, if it may describe it.
+func (c *connection) clusterOperations() int32 {
+	if c.authorizeCluster(kmsg.ACLOperationDescribe) != nil {
+		return 0
+	}
+	return c.permittedOperations(kmsg.ACLResourceTypeCluster, acl.ClusterName,
+		kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationClusterAction,
+		kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs, kmsg.ACLOperationIdempotentWrite)
 }
 
 // listPartitionReassignments finds none, because every partition is on every

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -67,8 +68,19 @@ func (s *Server) lookUp(key, version int16) *api {
 	return nil
 }
 
-func (c *connection) apiVersions(*kmsg.ApiVersionsRequest) kmsg.Response {
+const firstNamedSoftware = 3
+
+// softwareWord is what Kafka takes for a client's name and version.
+var softwareWord = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
+
+func (c *connection) apiVersions(request *kmsg.ApiVersionsRequest) kmsg.Response {
 	response := kmsg.NewPtrApiVersionsResponse()
+	wellNamed := softwareWord.MatchString(request.ClientSoftwareName) &&
+		softwareWord.MatchString(request.ClientSoftwareVersion)
+	if request.Version >= firstNamedSoftware && !wellNamed {
+		response.ErrorCode = kerr.InvalidRequest.Code
+		return response
+	}
 	response.ApiKeys = make([]kmsg.ApiVersionsResponseApiKey, 0, 48)
 	for _, row := range c.apis {
 		if row.key == kmsg.Produce {

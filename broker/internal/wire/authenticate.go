@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -22,11 +23,10 @@ func (c *connection) saslHandshake(request *kmsg.SASLHandshakeRequest) kmsg.Resp
 	switch {
 	case c.authenticated || c.login != nil:
 		response.ErrorCode = kerr.IllegalSaslState.Code
-	case request.Version == 0:
-		// After it the client would send bare tokens in place of requests.
-		response.ErrorCode = kerr.UnsupportedVersion.Code
 	default:
-		if c.login, known = c.sasl.Start(request.Mechanism); !known {
+		c.login, known = c.sasl.Start(request.Mechanism)
+		c.bareTokens = request.Version == 0
+		if !known {
 			response.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		}
 	}
@@ -41,21 +41,39 @@ func (c *connection) saslAuthenticate(request *kmsg.SASLAuthenticateRequest) kms
 		c.hangUp = !c.authenticated
 		return response
 	}
+	reply, err := c.stepLogin(request.SASLAuthBytes)
+	if err != nil {
+		failure := declined(kerr.SaslAuthenticationFailed, "Authentication failed: %v", err)
+		response.ErrorCode, response.ErrorMessage = answer(failure)
+	}
+	response.SASLAuthBytes = reply
+	return response
+}
+
+// serveBareToken serves a frame that follows version 0 of the handshake. It has no
+// header, and a failure is told only by hanging up.
+func (c *connection) serveBareToken(token []byte) error {
+	reply, err := c.stepLogin(token)
+	if err != nil {
+		return errHungUp
+	}
+	return c.conn.Write(kbin.AppendBytes(nil, reply))
+}
+
+func (c *connection) stepLogin(token []byte) (reply []byte, err error) {
 	// This step may derive a SCRAM key, which hashes a block for each iteration.
 	c.node.Work.Spend(sha256.BlockSize * c.node.Config.SCRAMIterations)
-	reply, err := c.login.Step(request.SASLAuthBytes)
+	reply, err = c.login.Step(token)
 	if err != nil {
 		if c.host.Tracing() {
 			c.host.Trace("authentication-failed", "remote", c.conn.RemoteAddress(), "error", err.Error())
 		}
 		c.host.Sleep(failedLoginDelay)
-		response.ErrorCode, response.ErrorMessage = answer(declined(kerr.SaslAuthenticationFailed, "Authentication failed: %v", err))
 		c.hangUp = true
-		return response
+		return nil, err
 	}
 	if user := c.login.User(); user != "" {
 		c.user, c.authenticated, c.login = user, true, nil
 	}
-	response.SASLAuthBytes = reply
-	return response
+	return reply, nil
 }

@@ -19,7 +19,7 @@ func (c *connection) subjectToACLs() bool {
 
 func (c *connection) aclClient() acl.Client {
 	return acl.Client{
-		Principal: "User:" + c.user, Host: c.remoteHost(), GroupWriteGrantsRead: true,
+		Principal: "User:" + c.user, Host: c.remoteHost(), GroupWriteGrantsRead: c.node.Config.GroupWriteGrantsRead,
 	}
 }
 

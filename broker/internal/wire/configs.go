@@ -2,13 +2,16 @@ package wire
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/group"
 	"github.com/oncesim/oncesim/broker/internal/metadata"
+	"github.com/oncesim/oncesim/broker/internal/txn"
 )
 
 type (
@@ -103,6 +106,7 @@ func (c *connection) brokerConfigs(node int) []describedConfig {
 	if config.EnforceACLs {
 		authorizer = "oncesim"
 	}
+	leastCopies := min(nodes, max(nodes/2+1, metadata.Resolve(config.TopicDefaults, nil).MinInSync))
 	for _, static := range []struct {
 		name  string
 		kind  kmsg.ConfigType
@@ -114,14 +118,18 @@ func (c *connection) brokerConfigs(node int) []describedConfig {
 		{"default.replication.factor", kmsg.ConfigTypeInt, nodes},
 		{"delete.topic.enable", kmsg.ConfigTypeBoolean, true},
 		{"group.initial.rebalance.delay.ms", kmsg.ConfigTypeInt, config.InitialRebalanceDelay.Milliseconds()},
+		{"group.max.session.timeout.ms", kmsg.ConfigTypeInt, group.MaxSessionTimeout.Milliseconds()},
 		{"group.min.session.timeout.ms", kmsg.ConfigTypeInt, config.MinSessionTimeout.Milliseconds()},
 		{"max.connections", kmsg.ConfigTypeInt, config.MaxConnections},
 		{"node.id", kmsg.ConfigTypeInt, node},
 		{"num.partitions", kmsg.ConfigTypeInt, 1},
+		{"offsets.retention.minutes", kmsg.ConfigTypeInt, math.MaxInt32}, // offsets never expire
 		{"offsets.topic.num.partitions", kmsg.ConfigTypeInt, len(c.node.TopicReplicas(metadata.OffsetsTopic))},
 		{"offsets.topic.replication.factor", kmsg.ConfigTypeShort, nodes},
 		{"producer.id.expiration.ms", kmsg.ConfigTypeInt, config.ProducerExpiry.Milliseconds()},
 		{"socket.request.max.bytes", kmsg.ConfigTypeInt, config.MaxFrameBytes},
+		{"transaction.max.timeout.ms", kmsg.ConfigTypeInt, txn.MaxTimeout.Milliseconds()},
+		{"transaction.state.log.min.isr", kmsg.ConfigTypeInt, leastCopies},
 		{"transaction.state.log.num.partitions", kmsg.ConfigTypeInt, len(c.node.TopicReplicas(metadata.TransactionsTopic))},
 		{"transaction.state.log.replication.factor", kmsg.ConfigTypeShort, nodes},
 		{"transactional.id.expiration.ms", kmsg.ConfigTypeInt, config.TransactionalIDExpiry.Milliseconds()},

@@ -34,6 +34,8 @@ type connection struct {
 	fromNode      bool
 	// login is the SASL conversation under way, if any.
 	login sasl.Conversation
+	// bareTokens says that its messages are whole frames, and not parts of requests.
+	bareTokens bool
 
 	// These belong to the request being served.
 	clientID string
@@ -105,6 +107,9 @@ func (c *connection) serveRequest(frame []byte) error {
 	}
 	c.node.Work.Spend(len(frame))
 	c.itemWork = 0
+	if c.login != nil && c.bareTokens {
+		return c.serveBareToken(frame)
+	}
 	header := kbin.Reader{Src: frame}
 	key, version, correlationID := header.Int16(), header.Int16(), header.Int32()
 	if clientID := header.Span(max(0, int(header.Int16()))); string(clientID) != c.clientID {

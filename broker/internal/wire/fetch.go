@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	readCommitted  = 1
-	firstFetchByID = 13
+	readCommitted     = 1
+	firstFetchByID    = 13
+	firstReplicaState = 15
 	// A response holds at most fetchSlices slices of work, and building it reads
 	// at most twice as many. A read counts as 1/readsPerSlice of one, at the least.
 	fetchSlices   = 16
@@ -80,6 +81,9 @@ func (c *connection) resolveFetch(
 		for j := range topic.Partitions {
 			f := fetching{request: &topic.Partitions[j], response: &answers[j]}
 			err := topicErr
+			if err == nil && fromFollower(request) {
+				err = c.refuseFollower(f.request)
+			}
 			if err == nil {
 				f.led, err = c.leadFetch(topic.Topic, f.request)
 			}
@@ -92,6 +96,25 @@ func (c *connection) resolveFetch(
 		}
 	}
 	return parts, failed
+}
+
+// fromFollower reports a replica id of 0 or more, with which a Kafka broker fetches.
+func fromFollower(request *kmsg.FetchRequest) bool {
+	if request.Version >= firstReplicaState {
+		return request.ReplicaState.ID >= 0
+	}
+	return request.ReplicaID >= 0
+}
+
+// refuseFollower answers as Kafka does to a broker that is no replica of the partition.
+func (c *connection) refuseFollower(asked *kmsg.FetchRequestTopicPartition) *kerr.Error {
+	switch {
+	case c.authorizeCluster(kmsg.ACLOperationClusterAction) == kerr.ClusterAuthorizationFailed:
+		return kerr.TopicAuthorizationFailed
+	case asked.CurrentLeaderEpoch >= 0:
+		return kerr.UnknownLeaderEpoch
+	}
+	return kerr.NotLeaderForPartition
 }
 
 func (c *connection) leadFetch(topic string, asked *kmsg.FetchRequestTopicPartition) (led, *kerr.Error) {

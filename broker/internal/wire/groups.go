@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,8 +52,17 @@ func (c *connection) groupCoordinator(op kmsg.ACLOperation, id string) (*group.C
 	return coordinator, err
 }
 
+// memberCoordinator is groupCoordinator for a member's request. As in Kafka, any
+// node refuses the empty id.
+func (c *connection) memberCoordinator(id string) (*group.Coordinator, *kerr.Error) {
+	if id == "" {
+		return nil, cmp.Or(c.authorizeGroup(kmsg.ACLOperationRead, id), kerr.InvalidGroupID)
+	}
+	return c.groupCoordinator(kmsg.ACLOperationRead, id)
+}
+
 func (c *connection) joinGroup(request *kmsg.JoinGroupRequest) kmsg.Response {
-	coordinator, err := c.groupCoordinator(kmsg.ACLOperationRead, request.Group)
+	coordinator, err := c.memberCoordinator(request.Group)
 	if err != nil {
 		return group.RefuseJoin(request, err)
 	}
@@ -60,7 +70,7 @@ func (c *connection) joinGroup(request *kmsg.JoinGroupRequest) kmsg.Response {
 }
 
 func (c *connection) syncGroup(request *kmsg.SyncGroupRequest) kmsg.Response {
-	coordinator, err := c.groupCoordinator(kmsg.ACLOperationRead, request.Group)
+	coordinator, err := c.memberCoordinator(request.Group)
 	if err != nil {
 		return &kmsg.SyncGroupResponse{ErrorCode: err.Code}
 	}
@@ -68,7 +78,7 @@ func (c *connection) syncGroup(request *kmsg.SyncGroupRequest) kmsg.Response {
 }
 
 func (c *connection) heartbeat(request *kmsg.HeartbeatRequest) kmsg.Response {
-	coordinator, err := c.groupCoordinator(kmsg.ACLOperationRead, request.Group)
+	coordinator, err := c.memberCoordinator(request.Group)
 	if err == nil {
 		err = coordinator.Heartbeat(request.Group, group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID, Generation: request.Generation})
 	}
@@ -81,7 +91,7 @@ func (c *connection) leaveGroup(request *kmsg.LeaveGroupRequest) kmsg.Response {
 		leavers = []kmsg.LeaveGroupRequestMember{{MemberID: request.MemberID}}
 	}
 	var errs []*kerr.Error
-	coordinator, err := c.groupCoordinator(kmsg.ACLOperationRead, request.Group)
+	coordinator, err := c.memberCoordinator(request.Group)
 	if err == nil {
 		errs, err = coordinator.Leave(request.Group, leavers)
 	}

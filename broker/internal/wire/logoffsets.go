@@ -14,9 +14,16 @@ const (
 	newestRecord   = -3
 )
 
+const firstNewestRecord = 7
+
 func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response {
 	response := kmsg.NewPtrListOffsetsResponse()
 	committedOnly := request.IsolationLevel == readCommitted
+	repeated := repeatedPartitions(request)
+	lowestTimestamp := int64(earliestOffset)
+	if request.Version >= firstNewestRecord {
+		lowestTimestamp = newestRecord
+	}
 	for _, topic := range request.Topics {
 		answered := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
@@ -25,12 +32,14 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 			switch {
 			case err != nil:
 				found.ErrorCode = err.Code
+			case repeated[topicPartition{topic.Topic, asked.Partition}]:
+				found.ErrorCode = kerr.InvalidRequest.Code
 			case asked.Timestamp == latestOffset:
 				found.Offset, found.LeaderEpoch = p.readableEnd(committedOnly), int32(p.term)
 			case asked.Timestamp == earliestOffset:
 				found.Offset = p.Log.LogStart()
 				found.LeaderEpoch = p.Log.EpochAt(found.Offset)
-			case asked.Timestamp < newestRecord:
+			case asked.Timestamp < lowestTimestamp:
 				found.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
 				var readErr error
@@ -46,6 +55,22 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 	return response
 }
 
+type topicPartition struct {
+	topic string
+	index int32
+}
+
+func repeatedPartitions(request *kmsg.ListOffsetsRequest) map[topicPartition]bool {
+	named, repeated := seen[topicPartition]{}, map[topicPartition]bool{}
+	for _, topic := range request.Topics {
+		for _, asked := range topic.Partitions {
+			p := topicPartition{topic.Topic, asked.Partition}
+			repeated[p] = named.repeats(p)
+		}
+	}
+	return repeated
+}
+
 // offsetForLeaderEpoch must be current, or a client would take a deposed leader's
 // short log for a truncation.
 func (c *connection) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
@@ -53,7 +78,7 @@ func (c *connection) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequ
 	for _, topic := range request.Topics {
 		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
-			p, err := c.leadNow(kmsg.ACLOperationDescribe, topic.Topic, asked.Partition, asked.CurrentLeaderEpoch)
+			p, err := c.leadForEpochs(topic.Topic, asked.Partition, asked.CurrentLeaderEpoch)
 			found := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: asked.Partition, ErrorCode: code(err), LeaderEpoch: -1, EndOffset: -1}
 			if err == nil {
 				found.LeaderEpoch, found.EndOffset = p.Log.EndOfEpoch(asked.LeaderEpoch)
@@ -63,6 +88,14 @@ func (c *connection) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequ
 		response.Topics = append(response.Topics, answered)
 	}
 	return response
+}
+
+// leadForEpochs takes ClusterAction in place of Describe, as Kafka does for its followers.
+func (c *connection) leadForEpochs(topic string, index, epoch int32) (led, *kerr.Error) {
+	if c.authorizeCluster(kmsg.ACLOperationClusterAction) != nil {
+		return c.leadNow(kmsg.ACLOperationDescribe, topic, index, epoch)
+	}
+	return confirmed(c.leadAnyway(topic, index, epoch))
 }
 
 func (c *connection) deleteRecords(request *kmsg.DeleteRecordsRequest) kmsg.Response {

@@ -46,6 +46,9 @@ func (c *connection) metadata(request *kmsg.MetadataRequest) kmsg.Response {
 		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: node, Host: endpoint.Host, Port: endpoint.Port})
 	}
 	response.ClusterID, response.ControllerID = new(c.node.ClusterID()), c.node.ControllerID()
+	if request.IncludeClusterAuthorizedOperations && !c.rulesUnknown {
+		response.AuthorizedOperations = c.clusterOperations()
+	}
 	return response
 }
 
@@ -79,6 +82,9 @@ func (c *connection) autoCreate(name string) *kerr.Error {
 		if err := c.authorizeTopic(kmsg.ACLOperationCreate, name); err != nil {
 			return err
 		}
+	}
+	if name == kafkaMetadataTopic {
+		return kerr.InvalidRequest
 	}
 	command := metadata.CreateTopic{Name: name, ID: c.node.NewTopicID(), Partitions: 1, Voters: c.node.Voters()}
 	if err := c.node.Metadata.Check(command).Err; err == kerr.InvalidTopicException || err == kerr.PolicyViolation {

@@ -71,7 +71,11 @@ func (c *connection) leadAnyway(topic string, index, epoch int32) (led, *kerr.Er
 
 // leadNow is lead for an answer that must be current, and not a deposed leader's.
 func (c *connection) leadNow(op kmsg.ACLOperation, topic string, index, epoch int32) (led, *kerr.Error) {
-	p, err := c.lead(op, topic, index, epoch)
+	return confirmed(c.lead(op, topic, index, epoch))
+}
+
+// confirmed waits for a quorum to say that a partition which was found is still led here.
+func confirmed(p led, err *kerr.Error) (led, *kerr.Error) {
 	if err == nil && !p.Confirm(p.term) {
 		return led{}, kerr.NotLeaderForPartition
 	}

@@ -13,9 +13,16 @@ import (
 )
 
 const (
+	firstZstdProduce      = 7
 	firstAbortableProduce = 11
 	firstTV2Produce       = 12
 	acksAll               = -1
+
+	// maxBlamedRecords bounds the records that an answer names for one batch.
+	maxBlamedRecords = 1000
+	// leastKafkaSegment is the smallest segment.bytes that Kafka takes. Smaller
+	// ones are for tests, and hold a batch of any size.
+	leastKafkaSegment = 1 << 20
 )
 
 // produced is one partition's batch on its way to the log.
@@ -84,15 +91,19 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 		RequireKeys:          b.Settings.Compact,
 		MaxBytes:             b.Settings.MaxMessageBytes,
 		MaxDecompressedBytes: c.node.Config.MaxDecompressedBytes,
+		Blame:                blame(b.response),
 	}
 	records, err := batch.Validate(p.Records, rules, c.node.Work.Open)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if records.IsTransactional() && request.TransactionID == nil {
+	case records.Codec() == batch.Zstd && request.Version < firstZstdProduce:
+		return kerr.UnsupportedCompressionType
+	case int64(len(records)) > max(b.Settings.SegmentBytes, leastKafkaSegment):
+		return kerr.RecordListTooLarge
+	case records.IsTransactional() && request.TransactionID == nil:
 		return kerr.TransactionalIDAuthorizationFailed
-	}
-	if request.Acks == acksAll && b.LacksReplicas() {
+	case request.Acks == acksAll && b.LacksReplicas():
 		return kerr.NotEnoughReplicas
 	}
 	if b.HoldBack(records) {
@@ -103,6 +114,18 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 		TV2: records.IsTransactional() && request.Version >= firstTV2Produce,
 	}
 	return nil
+}
+
+// blame names bad records in an answer, so that a client can tell them from their neighbours.
+func blame(answer *kmsg.ProduceResponseTopicPartition) func(index int32, reason string) {
+	return func(index int32, reason string) {
+		if len(answer.ErrorRecords) == maxBlamedRecords {
+			return
+		}
+		blamed := kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: index, ErrorMessage: new(reason)}
+		answer.ErrorRecords = append(answer.ErrorRecords, blamed)
+		answer.ErrorMessage = answer.ErrorRecords[0].ErrorMessage
+	}
 }
 
 // enlistBatches checks with the coordinator each batch that would open a

@@ -12,12 +12,25 @@ import (
 // brokerDefault stands for a partition count or a replication factor left to the broker.
 const brokerDefault = -1
 
+// kafkaMetadataTopic is a name that Kafka keeps for itself. The metadata's own rules
+// allow it, since a stored command that created it must still replay.
+const kafkaMetadataTopic = "__cluster_metadata"
+
+// outOfTime is what Kafka's controller answers, without doing anything, to a
+// request whose timeout is 0 or less.
+func outOfTime() metadata.Result {
+	return declined(kerr.RequestTimedOut, "the request's timeout must be more than 0")
+}
+
 func (c *connection) createTopics(request *kmsg.CreateTopicsRequest) kmsg.Response {
 	response := kmsg.NewPtrCreateTopicsResponse()
 	var command metadata.CreateTopic
 	eachOnce(request.Topics,
 		func(asked kmsg.CreateTopicsRequestTopic) string { return asked.Topic },
 		func(asked kmsg.CreateTopicsRequestTopic) (result metadata.Result) {
+			if request.TimeoutMillis <= 0 {
+				return outOfTime()
+			}
 			if command, result = c.planTopic(asked); result.Err != nil {
 				return result
 			}
@@ -48,6 +61,9 @@ func (c *connection) authorizeTopicOrCluster(op kmsg.ACLOperation, topic string)
 func (c *connection) planTopic(asked kmsg.CreateTopicsRequestTopic) (metadata.CreateTopic, metadata.Result) {
 	if refused := c.admit(c.authorizeTopicOrCluster(kmsg.ACLOperationCreate, asked.Topic)); refused.Err != nil {
 		return metadata.CreateTopic{}, refused
+	}
+	if asked.Topic == kafkaMetadataTopic {
+		return metadata.CreateTopic{}, declined(kerr.InvalidRequest, "the name %s is Kafka's own", asked.Topic)
 	}
 	command := metadata.CreateTopic{
 		Name: asked.Topic, ID: c.node.NewTopicID(), Partitions: asked.NumPartitions, Configs: map[string]string{}, Voters: c.node.Voters(),
@@ -138,6 +154,9 @@ func (c *connection) deleteTopics(request *kmsg.DeleteTopicsRequest) kmsg.Respon
 	eachOnce(refs,
 		func(ref topicRef) topicRef { return ref },
 		func(ref topicRef) (result metadata.Result) {
+			if request.TimeoutMillis <= 0 {
+				return outOfTime()
+			}
 			deleted, result = c.deleteTopic(ref)
 			return result
 		},
@@ -187,6 +206,9 @@ func (c *connection) createPartitions(request *kmsg.CreatePartitionsRequest) kms
 	eachOnce(request.Topics,
 		func(asked kmsg.CreatePartitionsRequestTopic) string { return asked.Topic },
 		func(asked kmsg.CreatePartitionsRequestTopic) metadata.Result {
+			if request.TimeoutMillis <= 0 {
+				return outOfTime()
+			}
 			return c.growTopic(asked, request.ValidateOnly)
 		},
 		func(asked kmsg.CreatePartitionsRequestTopic, result metadata.Result) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -113,6 +114,18 @@ func aclCases() cases {
 			c.needs(user, leaderOf(p), describeProducersRequest(p), "read topic topic")
 			c.needs(user, anyNode, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: new(c.name("absent"))}}}, "describe topic absent")
 		},
+		"rights/followers": func(c, user *client) {
+			p := c.newPartition()
+			conn := user.connectionTo(c.addressOf(leaderOf(p)))
+			asFollower := fetchRequest(p, 0, readCommitted)
+			asFollower.ReplicaID = 0
+			c.grant("allow read topic topic")
+			c.expect(c.exchange(conn, asFollower), kerr.TopicAuthorizationFailed)
+			c.revoke("allow read topic topic")
+			c.grant("allow clusteraction cluster")
+			c.expect(c.exchange(conn, asFollower), kerr.NotLeaderForPartition)
+			c.ok(c.exchange(conn, epochRequest(p, 0)))
+		},
 		"rights/administration": func(c, user *client) {
 			p := c.newPartition()
 			c.needs(user, anyNode, createRequest(c.name("new"), 1), "create topic new")
@@ -179,9 +192,42 @@ func aclCases() cases {
 			equal(c, []int{groups(), len(topics), len(offsets)}, []int{1, 1, 1})
 			equal(c, []string{*topics[0].Topic, offsets[0].Topic}, []string{shown.topic, shown.topic})
 		},
-		"difference/Write on a group grants Read": func(c, user *client) {
+		"rules/Write on a group does not grant Read": func(c, user *client) {
 			m := c.consumer()
-			c.needs(user, groupOf(m.group), m.heartbeatRequest(), "write group group")
+			c.grant("allow write group group")
+			c.needs(user, groupOf(m.group), m.heartbeatRequest(), "read group group")
+		},
+		"rules/a range of addresses must be one": func(c, _ *client) {
+			req := c.createACLRequest("deny read topic topic")
+			for _, req.Creations[0].Host = range []string{"10.0.0.0/33", "10.0.0/8", "::ffff:10.0.0.0/104"} {
+				c.expect(c.send(anyNode, req), kerr.InvalidRequest)
+			}
+		},
+		"rules/a deny for a range holds inside it": func(c, user *client) {
+			p := c.newPartition()
+			deny := func(addresses string) {
+				req := c.createACLRequest("deny read topic topic")
+				req.Creations[0].Host = addresses
+				c.ok(c.send(anyNode, req))
+			}
+			deny("128.0.0.0/1")
+			c.grant("allow read topic topic")
+			c.ok(user.fetch(p, fetchRequest(p, 0, readCommitted)))
+			deny("127.0.0.0/8")
+			c.expect(user.fetch(p, fetchRequest(p, 0, readCommitted)), kerr.TopicAuthorizationFailed)
+		},
+		"login/by bare tokens, after version 0 of the handshake": func(c, user *client) {
+			offer := func(password string) *connection {
+				conn := c.dial(c.nodes[0])
+				c.ok(c.exchange(conn, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}))
+				c.write(conn, kbin.AppendBytes(nil, []byte("\x00"+user.user+"\x00"+password)))
+				return conn
+			}
+			c.expectClosed(offer("wrong"))
+			conn := offer(user.user)
+			reply, err := conn.frames.Next(patience)
+			equal(c, []any{len(reply), err}, []any{0, nil})
+			c.ok(c.exchange(conn, &kmsg.MetadataRequest{Version: 12}))
 		},
 		"login/is required": func(c, _ *client) {
 			conn := c.dial(c.nodes[0])

@@ -61,7 +61,8 @@ func startWorld(t *testing.T, cfg broker.Config, epoch time.Time) (*sim.World, [
 
 func simulatedCluster(t *testing.T, cfg broker.Config) cluster {
 	world, nodes := startWorld(t, cfg, time.Time{})
-	process := world.Machine("clients").Start()
+	// A machine's name is its address, which ACLs see.
+	process := world.Machine("127.0.0.1").Start()
 	return cluster{nodes: nodes, do: func(task func(host.Host)) {
 		done := false
 		process.Host().Go("test", func() {

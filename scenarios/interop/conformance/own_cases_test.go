@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,6 +39,15 @@ var ownCases = cases{
 		successor := c.consumer().enter()
 		equal(c, len(successor.describe().Members), 1)
 		c.expect(w.putOffset(zombie, p, 1), kerr.UnknownMemberID)
+	},
+	"offsets/a commit counts for a topic that was just created again": func(c *client) {
+		p, m := c.newPartition(), c.consumer()
+		for round := range int64(30) {
+			c.ok(c.exchange(c.otherNode(groupOf(m.group)), deleteRequest(p.topic)))
+			c.ok(c.exchange(c.otherNode(groupOf(m.group)), createRequest(p.topic, 1)))
+			c.ok(m.commit(p, round))
+			equal(c, m.committed(p, true), fmt.Sprint(round))
+		}
 	},
 	"compaction/keeps each key's last committed value": func(c *client) {
 		p := c.newPartition("cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0", "delete.retention.ms=1")

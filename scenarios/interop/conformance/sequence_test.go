@@ -16,7 +16,8 @@ type step struct{ request, outcome string }
 
 // sequence makes up requests from a seed and from the answers so far. Two
 // brokers therefore get the same requests until they first answer differently.
-// It waits for markers after every step, so that timing decides nothing.
+// It waits for markers after most steps. A request that races them is repeated
+// while it is told to wait, so that timing decides nothing.
 type sequence struct {
 	*client
 	rand       *rand.Rand
@@ -27,6 +28,8 @@ type sequence struct {
 	member     *member
 	// fenced is set once the writer has been told that it must initialise again.
 	fenced bool
+	// racing is set while the last transaction's markers may be on their way.
+	racing bool
 	// These tell where the listed differences can apply.
 	joined     bool
 	written    map[writerOf]*writes
@@ -71,7 +74,7 @@ func play(c *client, seed uint64, transactionVersion int16) []step {
 		}
 		pick(s.rand,
 			s.initialize, s.add, s.write, s.write, s.write, s.write, s.writeIdempotent, s.commitInTransaction, s.commitInTransaction,
-			s.end, s.end, s.end, s.repeat, s.repeat, s.membership, s.membership, s.observe, s.observe,
+			s.end, s.end, s.race, s.repeat, s.repeat, s.membership, s.membership, s.observe, s.observe,
 		)()
 	}
 	for _, p := range s.partitions {
@@ -108,7 +111,14 @@ func (s *sequence) do(to route, req kmsg.Request, format string, args ...any) km
 }
 
 func (s *sequence) deliver(r sentRequest) kmsg.Response {
-	resp := s.send(r.to, r.req)
+	var resp kmsg.Response
+	s.until("the markers", func() bool {
+		resp = s.send(r.to, r.req)
+		return !s.racing || errorIn(resp) != kerr.ConcurrentTransactions
+	})
+	if s.racing {
+		r.text += " (racing markers)"
+	}
 	outcome, state := nameOf(errorIn(resp)), s.writer.settled()
 	if r.to == groupOf(s.member.group) {
 		r.text += s.groupNote()
@@ -252,6 +262,28 @@ func (s *sequence) end() {
 	if resp.ErrorCode == 0 && p.versions == tv2 {
 		s.writer.become(resp.ProducerID, resp.ProducerEpoch)
 	}
+}
+
+// race ends the writer's transaction, and asks the coordinator again at once.
+func (s *sequence) race() {
+	w, commit := s.writer, !s.oneIn(3)
+	resp := ask[*kmsg.EndTxnResponse](s.client, w.coordinator(), w.endRequest(commit))
+	request := fmt.Sprintf("EndTxn v%d epoch=%d commit=%v before a race", w.end, w.epoch, commit)
+	if s.endedInTV1[w.epoch+1] {
+		request += " (after version 1)"
+	}
+	s.steps = append(s.steps, step{request, fmt.Sprint(nameOf(errorIn(resp)), " epoch=", resp.ProducerEpoch)})
+	if resp.ErrorCode != 0 {
+		return
+	}
+	if w.versions == tv2 {
+		w.become(resp.ProducerID, resp.ProducerEpoch)
+	} else {
+		s.endedInTV1[w.epoch] = true
+	}
+	s.racing = true
+	pick(s.rand, s.end, s.end, s.initialize, s.add)()
+	s.racing = false
 }
 
 func (s *sequence) repeat() {

@@ -16,7 +16,10 @@ const notAddedCase = "transaction/version 1 refuses a write that was not added"
 // kafkaCases hold of Apache Kafka too.
 func kafkaCases() cases {
 	all := cases{}
-	for _, some := range []cases{producerCases, fetchCases, transactionCases, transactionTables(), groupCases, offsetCases, adminCases} {
+	for _, some := range []cases{
+		producerCases, fetchCases, transactionCases, transactionTables(), groupCases, offsetCases, adminCases,
+		strictnessCases,
+	} {
 		maps.Copy(all, some)
 	}
 	return all
@@ -72,6 +75,16 @@ func TestConformanceWithACLs(t *testing.T) {
 	cfg.EnforceACLs, cfg.SuperUsers, cfg.Users = true, []string{root}, aclUsers(len(suite))
 	cfg.SCRAMIterations = 1
 	onBothHosts(t, cfg, suite, root)
+}
+
+func TestConformanceWhereWriteOnAGroupGrantsRead(t *testing.T) {
+	cfg := baseConfig()
+	cfg.EnforceACLs, cfg.SuperUsers, cfg.Users = true, []string{root}, aclUsers(1)
+	cfg.SCRAMIterations, cfg.GroupWriteGrantsRead = 1, true
+	cases{"heartbeat": func(c *client) {
+		m := c.consumer()
+		c.asUser(func(user *client) { c.needs(user, groupOf(m.group), m.heartbeatRequest(), "write group group") })
+	}}.run(t, simulatedCluster(t, cfg), root)
 }
 
 // TestSuiteAgreesWithKafka checks the suite's expectations, not our broker.

@@ -217,6 +217,21 @@ var transactionCases = cases{
 		}
 		equal(c, w.settled().State, "CompleteCommit")
 	},
+	"transaction/an empty abort straight after a commit waits for the markers": func(c *client) {
+		p, w := c.newPartition(), c.transactional(tv2, "id")
+		for range 5 {
+			w.put(p, "a")
+			committed := ask[*kmsg.EndTxnResponse](c, w.coordinator(), w.endRequest(true))
+			c.ok(committed)
+			w.become(committed.ProducerID, committed.ProducerEpoch)
+			var aborted *kmsg.EndTxnResponse
+			c.until("the abort", func() bool {
+				aborted = w.abort()
+				return errorIn(aborted) != kerr.ConcurrentTransactions
+			})
+			c.ok(aborted)
+		}
+	},
 	"transaction/timeout": func(c *client) {
 		w := c.timedOut(tv2)
 		c.expect(w.commit(), kerr.InvalidTxnState)
