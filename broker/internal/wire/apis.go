@@ -68,7 +68,10 @@ func (s *Server) lookUp(key, version int16) *api {
 	return nil
 }
 
-const firstNamedSoftware = 3
+const (
+	firstNamedSoftware = 3
+	firstZeroFeatures  = 4
+)
 
 // softwareWord is what Kafka takes for a client's name and version.
 var softwareWord = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
@@ -96,6 +99,15 @@ func (c *connection) apiVersions(request *kmsg.ApiVersionsRequest) kmsg.Response
 	level := int16(c.node.Config.TransactionVersion)
 	response.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: feature, MinVersion: 1, MaxVersion: 2}}
 	response.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: feature, MinVersionLevel: level, MaxVersionLevel: level}}
+	for _, protocol := range [...]string{"group.version", "streams.version"} {
+		supported := kmsg.ApiVersionsResponseSupportedFeature{Name: protocol, MaxVersion: 1}
+		// Older clients cannot read a feature whose least version is 0.
+		if request.Version >= firstZeroFeatures {
+			response.SupportedFeatures = append(response.SupportedFeatures, supported)
+		}
+		finalized := kmsg.ApiVersionsResponseFinalizedFeature{Name: protocol, MinVersionLevel: 1, MaxVersionLevel: 1}
+		response.FinalizedFeatures = append(response.FinalizedFeatures, finalized)
+	}
 	// Clients ignore the features unless this is at least 0, and follow the highest.
 	response.FinalizedFeaturesEpoch = int64(level)
 	return response

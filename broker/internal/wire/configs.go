@@ -2,7 +2,6 @@ package wire
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 
@@ -117,13 +116,18 @@ func (c *connection) brokerConfigs(node int) []describedConfig {
 		{"broker.id", kmsg.ConfigTypeInt, node},
 		{"default.replication.factor", kmsg.ConfigTypeInt, nodes},
 		{"delete.topic.enable", kmsg.ConfigTypeBoolean, true},
+		{"group.consumer.heartbeat.interval.ms", kmsg.ConfigTypeInt, config.GroupHeartbeatInterval.Milliseconds()},
+		{"group.consumer.session.timeout.ms", kmsg.ConfigTypeInt, config.GroupSessionTimeout.Milliseconds()},
 		{"group.initial.rebalance.delay.ms", kmsg.ConfigTypeInt, config.InitialRebalanceDelay.Milliseconds()},
 		{"group.max.session.timeout.ms", kmsg.ConfigTypeInt, group.MaxSessionTimeout.Milliseconds()},
 		{"group.min.session.timeout.ms", kmsg.ConfigTypeInt, config.MinSessionTimeout.Milliseconds()},
+		{"group.streams.heartbeat.interval.ms", kmsg.ConfigTypeInt, config.GroupHeartbeatInterval.Milliseconds()},
+		{"group.streams.num.standby.replicas", kmsg.ConfigTypeInt, config.StandbyReplicas},
+		{"group.streams.session.timeout.ms", kmsg.ConfigTypeInt, config.GroupSessionTimeout.Milliseconds()},
 		{"max.connections", kmsg.ConfigTypeInt, config.MaxConnections},
 		{"node.id", kmsg.ConfigTypeInt, node},
 		{"num.partitions", kmsg.ConfigTypeInt, 1},
-		{"offsets.retention.minutes", kmsg.ConfigTypeInt, math.MaxInt32}, // offsets never expire
+		{"offsets.retention.minutes", kmsg.ConfigTypeInt, int64(config.OffsetsRetention.Minutes())},
 		{"offsets.topic.num.partitions", kmsg.ConfigTypeInt, len(c.node.TopicReplicas(metadata.OffsetsTopic))},
 		{"offsets.topic.replication.factor", kmsg.ConfigTypeShort, nodes},
 		{"producer.id.expiration.ms", kmsg.ConfigTypeInt, config.ProducerExpiry.Milliseconds()},
