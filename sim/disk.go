@@ -26,6 +26,7 @@ type Disk struct {
 	squeezedUntil  time.Duration
 
 	slowBy                           time.Duration
+	slowed                           []*task // those in a slow sync
 	slowUntil, fullUntil             time.Duration
 	readsFail, writesFail, syncsFail time.Duration // until
 }
@@ -92,10 +93,14 @@ func (d *Disk) Fail(duration time.Duration, ops DiskOps) {
 	d.machine.trace("disk-fail", "for", duration, "reads", ops&Reads != 0, "writes", ops&Writes != 0, "syncs", ops&Syncs != 0)
 }
 
-// Heal ends Slow, Fill, Squeeze and Fail early.
+// Heal ends Slow, Fill, Squeeze and Fail early. Syncs that are being slowed
+// finish at the usual speed.
 func (d *Disk) Heal() {
 	d.slowUntil, d.fullUntil, d.readsFail, d.writesFail, d.syncsFail = 0, 0, 0, 0, 0
 	d.squeezedUntil = 0
+	for _, t := range d.slowed {
+		t.unblock()
+	}
 }
 
 // Wipe kills the machine's process and empties the disk.
@@ -117,9 +122,16 @@ func (d *Disk) within(until time.Duration) bool { return d.machine.world.now < u
 func (d *Disk) awaitSync(t *task) {
 	took := d.machine.world.config.SyncTime.draw(d.random)
 	if d.within(d.slowUntil) {
-		took += Range{d.slowBy / 2, d.slowBy}.draw(d.random)
+		d.awaitSlowness(t)
 	}
 	t.wait(sleeping, d.machine.deadline(took))
+}
+
+// awaitSlowness is the part of a sync that Heal can cut short.
+func (d *Disk) awaitSlowness(t *task) {
+	d.slowed = append(d.slowed, t)
+	defer func() { d.slowed = slices.DeleteFunc(d.slowed, func(other *task) bool { return other == t }) }()
+	t.wait(blocked, d.machine.deadline(Range{d.slowBy / 2, d.slowBy}.draw(d.random)))
 }
 
 func (d *Disk) setName(f *inode, name string) {
