@@ -12,16 +12,16 @@ func TestTheHeaderSaysWhetherWriteOnAGroupGrantsRead(t *testing.T) {
 		return &model.ACL{Principal: "User:a", Resource: "group", Name: "g", Operation: operation}
 	}
 	for _, tc := range []struct {
-		asKafka, allowed bool
-		want             checker.Verdict
+		grants, allowed bool
+		want            checker.Verdict
 	}{
-		{asKafka: true, allowed: false, want: checker.OK},
-		{asKafka: true, allowed: true, want: checker.Violated},
-		{asKafka: false, allowed: true, want: checker.OK},
-		{asKafka: false, allowed: false, want: checker.Violated},
+		{grants: false, allowed: false, want: checker.OK},
+		{grants: false, allowed: true, want: checker.Violated},
+		{grants: true, allowed: true, want: checker.OK},
+		{grants: true, allowed: false, want: checker.Violated},
 	} {
 		s := newStory()
-		s.Header.KafkaGroupACLs = tc.asKafka
+		s.Header.GroupWriteGrantsRead = tc.grants
 		s.change(model.Grant, onGroup("write"))
 		s.access(onGroup("read"), tc.allowed)
 		s.send("w", "t", "a=1")

@@ -52,7 +52,7 @@ func checkACL(c *check) {
 		for _, op := range requests[s] {
 			events = append(events, &Operation{Op: op, Call: op.Call, Return: op.Return})
 		}
-		authorizer := model.ACLs{Rules: rules, KafkaGroups: c.Header.KafkaGroupACLs}
+		authorizer := model.ACLs{Rules: rules, GroupWriteGrantsRead: c.Header.GroupWriteGrantsRead}
 		c.Linearize(aclSearch("the "+s.resource+" rights of "+s.principal, authorizer, events))
 	}
 }

@@ -9,8 +9,8 @@ import (
 type ACLs struct {
 	// Rules are all that a history mentions. The state has a [RuleState] for each.
 	Rules []ACL
-	// KafkaGroups is the header's KafkaGroupACLs.
-	KafkaGroups bool
+	// GroupWriteGrantsRead is as in the [Header].
+	GroupWriteGrantsRead bool
 }
 
 // A RuleState says whether a rule is in force, and how many changes of unknown
@@ -114,7 +114,7 @@ func (m ACLs) implies(rule ACL, operation string) bool {
 	case "describe-configs":
 		return rule.Operation == "alter-configs"
 	case "read":
-		return !m.KafkaGroups && rule.Resource == "group" && rule.Operation == "write"
+		return m.GroupWriteGrantsRead && rule.Resource == "group" && rule.Operation == "write"
 	}
 	return false
 }

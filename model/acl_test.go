@@ -3,6 +3,7 @@ package model_test
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/oncesim/oncesim/model"
@@ -67,13 +68,27 @@ func TestWhatARuleCovers(t *testing.T) {
 		{func(r *model.ACL) { r.Name = "app-" }, false},
 		{func(r *model.ACL) { r.Name, r.Prefixed = "app-", true }, true},
 		{func(r *model.ACL) { r.Name, r.Prefixed = "*", true }, false},
-		{func(r *model.ACL) { r.Operation = "write" }, true},
+		{func(r *model.ACL) { r.Operation = "write" }, false},
 		{func(r *model.ACL) { r.Operation, r.Deny = "write", true }, false},
 		{func(r *model.ACL) { r.Operation = "describe" }, false},
 	} {
 		rule := request
 		if tc.change(&rule); (model.ACLs{}).Covers(rule, request) != tc.want {
 			t.Errorf("%+v: want %v", rule, tc.want)
+		}
+	}
+}
+
+func TestInVersion1WriteOnAGroupGrantsRead(t *testing.T) {
+	const rest = `{"op":"stuck","client":"c","id":1,"call":1,"return":2,"outcome":"ok"}` + "\n" + `{"op":"end","count":1}`
+	for header, want := range map[string]bool{
+		`{"oncesim_history":1}`:                                true,
+		`{"oncesim_history":2}`:                                false,
+		`{"oncesim_history":2,"group_write_grants_read":true}`: true,
+	} {
+		h, err := model.Decode(strings.NewReader(header + "\n" + rest))
+		if err != nil || h.Header.GroupWriteGrantsRead != want {
+			t.Errorf("%s: got %+v, %v", header, h, err)
 		}
 	}
 }

@@ -159,6 +159,9 @@ func (d *decoder) header() (Header, error) {
 		return Header{}, err
 	}
 	line.Profile = fold(line.Profile)
+	if line.Version == 1 {
+		line.GroupWriteGrantsRead = true
+	}
 	for i := range line.Applications {
 		app := &line.Applications[i]
 		app.Guarantee, app.Reference = fold(app.Guarantee), fold(app.Reference)

@@ -59,9 +59,9 @@ type Header struct {
 	// retention period and timeout is taken to be that much shorter.
 	ClockSkew time.Duration `json:"clock_skew,omitzero"`
 
-	// KafkaGroupACLs says that an ACL which allows Write on a group does not
-	// allow Read on it, as in Kafka. Without it, it does.
-	KafkaGroupACLs bool `json:"kafka_group_acls,omitzero"`
+	// GroupWriteGrantsRead says that an ACL which allows Write on a group allows
+	// Read on it too, unlike in Kafka. Every history of version 1 has it.
+	GroupWriteGrantsRead bool `json:"group_write_grants_read,omitzero"`
 }
 
 // A Topic holds the settings that let a topic drop records.

@@ -149,6 +149,8 @@ func (o Options) checkSecurity(exposed string) error {
 		return errors.New("--acls needs a --super-user, or nobody could grant anything")
 	case !b.EnforceACLs && len(b.SuperUsers) > 0:
 		return errors.New("--super-user needs --acls, without which every user may do everything")
+	case !b.EnforceACLs && b.GroupWriteGrantsRead:
+		return errors.New("--group-write-grants-read needs --acls, without which every user may do everything")
 	}
 	for _, name := range b.SuperUsers {
 		if _, known := b.Users[name]; !known {

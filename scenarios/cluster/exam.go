@@ -57,6 +57,7 @@ func (c *Simulated) examine(h host.Host) error {
 		test func(s *examiner, name string) error
 	}{
 		{"in-sync replicas", (*examiner).examineInSync},
+		{"min.insync.replicas", (*examiner).examineMinInSync},
 		{"offsets by time", (*examiner).examineTimes},
 		{"groups", (*examiner).examineGroup},
 		{"transactions and compaction", (*examiner).examineLog},

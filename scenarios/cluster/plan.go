@@ -79,6 +79,8 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		SCRAMIterations: cmp.Or(needs.SCRAMIterations, cheapSCRAM),
 		EnforceACLs:     needs.EnforceACLs,
 		SuperUsers:      needs.SuperUsers,
+
+		GroupWriteGrantsRead: needs.GroupWriteGrantsRead,
 	}
 }
 

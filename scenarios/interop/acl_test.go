@@ -42,11 +42,24 @@ func (c *cluster) revoke(acl *kadm.ACLBuilder) {
 
 func TestStreamsWithLeastGrants(t *testing.T) {
 	t.Parallel()
+	streamsWithLeastGrants(t, clusterOptions{secured: true}, kadm.OpRead)
+}
+
+func TestStreamsWithOnlyWriteOnItsGroup(t *testing.T) {
+	t.Parallel()
+	if againstKafka(t) {
+		t.Skip("in Kafka, Write on a group grants no Read")
+	}
+	streamsWithLeastGrants(t, clusterOptions{secured: true, groupWriteGrantsRead: true}, kadm.OpWrite)
+}
+
+func streamsWithLeastGrants(t *testing.T, options clusterOptions, onGroup kadm.ACLOperation) {
 	client := kafka4(t)
-	c := startCluster(t, clusterOptions{secured: true})
+	c := startCluster(t, options)
 	writeOutput := allow(kadm.ACLPatternLiteral, kadm.OpWrite).Topics("word-count")
 	c.grant(writeOutput,
-		allow(kadm.ACLPatternLiteral, kadm.OpRead).Topics("events").Groups(application),
+		allow(kadm.ACLPatternLiteral, kadm.OpRead).Topics("events"),
+		allow(kadm.ACLPatternLiteral, onGroup).Groups(application),
 		allow(kadm.ACLPatternPrefixed, kadm.OpWrite).TransactionalIDs(application+"-"),
 		allow(kadm.ACLPatternPrefixed, kadm.OpCreate, kadm.OpRead, kadm.OpWrite).Topics(application+"-"),
 		allow(kadm.ACLPatternLiteral, kadm.OpDelete).Topics(application+"-counts-repartition"))

@@ -31,6 +31,8 @@ var passwords = map[string]string{"admin": "admin-password", "app": "app-passwor
 type clusterOptions struct {
 	// secured turns on SASL and ACLs.
 	secured bool
+	// groupWriteGrantsRead is an option of ours, which Kafka lacks.
+	groupWriteGrantsRead bool
 	// transactionVersion1 switches version 2 off in the broker.
 	transactionVersion1 bool
 }

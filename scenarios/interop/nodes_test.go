@@ -38,6 +38,9 @@ func (c *cluster) startOncesim() *ourNodes {
 		check(c.tb, os.WriteFile(users, fmt.Appendf(nil, "admin=%s\napp=%s\n", passwords["admin"], passwords["app"]), 0o600))
 		o.command = append(o.command, "--users", users, "--acls", "--super-user", "admin")
 	}
+	if c.groupWriteGrantsRead {
+		o.command = append(o.command, "--group-write-grants-read")
+	}
 	for node := range nodeCount {
 		c.addresses = append(c.addresses, loopback.Address(port+node))
 	}

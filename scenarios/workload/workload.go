@@ -114,6 +114,7 @@ type Needs struct {
 	Users                 map[string]string
 	SuperUsers            []string
 	EnforceACLs           bool
+	GroupWriteGrantsRead  bool
 	SCRAMIterations       int
 }
 

@@ -49,6 +49,8 @@ and stops cleanly on SIGTERM or Ctrl-C.`,
 	flags.StringVar(&f.usersFile, "users", "", "require SASL, with this `file` of NAME=PASSWORD lines (or $"+secrets.UsersVariable+")")
 	flags.BoolVar(&f.Broker.EnforceACLs, "acls", false, "deny whatever no ACL allows")
 	flags.StringArrayVar(&f.Broker.SuperUsers, "super-user", nil, "a `user` that bypasses ACLs (repeatable)")
+	flags.BoolVar(&f.Broker.GroupWriteGrantsRead, "group-write-grants-read", false,
+		"let an ACL that allows Write on a group allow Read too, unlike Kafka")
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "", "the `file` with the secret that nodes share (or $"+secrets.SecretVariable+")")
 	flags.BoolVar(&f.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback even without users")
 	flags.StringVar(&f.CertFile, "tls-cert", "", "require TLS, with the certificate chain in this PEM `file`")

@@ -67,6 +67,9 @@ func newProcesses(o Options, needs workload.Needs, dir string, fail func(error))
 	if needs.EnforceACLs {
 		p.args = append(p.args, "--acls")
 	}
+	if needs.GroupWriteGrantsRead {
+		p.args = append(p.args, "--group-write-grants-read")
+	}
 	for _, user := range needs.SuperUsers {
 		p.args = append(p.args, "--super-user", user)
 	}

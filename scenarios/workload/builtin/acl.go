@@ -32,6 +32,8 @@ func login(v workload.Values, user string) client.Login {
 // planACL runs the pipeline with the least grants, beside users whose own grants keep changing.
 func planACL(b *workload.Builder) {
 	needUsers(&b.Plan.Needs)
+	b.Plan.Needs.GroupWriteGrantsRead = b.Values.On("group-write-grants-read")
+	b.Plan.Header.GroupWriteGrantsRead = b.Plan.Needs.GroupWriteGrantsRead
 	b.Plan.Traffic.ACLs = true
 	b.Plan.Login = login(b.Values, superUser)
 	addOrders(b, crew{login: login(b.Values, appUser)}, "orders", "shipments")

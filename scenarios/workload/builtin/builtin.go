@@ -28,7 +28,7 @@ func Scenarios() []workload.Scenario {
 		scenario("join", "orders against a co-partitioned table and a global one",
 			planJoin, processor(32, 48), stalls(0, 2, 4), breaks(), groups()),
 		scenario("acl", "grants and revocations during traffic",
-			planACL, processor(24, 36), stalls(0, 2), mechanisms()),
+			planACL, processor(24, 36), stalls(0, 2), security()),
 	}
 }
 
@@ -41,6 +41,7 @@ func scenario(name, help string, plan func(*workload.Builder), settings ...[]wor
 		plan(b)
 		addOperator(b)
 		addHeavyClient(b)
+		addRecreator(b)
 		weighProbes(b)
 	})
 }

@@ -17,6 +17,7 @@ const (
 	probeResumed      = "worker.resumed"
 	probePurged       = "worker.purged"
 	probeTopicDeleted = "operator.topic-deleted"
+	probeRecreated    = "recreator.committed"
 	probeDenied       = "user.denied"
 )
 
@@ -33,6 +34,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeResumed, Help: "a worker brought a cleanly closed store up to date"},
 		{Name: probePurged, Help: "a worker deleted the records it had committed from a repartition topic"},
 		{Name: probeTopicDeleted, Help: "the operator deleted a topic under an open transaction"},
+		{Name: probeRecreated, Help: "an offset was committed for a topic that had just been deleted and created again"},
 		{Name: probeDenied, Help: "a user's request was denied"},
 	}
 }

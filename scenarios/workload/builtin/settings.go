@@ -16,6 +16,9 @@ func common() []workload.Setting {
 			Min: 0, Max: 50, Default: "4", Shrinks: true, Draw: workload.Among(0, 3, 5, 8)},
 		{Name: "admin-traffic", Help: "whether an operator describes, grows, alters and deletes things meanwhile",
 			Choices: workload.OnOff(), Default: "on", Simplest: "off", Draw: workload.Among("on", "off", "off")},
+		{Name: "recreate-topics", Help: "whether a topic is deleted and created again and again, under offset commits",
+			Choices: workload.OnOff(), Default: "off", Before: "off", Simplest: "off",
+			Draw: workload.Among("on", "off", "off", "off", "off")},
 	}
 }
 
@@ -104,10 +107,13 @@ func windows() []workload.Setting {
 	}}
 }
 
-func mechanisms() []workload.Setting {
+func security() []workload.Setting {
 	names := []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}
 	return []workload.Setting{{
 		Name: "sasl", Help: "how the clients log in",
 		Choices: names, Default: "PLAIN", Simplest: "PLAIN", Draw: workload.Among(names...),
+	}, {
+		Name: "group-write-grants-read", Help: "whether an ACL that allows Write on a group allows Read too, unlike in Kafka",
+		Choices: workload.OnOff(), Default: "off", Before: "on",
 	}}
 }
