@@ -79,7 +79,8 @@ func (c *Simulated) judgeUnsent(conn *sim.Conn, dir sim.Direction, _ []byte) {
 	if budget := c.config.MemoryBytes; unsent-largest > budget {
 		c.env.Runner.Fail(checker.Violation{
 			Check: "assertions", Kind: checker.Assertion,
-			Summary: fmt.Sprintf("%s holds %d bytes of unsent responses, and its budget is %d", node.Name(), unsent, budget),
+			Summary: fmt.Sprintf("%s holds %d bytes of unsent responses, and its budget is %d",
+				node.Name(), unsent, budget),
 			Promise: "Clients that do not read cannot take a node past its memory budget.",
 		}, "over the memory budget")
 	}

@@ -156,7 +156,8 @@ func (c *cluster) stallLeader(configs map[string]*string) (node int32) {
 // batchOf has a record of so many zeros under a key, and a small one under the key "small".
 func batchOf(key string, zeros int, compress bool) []byte {
 	var body []byte
-	for i, r := range []kmsg.Record{{Key: []byte(key), Value: make([]byte, zeros)}, {Key: []byte("small"), Value: []byte{1}}} {
+	records := []kmsg.Record{{Key: []byte(key), Value: make([]byte, zeros)}, {Key: []byte("small"), Value: []byte{1}}}
+	for i, r := range records {
 		r.OffsetDelta = int32(i)
 		r.Length = int32(len(r.AppendTo(nil)) - 1)
 		body = r.AppendTo(body)

@@ -40,8 +40,8 @@ func (b Batch) Open(buf *[]byte, limit int) (Opened, error) {
 }
 
 // Opener opens a batch and runs a job on it, which must keep none of its
-// records. A few kilobytes can expand to many megabytes,
-// so a node does that beside its other work.
+// records. A few kilobytes can expand to many megabytes, so a node does that
+// beside its other work.
 type Opener func(b Batch, limit int, job func(Opened) error) error
 
 // OpenNow is the Opener that never waits.

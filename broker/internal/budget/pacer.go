@@ -36,8 +36,9 @@ type Pacer struct {
 	unpaused int
 	// turn is the line in which tasks wait once a slice is used up.
 	turn *Pool
-	// A batch is expanded on the first bench that it fits.
-	small         []byte
+	// small holds a batch of up to a slice, which is done with before the next wait.
+	small []byte
+	// A larger one goes to the first bench that it fits.
 	medium, large bench
 }
 

@@ -125,5 +125,6 @@ func inOrder[T any](items []T, newestFirst bool, timestamp func(T) int64) []T {
 	if !newestFirst {
 		return items
 	}
-	return slices.SortedStableFunc(slices.Values(items), func(x, y T) int { return cmp.Compare(timestamp(y), timestamp(x)) })
+	falling := func(x, y T) int { return cmp.Compare(timestamp(y), timestamp(x)) }
+	return slices.SortedStableFunc(slices.Values(items), falling)
 }

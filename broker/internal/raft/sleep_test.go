@@ -23,9 +23,11 @@ func TestALeaderSleepsOnlyWithNothingToTell(t *testing.T) {
 		{"a heartbeat to a follower that is behind does not tell it",
 			rest{toldCommit: 6}, leaderView{commit: 7, lagging: true}, beating, rest{toldCommit: 6}},
 		{"the others are dead", told, leaderView{commit: 7, allMatch: true, noQuorum: true}, beating, told},
-		{"a member is being replaced", told, leaderView{commit: 7, allMatch: true, changingMembers: true}, beating, told},
+		{"a member is being replaced",
+			told, leaderView{commit: 7, allMatch: true, changingMembers: true}, beating, told},
 		{"a read awaits a quorum", told, leaderView{commit: 7, allMatch: true, readsWaiting: true}, beating, told},
-		{"a snapshot's grace is running", told, leaderView{commit: 7, allMatch: true, snapshotting: true}, watching, told},
+		{"a snapshot's grace is running",
+			told, leaderView{commit: 7, allMatch: true, snapshotting: true}, watching, told},
 		{"a session has reopened",
 			rest{owedBeats: 2}, leaderView{commit: 7, allMatch: true}, beating, rest{owedBeats: 1, toldCommit: 7}},
 	} {

@@ -27,9 +27,8 @@ const (
 //
 // It cannot deadlock. A connection takes from largeRequest, requests and then
 // responses or search, in that order, and each share whole. Calls between nodes,
-// for which a request may wait, take nothing.
-// A request that waits for other clients
-// gives its share up, and a client that sits on one is cut off.
+// for which a request may wait, take nothing. A request that waits for other
+// clients gives its share up, and a client that sits on one is cut off.
 type memory struct {
 	requests, responses *budget.Pool
 	// largeRequest lets in one at a time, so that there is room for ordinary ones.
