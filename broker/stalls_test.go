@@ -72,21 +72,24 @@ func (s *wireSession) post(request kmsg.Request) {
 func TestHighlyCompressedBatchesSilenceNoNode(t *testing.T) {
 	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
 		s := slowNode(t, Config{
-			CleanupInterval: time.Second, TopicDefaults: map[string]string{"cleanup.policy": "compact", "segment.ms": "1000"},
+			CleanupInterval: time.Second,
+			TopicDefaults:   map[string]string{"cleanup.policy": "compact", "segment.ms": "1000"},
 		})
 		s.mustProduce(zeros(t, "a", 2<<20, 10, codec), zeros(t, "b", 2<<20, 20, codec), zeros(t, "a", 2<<20, 30, codec))
 
 		asked := kmsg.ListOffsetsRequestTopicPartition{Timestamp: 15, CurrentLeaderEpoch: -1}
-		found := send[*kmsg.ListOffsetsResponse](s, &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{
+		search := &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{
 			{Topic: testTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}},
-		}}).Topics[0].Partitions[0]
+		}}
+		found := send[*kmsg.ListOffsetsResponse](s, search).Topics[0].Partitions[0]
 		if found.Offset != 1 {
 			t.Errorf("codec %d: the search by time found %+v", codec, found)
 		}
 
 		node := s.cluster.nodes[0]
 		s.cluster.until("compaction", func() bool { return node.node.Replica(testTopic, 0).Log.CleanedTo() == 3 })
-		if records, err := node.CommittedRecords(testTopic, 0); err != nil || len(records) != 2 || records[0].Offset != 1 {
+		records, err := node.CommittedRecords(testTopic, 0)
+		if err != nil || len(records) != 2 || records[0].Offset != 1 {
 			t.Errorf("codec %d: compaction left %d records, %v", codec, len(records), err)
 		}
 	}
@@ -112,9 +115,10 @@ func TestALogMayChangeInTheMiddleOfCompaction(t *testing.T) {
 		left   int
 	}{
 		"trimmed": {func(s *wireSession) int16 {
-			return exchange[*kmsg.DeleteRecordsResponse](s, &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+			request := &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
 				{Topic: testTopic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 4}}},
-			}}).Topics[0].Partitions[0].ErrorCode
+			}}
+			return exchange[*kmsg.DeleteRecordsResponse](s, request).Topics[0].Partitions[0].ErrorCode
 		}, 0},
 		"no longer compacted": {func(s *wireSession) int16 {
 			return s.setConfig(kmsg.ConfigResourceTypeTopic, testTopic, "cleanup.policy", new("delete"))

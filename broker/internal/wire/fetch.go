@@ -14,9 +14,8 @@ const (
 	firstFetchByID    = 13
 	firstReplicaState = 15
 	// A response holds at most fetchSlices slices of work, and building it reads
-	// at most twice as many. A read counts as 1/readsPerSlice of one, at the least.
-	fetchSlices   = 16
-	readsPerSlice = 64
+	// at most twice as many.
+	fetchSlices = 16
 	// longestPoll bounds the wait of a client whose hang-up lies behind more
 	// requests than the host reads ahead.
 	longestPoll = 30 * time.Second
@@ -195,7 +194,7 @@ func (c *connection) readRecords(read *reading, f fetching) {
 		return
 	}
 	size := len(slice.Batches)
-	read.work += max(size, workSlice/readsPerSlice)
+	read.work += max(size, workSlice/accessesPerSlice)
 	switch {
 	case size == 0:
 		return

@@ -16,6 +16,8 @@ const (
 	// decodedGrowth is roughly what a request's items come to in memory, with
 	// their answers, for each of its bytes. Produce is mostly records, which stay as they are.
 	decodedGrowth = 16
+	// accessesPerSlice is how many reads or writes of a partition, however small, make a slice of work.
+	accessesPerSlice = 64
 	// While others wait for memory, a client has clientPatience to send or read
 	// what it holds memory for, and more for each byte, at leastClientSpeed.
 	clientPatience   = time.Second

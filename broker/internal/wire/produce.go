@@ -185,9 +185,15 @@ func enlistError(err *kerr.Error, knowsAbortable bool) *kerr.Error {
 // appendBatches proposes all batches before it waits for any, so they share a sync.
 func (c *connection) appendBatches(batches []produced, acks int16, timeout time.Duration) (failed bool) {
 	for i := range batches {
-		if b := &batches[i]; b.err == nil {
+		b := &batches[i]
+		if b.err == nil && c.conn.WasReset() {
+			b.err = kerr.NetworkException // the client gave up during a pause, and may have moved on
+		}
+		if b.err == nil {
 			b.command.Now = c.host.UnixMilli()
 			b.write = b.Propose(b.term, b.command.Encode())
+			// Raft handles all that is proposed in one turn, so a large request goes in parts.
+			c.pace(len(b.command.Batch) + c.node.Config.WorkSliceBytes/accessesPerSlice)
 		}
 	}
 	deadline, inTransaction := c.host.Now()+timeout, false

@@ -15,7 +15,7 @@ import (
 func heavyClients() []workload.Setting {
 	return []workload.Setting{{
 		Name:    "heavy-client",
-		Help:    "what one more client does: send highly compressed batches, leave fetches unread, or hang up on long polls",
+		Help:    "one more client, which sends highly compressed batches, leaves fetches unread, or hangs up",
 		Choices: []string{"none", "compressed", "unread", "hang-ups"},
 		Default: "none", Before: "none", Simplest: "none",
 		Draw: func(r *rand.Rand, _ workload.Values) string {
