@@ -117,7 +117,7 @@ func copyFrames(to, from net.Conn, change func([]byte) []byte) {
 
 func TestMalformedAnswerIsAFinding(t *testing.T) {
 	t.Parallel()
-	for _, api := range []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.EndTxn, kmsg.FindCoordinator} {
+	for _, api := range []kmsg.Key{kmsg.CreateTopics, kmsg.Fetch, kmsg.EndTxn, kmsg.FindCoordinator} {
 		t.Run(api.Name(), func(t *testing.T) {
 			t.Parallel()
 			var cut atomic.Bool
@@ -129,11 +129,13 @@ func TestMalformedAnswerIsAFinding(t *testing.T) {
 			})
 			p.startNode(t)
 			bootstrap := []string{p.Addr().String()}
-			result, err := verify.Run(t.Context(), quick(t, "set txn-timeout-ms 1000"), verify.Options{Bootstrap: bootstrap})
+			script := quick(t, "set txn-timeout-ms 1000")
+			result, err := verify.Run(t.Context(), script, verify.Options{Bootstrap: bootstrap})
 			if err != nil || result.Verdict != checker.Violated {
 				t.Fatalf("got %v, %v", result, err)
 			}
-			if found := result.Violations[0]; found.Kind != "wrong-answer" || !strings.Contains(found.Summary, "malformed") {
+			found := result.Violations[0]
+			if found.Kind != "wrong-answer" || !strings.Contains(found.Summary, "malformed") {
 				t.Error(result.Explain())
 			}
 		})

@@ -186,7 +186,8 @@ func TestStuckRunSuggestsALongerSettle(t *testing.T) {
 		}
 		return reply
 	})
-	options := verify.Options{Bootstrap: p.startNode(t), Settle: 2 * time.Second, Progress: func(string) { deaf.Store(true) }}
+	options := verify.Options{Bootstrap: p.startNode(t), Settle: 2 * time.Second}
+	options.Progress = func(string) { deaf.Store(true) }
 	result, err := verify.Run(t.Context(), quick(t), options)
 	if err != nil || result.Verdict != checker.Violated || !strings.Contains(result.Explain(), "longer --settle") {
 		t.Fatalf("got %v, %v", result, err)

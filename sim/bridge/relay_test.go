@@ -34,7 +34,8 @@ func newRelayed(t *testing.T) *relayed {
 	r.Driver = bridge.NewDriver(r.world)
 	r.began = time.Now()
 	t.Cleanup(r.Close)
-	if err := (bridge.Relay{Driver: r.Driver}).Serve(r.world.Machine("server").Start().Host(), r.address()); err != nil {
+	relay := bridge.Relay{Driver: r.Driver}
+	if err := relay.Serve(r.world.Machine("server").Start().Host(), r.address()); err != nil {
 		t.Fatal(err)
 	}
 	return r

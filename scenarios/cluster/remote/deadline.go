@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -50,7 +51,7 @@ func (c *Cluster) Excuse(cause error) error {
 	case settingUp && cause == nil:
 		pending := strings.Join(c.env.Pending(), "; ")
 		return fmt.Errorf("creating the topics %s*: not done after %v: %s", c.prefix, c.options.Settle, pending)
-	case settingUp:
+	case settingUp && !errors.Is(cause, client.ErrMalformed):
 		return fmt.Errorf("creating the topics %s*: %w", c.prefix, cause)
 	case notAllowed:
 		return cause

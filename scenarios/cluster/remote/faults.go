@@ -31,13 +31,14 @@ func (c *Cluster) CheckFault(f faults.Fault) error {
 	}
 	isKind := func(kinds ...faults.Kind) bool { return slices.Contains(kinds, f.Kind) }
 	isNodeProbe := func(p host.ProbeInfo) bool { return trigger.Kind == faults.OnProbe && p.Name == trigger.Name }
+	blocksNodes := isKind(faults.Block) && !isClient(f.Target) && !isClient(f.To)
 	canActOnNodes := c.options.ownsNodes() || c.options.FaultCommand != ""
 	switch {
 	case trigger.Kind == faults.AtEvent:
 		return errors.New(`a real run has no events to count; expected "at TIME" or "on"`)
 	case slices.ContainsFunc(broker.Probes(), isNodeProbe):
 		return errors.New(`a real node has no probes; expected a client's, "on request API" or "on reply API"`)
-	case strings.EqualFold(trigger.Name, faults.PeerAPI), isKind(faults.Block) && !isClient(f.Target) && !isClient(f.To):
+	case strings.EqualFold(trigger.Name, faults.PeerAPI), blocksNodes:
 		return errors.New("traffic between real nodes is out of reach; expected a client at one end")
 	case isKind(faults.Clog, faults.Drift, faults.Jump, faults.Wipe) && !isClient(f.Target):
 		return fmt.Errorf("on a real cluster %s strikes only a client", f.Kind)

@@ -26,109 +26,92 @@ type Listener struct {
 	Sent, Arrived func(*Message)
 }
 
-// tap holds the functions of all listeners, by kind.
 type tap struct {
-	world         *sim.World
-	probe         []func(sim.ProbeHit) time.Duration
-	exit          []func(*sim.Process, error)
-	event         []func(sim.TraceEvent)
-	write         []func(*sim.Conn, sim.Direction, []byte)
-	header        []func(Header) sim.Action
-	sent, arrived []func(*Message)
+	world     *sim.World
+	listeners []Listener
+	// keepsMessages and followsArrivals are true if anybody listens to those.
+	keepsMessages, followsArrivals bool
 }
 
 // Attach sets the world's hooks, once and before its first event. Listeners are
 // called in the order given, so those that inject faults should come last.
 func Attach(world *sim.World, listeners ...Listener) {
-	t := &tap{world: world}
-	for _, l := range listeners {
-		t.add(l)
-	}
+	t := &tap{world: world, listeners: listeners}
 	world.Hooks = sim.Hooks{Probe: t.probed, Exit: t.exited, Write: t.written}
-	if len(t.event) > 0 {
-		world.Hooks.Trace = func(e sim.TraceEvent) { tell(t.event, e) }
-	}
-	if len(t.arrived) > 0 {
-		world.Hooks.Deliver = t.delivered
-		world.Hooks.Close = func(c *sim.Conn, dir sim.Direction) { t.splitter(c).streams[dir].closed = true }
-	}
-}
-
-func (t *tap) add(l Listener) {
-	if l.Probe != nil {
-		t.probe = append(t.probe, l.Probe)
-	}
-	if l.Exit != nil {
-		t.exit = append(t.exit, l.Exit)
-	}
-	if l.Event != nil {
-		t.event = append(t.event, l.Event)
-	}
-	if l.Write != nil {
-		t.write = append(t.write, l.Write)
-	}
-	if l.Header != nil {
-		t.header = append(t.header, l.Header)
-	}
-	if l.Sent != nil {
-		t.sent = append(t.sent, l.Sent)
-	}
-	if l.Arrived != nil {
-		t.arrived = append(t.arrived, l.Arrived)
+	for _, l := range listeners {
+		t.keepsMessages = t.keepsMessages || l.Sent != nil || l.Arrived != nil
+		if l.Event != nil {
+			world.Hooks.Trace = t.traced
+		}
+		if l.Arrived != nil {
+			t.followsArrivals = true
+			world.Hooks.Deliver, world.Hooks.Close = t.delivered, t.closed
+		}
 	}
 }
 
-func tell[T any](listeners []func(T), news T) {
-	for _, listen := range listeners {
-		listen(news)
+func (t *tap) traced(e sim.TraceEvent) {
+	for _, l := range t.listeners {
+		if l.Event != nil {
+			l.Event(e)
+		}
 	}
 }
 
 func (t *tap) probed(hit sim.ProbeHit) (stall time.Duration) {
-	if len(t.event) > 0 {
+	if t.world.Tracing() {
 		t.world.Trace(hit.Process.Machine().Name(), "probe", "name", hit.Name, "count", hit.Count)
 	}
-	for _, listen := range t.probe {
-		stall = max(stall, listen(hit))
+	for _, l := range t.listeners {
+		if l.Probe != nil {
+			stall = max(stall, l.Probe(hit))
+		}
 	}
 	return stall
 }
 
 func (t *tap) exited(p *sim.Process, cause error) {
-	for _, listen := range t.exit {
-		listen(p, cause)
+	for _, l := range t.listeners {
+		if l.Exit != nil {
+			l.Exit(p, cause)
+		}
 	}
 }
 
+func (t *tap) closed(c *sim.Conn, dir sim.Direction) { t.splitter(c).streams[dir].closed = true }
+
 func (t *tap) splitter(c *sim.Conn) *splitter {
 	if c.State == nil {
-		c.State = &splitter{conn: c, keepsMessages: len(t.sent)+len(t.arrived) > 0}
+		c.State = &splitter{conn: c, keepsMessages: t.keepsMessages}
 	}
 	return c.State.(*splitter)
 }
 
 func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Action) {
-	for _, listen := range t.write {
-		listen(c, dir, p)
+	for _, l := range t.listeners {
+		if l.Write != nil {
+			l.Write(c, dir, p)
+		}
 	}
 	s := t.splitter(c)
 	for len(p) > 0 {
 		header, whole := s.advance(dir, &p)
 		if whole != nil {
 			whole.Sent = t.world.Now()
-			if len(t.arrived) > 0 {
-				s.streams[dir].inFlight = append(s.streams[dir].inFlight, whole)
+		}
+		if whole != nil && t.followsArrivals {
+			s.streams[dir].inFlight = append(s.streams[dir].inFlight, whole)
+		}
+		for _, l := range t.listeners {
+			if whole != nil && l.Sent != nil {
+				l.Sent(whole)
 			}
-			tell(t.sent, whole)
-		}
-		if header == nil {
-			continue
-		}
-		for _, listen := range t.header {
-			wish := listen(*header)
-			action.Hold = max(action.Hold, wish.Hold)
-			action.Drop = action.Drop || wish.Drop
-			action.Reset = action.Reset || wish.Reset
+			if header != nil && l.Header != nil {
+				wish := l.Header(*header)
+				action.Hold = max(action.Hold, wish.Hold)
+				action.Drop = action.Drop || wish.Drop
+				action.Reset = action.Reset || wish.Reset
+			}
 		}
 	}
 	return action
@@ -142,6 +125,10 @@ func (t *tap) delivered(c *sim.Conn, dir sim.Direction, p []byte) {
 		s.inFlight = s.inFlight[1:]
 		m.Arrived = t.world.Now()
 		m.Abandoned = dir == sim.Request && s.closed
-		tell(t.arrived, m)
+		for _, l := range t.listeners {
+			if l.Arrived != nil {
+				l.Arrived(m)
+			}
+		}
 	}
 }

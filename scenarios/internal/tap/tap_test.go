@@ -62,7 +62,9 @@ func TestFramesAreFoundWhereverWritesAreCut(t *testing.T) {
 		reply(&kmsg.ProduceResponse{Version: 9}, 1), // out of turn
 		reply(&kmsg.ApiVersionsResponse{Version: 3, ErrorCode: 35}, 3),
 	)
-	wantHeaders := []string{"request 0 #1", "request -2 #0", "request 26 #2", "request 18 #3", "reply 26 #2", "reply 18 #3"}
+	wantHeaders := []string{
+		"request 0 #1", "request -2 #0", "request 26 #2", "request 18 #3", "reply 26 #2", "reply 18 #3",
+	}
 	wantMessages := []string{"Produce v9", "EndTxn v5", "ApiVersions v3", "t: 47", "ApiVersions: 35"}
 	for size := 1; size <= len(requests); size++ {
 		var headers, messages []string
@@ -103,7 +105,8 @@ func TestLongestHoldWinsAndTheLateRequestIsMarked(t *testing.T) {
 		return tap.Listener{Header: func(tap.Header) sim.Action { return sim.Action{Hold: d} }}
 	}
 	var late *tap.Message
-	world, client, _ := connect(t, holds(3*time.Second), holds(time.Second), tap.Listener{Arrived: func(m *tap.Message) { late = m }})
+	arrivals := tap.Listener{Arrived: func(m *tap.Message) { late = m }}
+	world, client, _ := connect(t, holds(3*time.Second), holds(time.Second), arrivals)
 	_ = client.Write(request(&kmsg.EndTxnRequest{}, 1))
 	client.Close()
 	world.Run()
@@ -128,7 +131,11 @@ func TestHeadersCostNoAllocation(t *testing.T) {
 func TestUndecodableMessagesAreErrors(t *testing.T) {
 	var seen []*tap.Message
 	_, client, server := connect(t, tap.Listener{Sent: func(m *tap.Message) { seen = append(seen, m) }})
-	_ = client.Write(slices.Concat(frame(0x7f, 0, 0, 0, 0, 0, 0, 1), frame(0, 26, 0, 99, 0, 0, 0, 2), frame(0, 26, 0, 5, 0, 0, 0, 3)))
+	_ = client.Write(slices.Concat(
+		frame(0x7f, 0, 0, 0, 0, 0, 0, 1), // no such API
+		frame(0, 26, 0, 99, 0, 0, 0, 2),  // no such version
+		frame(0, 26, 0, 5, 0, 0, 0, 3),   // no body
+	))
 	_ = server.Write(slices.Concat(frame(0, 0, 0, 1), frame(0, 0, 0, 2), frame(0, 0, 0, 3)))
 	if len(seen) != 6 {
 		t.Fatalf("%d messages", len(seen))
@@ -143,7 +150,9 @@ func TestUndecodableMessagesAreErrors(t *testing.T) {
 }
 
 func TestReframeWritesEachReplyWholeAndAlone(t *testing.T) {
-	frames := [][]byte{reply(&kmsg.EndTxnResponse{}, 1), frame(1, 2, 3, 4, 5), reply(&kmsg.EndTxnResponse{}, 2), {0, 0, 9}}
+	frames := [][]byte{
+		reply(&kmsg.EndTxnResponse{}, 1), frame(1, 2, 3, 4, 5), reply(&kmsg.EndTxnResponse{}, 2), {0, 0, 9},
+	}
 	for _, size := range []int{1, 5, 100} {
 		var writes [][]byte
 		world, client, server := connect(t, tap.Listener{Write: func(_ *sim.Conn, dir sim.Direction, p []byte) {
@@ -162,7 +171,7 @@ func TestReframeWritesEachReplyWholeAndAlone(t *testing.T) {
 		})
 		world.Run()
 		if !slices.EqualFunc(writes, frames, slices.Equal) || !slices.Equal(seenBefore, []int{0, 2}) {
-			t.Errorf("from pieces of %d bytes it wrote %v, and showed replies after %v writes", size, writes, seenBefore)
+			t.Errorf("from pieces of %d it wrote %v, and showed replies after %v writes", size, writes, seenBefore)
 		}
 	}
 }

@@ -34,8 +34,6 @@ type Options struct {
 	ServerTLS, ClientTLS *tls.Config
 	// Logger receives Trace events at level Info.
 	Logger *slog.Logger
-	// Group makes this host take turns with the others in the group.
-	Group *Group
 }
 
 // PanicError is a panic in a task or a timer. It ends that host only.
@@ -51,23 +49,21 @@ func (e *PanicError) Error() string { return fmt.Sprintf("panic in %s: %v", e.Ta
 // Host is one process's worth of tasks, sockets and files.
 type Host struct {
 	options Options
-	group   *Group
+	turns   *turns
 	random  *rand.Rand
 	folder  *folder
 	timers  timers
 
 	ctx        context.Context // ends with the host
 	cancel     context.CancelFunc
-	dead       atomic.Bool // set under group.mu
+	dead       atomic.Bool // set under turns.mu
 	goroutines sync.WaitGroup
 	done       chan struct{}
 
-	// Guarded by group.mu.
+	// Guarded by turns.mu.
 	cause   error
 	sockets map[socket]struct{}
 	probes  map[string]int
-	pause   *time.Timer
-	backlog []*task // became ready while paused
 }
 
 // socket is a connection or a listener, which must end with its host.
@@ -86,12 +82,9 @@ func New(options Options) (*Host, error) {
 		return nil, fmt.Errorf("seeding randomness: %w", err)
 	}
 	h := &Host{
-		options: options, group: options.Group, random: rand.New(rand.NewChaCha8(seed)),
+		options: options, turns: &turns{}, random: rand.New(rand.NewChaCha8(seed)),
 		timers: timers{changed: make(chan struct{}, 1)}, done: make(chan struct{}),
 		sockets: map[socket]struct{}{}, probes: map[string]int{},
-	}
-	if h.group == nil {
-		h.group = &Group{}
 	}
 	var err error
 	if h.folder, err = openFolder(h, options.Dir); err != nil {
@@ -150,7 +143,7 @@ func (h *Host) Exit(cause error) {
 }
 
 func (h *Host) end(cause error) {
-	g := h.group
+	g := h.turns
 	g.mu.Lock()
 	if h.dead.Swap(true) {
 		g.mu.Unlock()
@@ -158,7 +151,6 @@ func (h *Host) end(cause error) {
 	}
 	sockets := h.sockets
 	h.cause, h.sockets = cause, nil
-	h.resume()
 	g.mu.Unlock()
 
 	h.cancel()
@@ -175,8 +167,8 @@ func (h *Host) end(cause error) {
 // adopt ties a socket and its goroutines to the host's life. It reports false,
 // and aborts the socket, if that is over.
 func (h *Host) adopt(s socket, goroutines ...func()) bool {
-	h.group.mu.Lock()
-	defer h.group.mu.Unlock()
+	h.turns.mu.Lock()
+	defer h.turns.mu.Unlock()
 	if h.dead.Load() {
 		s.abort()
 		return false
@@ -189,8 +181,8 @@ func (h *Host) adopt(s socket, goroutines ...func()) bool {
 }
 
 func (h *Host) forget(s socket) {
-	h.group.mu.Lock()
-	defer h.group.mu.Unlock()
+	h.turns.mu.Lock()
+	defer h.turns.mu.Unlock()
 	delete(h.sockets, s)
 }
 
@@ -210,8 +202,8 @@ func (h *Host) Disk() host.Disk { return h.folder }
 
 // Probe adds to a counter.
 func (h *Host) Probe(name string) {
-	h.group.mu.Lock()
-	defer h.group.mu.Unlock()
+	h.turns.mu.Lock()
+	defer h.turns.mu.Unlock()
 	h.probes[name]++
 }
 
@@ -220,8 +212,8 @@ func (h *Host) ProbeStall(name string) { h.Probe(name) }
 
 // Probes returns how often each probe has been reached.
 func (h *Host) Probes() map[string]int {
-	h.group.mu.Lock()
-	defer h.group.mu.Unlock()
+	h.turns.mu.Lock()
+	defer h.turns.mu.Unlock()
 	return maps.Clone(h.probes)
 }
 

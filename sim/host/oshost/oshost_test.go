@@ -113,7 +113,6 @@ func TestStopResetsPeersAndLeavesNothing(t *testing.T) {
 		must(l.Accept())
 		must(must(server.Disk().Create("f")).WriteAt([]byte("x"), 0))
 	})
-	server.Pause(time.Hour)
 	server.Stop()
 	if err := server.Do(func() { t.Error("ran after Stop") }); !errors.Is(err, oshost.ErrEnded) || server.Wait() != nil {
 		t.Errorf("Do gave %v and Wait %v", err, server.Wait())
@@ -149,32 +148,22 @@ func TestClosedConnectionsLeaveNoGoroutine(t *testing.T) {
 	eventually(t, "the end of their goroutines", func() bool { return runtime.NumGoroutine() <= before })
 }
 
-func TestAGroupTakesTurns(t *testing.T) {
-	group := &oshost.Group{}
-	a, b := start(t, oshost.Options{Group: group}), start(t, oshost.Options{Group: group})
+func TestTasksTakeTurns(t *testing.T) {
+	h := start(t, oshost.Options{})
 	count := 0
-	b.Go("counter", func() {
-		for ; ; b.Sleep(0) {
+	h.Go("counter", func() {
+		for ; ; h.Sleep(0) {
 			count++
 		}
 	})
-	do(t, a, func() {
+	do(t, h, func() {
 		seen := count
-		if time.Sleep(5 * time.Millisecond); count != seen {
+		time.Sleep(5 * time.Millisecond)
+		if count != seen {
 			t.Error("two tasks ran at once")
 		}
-		began := a.Now()
-		b.Pause(20 * time.Millisecond)
 		for count == seen {
-			a.Sleep(time.Millisecond)
-		}
-		if paused := a.Now() - began; paused < 20*time.Millisecond {
-			t.Errorf("paused for only %v", paused)
-		}
-		b.Kill()
-		seen = count
-		if a.Sleep(5 * time.Millisecond); count != seen {
-			t.Error("a killed host ran")
+			h.Sleep(time.Millisecond)
 		}
 	})
 }

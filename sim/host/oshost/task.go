@@ -8,10 +8,9 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-// Group is the one big lock of its hosts: one task runs at a time among all of
-// them, so they may share memory. Turns go in the order that tasks became
-// ready, as in the simulator. The zero value is ready to use.
-type Group struct {
+// turns is the one big lock of a host: one task runs at a time. Turns go in the
+// order that tasks became ready, as in the simulator.
+type turns struct {
 	mu          sync.Mutex
 	running     *task
 	first, last *task // ready
@@ -22,13 +21,13 @@ type task struct {
 	turn   chan struct{}
 	timer  *time.Timer
 	next   *task
-	parked bool // guarded by Group.mu
+	parked bool // guarded by turns.mu
 	// inCallback is set while the task runs a timer's function.
 	inCallback bool
 }
 
 // enqueue makes t ready. Like passTurn, it needs g.mu.
-func (g *Group) enqueue(t *task) {
+func (g *turns) enqueue(t *task) {
 	if g.first == nil {
 		g.first = t
 	} else {
@@ -40,59 +39,23 @@ func (g *Group) enqueue(t *task) {
 	}
 }
 
-func (g *Group) passTurn() {
-	for g.running = nil; g.running == nil && g.first != nil; {
-		t := g.first
+func (g *turns) passTurn() {
+	g.running = g.first
+	if t := g.running; t != nil {
 		g.first, t.next = t.next, nil
-		if t.host.pause != nil {
-			t.host.backlog = append(t.host.backlog, t)
-			continue
-		}
-		g.running = t
 		t.turn <- struct{}{}
 	}
 }
 
-func (g *Group) release() {
+func (g *turns) release() {
 	g.mu.Lock()
 	g.passTurn()
 	g.mu.Unlock()
 }
 
-// Pause gives the host's tasks and timers no new turn for d, while bytes queue
-// up for it. A second Pause replaces the first. Tasks may call it.
-func (h *Host) Pause(d time.Duration) {
-	g := h.group
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if h.dead.Load() {
-		return
-	}
-	var pause *time.Timer
-	pause = time.AfterFunc(d, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if h.pause == pause {
-			h.resume()
-		}
-	})
-	h.pause = pause
-}
-
-func (h *Host) resume() {
-	if h.pause != nil {
-		h.pause.Stop()
-	}
-	backlog := h.backlog
-	h.pause, h.backlog = nil, nil
-	for _, t := range backlog {
-		h.group.enqueue(t)
-	}
-}
-
 // Go starts a task. It is safe from any goroutine.
 func (h *Host) Go(name string, fn func()) {
-	g, t := h.group, &task{host: h, turn: make(chan struct{}, 1)}
+	g, t := h.turns, &task{host: h, turn: make(chan struct{}, 1)}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if h.dead.Load() {
@@ -122,9 +85,9 @@ func (h *Host) Go(name string, fn func()) {
 
 // running is the calling task, which is about to wait.
 func (h *Host) running() *task {
-	h.group.mu.Lock()
-	t := h.group.running
-	h.group.mu.Unlock()
+	h.turns.mu.Lock()
+	t := h.turns.running
+	h.turns.mu.Unlock()
 	switch {
 	case h.dead.Load():
 		panic(ErrEnded)
@@ -139,7 +102,7 @@ func (h *Host) Self() host.Task { return h.running() }
 
 // Park waits until the running task is woken or the timeout passes.
 func (h *Host) Park(timeout time.Duration) bool {
-	g, t := h.group, h.running()
+	g, t := h.turns, h.running()
 	if timeout <= 0 {
 		t.yield()
 		return false
@@ -167,7 +130,7 @@ func (h *Host) Park(timeout time.Duration) bool {
 func (t *task) Wake() { t.unpark() }
 
 func (t *task) unpark() bool {
-	g := t.host.group
+	g := t.host.turns
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !t.parked {
@@ -189,7 +152,7 @@ func (h *Host) Compute(work func() int) { h.running().outside(func() { work() })
 
 // outside runs a blocking call while other tasks take their turns.
 func (t *task) outside(call func()) {
-	t.host.group.release()
+	t.host.turns.release()
 	func() {
 		defer t.awaitTurn() // a panic must unwind in the task's own turn too
 		call()
@@ -198,7 +161,7 @@ func (t *task) outside(call func()) {
 }
 
 func (t *task) awaitTurn() {
-	g := t.host.group
+	g := t.host.turns
 	g.mu.Lock()
 	g.enqueue(t)
 	g.mu.Unlock()
