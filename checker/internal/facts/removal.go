@@ -14,6 +14,9 @@ import (
 // Absent reports whether a read lacked s although nothing can have removed it.
 func (f *Facts) Absent(s *Slot) bool { return s.absent }
 
+// MustRemain reports whether nothing can have removed s by the time that op returned.
+func (f *Facts) MustRemain(s *Slot, op *model.Op) bool { return !f.excuses(s, BelowStart, op.Return) }
+
 // weighMisses decides, for each slot, whether it is absent.
 func (f *Facts) weighMisses(p *Partition) {
 	f.findSuperseded(p)

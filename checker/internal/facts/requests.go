@@ -17,13 +17,6 @@ func (f *Facts) separateRequests() {
 	f.Ops = slices.DeleteFunc(f.Ops, isRequest)
 }
 
-// MustRemain reports whether nothing can have removed s by the time that op returned.
-func (f *Facts) MustRemain(s *Slot, op *model.Op) bool {
-	supposed := *s
-	supposed.Missed, supposed.Miss = op, BelowStart
-	return f.Absent(&supposed)
-}
-
 // MayDropRecords reports whether retention or a purge can ever move the start of the log.
 func (p *Partition) MayDropRecords() bool {
 	return p.Config.RetentionMs > 0 || p.Config.RetentionBytes > 0 || len(p.deletes) > 0
