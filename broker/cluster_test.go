@@ -148,6 +148,7 @@ func (c *testCluster) requireIntact() {
 			}
 			replica := replicaStatus(n.node.Replica(testTopic, 0).Group)
 			replica.FirstTerm, replica.VotedIn = 0, 0 // each process has its own
+			replica.FirstIndex, replica.Acknowledged, replica.AcknowledgedIn = 0, 0, 0
 			if i == 0 {
 				first = replica
 			} else if replica != first {

@@ -16,6 +16,8 @@ type Status struct {
 	// Rebuilding is true while a node that lost its data is not yet a voter in
 	// all of its groups.
 	Rebuilding bool
+	// Incarnation changes when the node gives up all its data, and with it all its promises.
+	Incarnation uint64
 	// ShortOfSpace is true while the node refuses records because its disk is nearly full.
 	ShortOfSpace bool
 	// Metadata is the raft group whose leader is the controller.
@@ -40,6 +42,10 @@ type ReplicaStatus struct {
 	// FirstTerm is the term with which this process started, and VotedIn the last
 	// in which it voted for another node. No later process may start below that.
 	FirstTerm, VotedIn uint64
+	// FirstIndex is where the log ended when this process started. Acknowledged is
+	// the last index that it reported as synced, in term AcknowledgedIn. No later
+	// process may start in that term with a shorter log.
+	FirstIndex, Acknowledged, AcknowledgedIn uint64
 	// Damaged is true from when the replica finds that it lost data or entries until it is repaired.
 	Damaged bool
 }
@@ -87,6 +93,7 @@ func (n *Node) Status() Status {
 	status := Status{
 		Serving:      node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
 		Rebuilding:   !node.MetadataGroup().IsVoter(),
+		Incarnation:  node.Incarnation(),
 		ShortOfSpace: node.ShortOfSpace(),
 		Metadata:     replicaStatus(node.MetadataGroup()),
 		Partitions:   make([]PartitionStatus, 0, len(node.Replicas())),
@@ -110,9 +117,11 @@ func replicaStatus(g *raft.Group) ReplicaStatus {
 	leadership := g.Leadership()
 	applied, digest := g.Applied()
 	first, votedIn := g.Terms()
+	firstIndex, acknowledged, acknowledgedIn := g.Acknowledged()
 	return ReplicaStatus{
 		Group: uint64(g.ID()), Leader: leadership.Node, Term: leadership.Term,
 		Applied: applied, AppliedDigest: digest, FirstTerm: first, VotedIn: votedIn, Damaged: g.Damaged(),
+		FirstIndex: firstIndex, Acknowledged: acknowledged, AcknowledgedIn: acknowledgedIn,
 	}
 }
 

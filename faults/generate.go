@@ -82,7 +82,7 @@ func (g generator) fault() (Fault, bool) {
 	if f, ok := g.slowFailover(); ok {
 		return f, true
 	}
-	if f, ok := g.afterRot(); ok {
+	if f, ok := g.afterDiskFault(); ok {
 		return f, true
 	}
 	f := Fault{Kind: g.kind()}
@@ -155,21 +155,29 @@ func (g generator) slowFailover() (Fault, bool) {
 	return Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}, By: by, For: min(2*g.ElectionTimeout+3*by, maxTime)}, true
 }
 
-// afterRot spreads rot to other nodes before the first is repaired, or makes the
-// damaged node recover, which is the only time that it reads its log.
-func (g generator) afterRot() (Fault, bool) {
+// afterDiskFault makes a node recover on its rotten or full disk, since only then
+// does it read its log. Or it spreads rot to another node before the first is repaired.
+func (g generator) afterDiskFault() (Fault, bool) {
 	if len(g.earlier) == 0 {
 		return Fault{}, false
 	}
-	rot := g.earlier[len(g.earlier)-1]
-	if rot.Kind != Rot || g.percent(25) {
+	last := g.earlier[len(g.earlier)-1]
+	if last.Kind != Rot && last.Kind != FillDisk || g.percent(25) {
 		return Fault{}, false
 	}
-	crash := oneOf(g.Rand, Kill, PowerOff)
-	if !slices.Contains(g.Kinds, crash) || g.percent(50) {
-		return Fault{Trigger: rot.Trigger, Kind: Rot, Target: Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}}, true
+	if last.Kind == Rot && g.percent(45) {
+		return Fault{Trigger: last.Trigger, Kind: Rot, Target: Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}}, true
 	}
-	return Fault{Trigger: rot.Trigger, Kind: crash, Target: oneOf(g.Rand, rot.Target, Target{Role: All}), For: g.length()}, true
+	crashes := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool { return k != Kill && k != PowerOff })
+	if len(crashes) == 0 {
+		return Fault{}, false
+	}
+	f := Fault{Trigger: last.Trigger, Kind: oneOf(g.Rand, crashes...), Target: oneOf(g.Rand, last.Target, Target{Role: All})}
+	f.For = g.length()
+	if last.Kind == FillDisk {
+		f.For = g.Between(time.Millisecond, max(last.For/2, time.Millisecond))
+	}
+	return f, true
 }
 
 func (g generator) kind() Kind {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/oncesim/oncesim/broker"
@@ -55,7 +56,9 @@ func (s *supervisor) run(ctx context.Context) error {
 			return fmt.Errorf("node %d: %w", s.config.NodeID, panicked)
 		}
 		_, exited := errors.AsType[exitError](err)
-		if ctx.Err() != nil || errors.Is(err, errDamaged) || !s.hasServed() && (!exited || starts == firstStarts) {
+		// A full disk is waited out, since the node needs only some room.
+		hopeless := !exited || starts >= firstStarts && !errors.Is(err, syscall.ENOSPC)
+		if ctx.Err() != nil || errors.Is(err, errDamaged) || !s.hasServed() && hopeless {
 			return fmt.Errorf("node %d: %w", s.config.NodeID, err)
 		}
 		if time.Since(started) > longestRestartDelay {

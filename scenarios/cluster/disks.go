@@ -37,3 +37,6 @@ func (c *Simulated) pieces(m *sim.Machine, file string, offset int64) ([]uint64,
 
 // scrubRound is how long a node may take to read each of its replicas once.
 func (c *Simulated) scrubRound() time.Duration { return min(12*c.config.CleanupInterval, time.Minute) }
+
+// used is the size of a node's files, apart from the one that only holds space for it.
+func used(m *sim.Machine) int64 { return m.Disk().Used() - int64(len(m.Disk().Contents("reserve"))) }

@@ -20,24 +20,19 @@ const soundRecovery = "A node recovers all that it has promised from any crash, 
 func (c *Simulated) syncs() bool { return c.env.Values.On("fsync") }
 
 func (c *Simulated) probed(hit sim.ProbeHit) (stall time.Duration) {
-	switch hit.Name {
+	switch m := hit.Process.Machine(); hit.Name {
 	case "recovery.damage-found":
-		c.judgeRecovery(hit.Process.Machine(), "found its data damaged")
+		if c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m) {
+			c.failAssertion("found its data damaged", soundRecovery,
+				"after a restart %s found its data damaged, though no fault had harmed its disk so badly", m.Name())
+		}
 	case "disk.damage-found":
-		if m := hit.Process.Machine(); c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) {
+		if c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) {
 			c.failAssertion("found a file damaged", soundRecovery,
 				"%s found a file damaged, though no fault had changed one", m.Name())
 		}
 	}
 	return 0
-}
-
-// judgeRecovery judges a node that starts without something that it has promised.
-func (c *Simulated) judgeRecovery(m *sim.Machine, loss string) {
-	if c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m) {
-		c.failAssertion(loss, soundRecovery,
-			"after a restart %s %s, though no fault had harmed its disk so badly", m.Name(), loss)
-	}
 }
 
 // exited judges a node that ended itself. The runner has already judged a panic.
@@ -51,7 +46,7 @@ func (c *Simulated) exited(p *sim.Process, cause error) {
 	case c.leakedSpace(m, cause):
 		c.failAssertion("a failed recovery kept disk space", "A node that lacks the room to recover gives back what it took.",
 			"%s started with %d bytes on disk, failed to recover, and left %d: %v",
-			m.Name(), c.members[m].usedAtStart, m.Disk().Used(), cause)
+			m.Name(), c.members[m].usedAtStart, used(m), cause)
 	default:
 		c.restartSoon(m)
 	}
@@ -66,7 +61,7 @@ func (c *Simulated) leakedSpace(m *sim.Machine, cause error) bool {
 	couldDelete := errors.Is(cause, syscall.ENOSPC) && !errors.Is(cause, syscall.EIO)
 	// One that starts afresh keeps its damaged files.
 	keptItsData := c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m)
-	return recovering && couldDelete && keptItsData && m.Disk().Used() > mem.usedAtStart+newNodeBytes
+	return recovering && couldDelete && keptItsData && used(m) > mem.usedAtStart+newNodeBytes
 }
 
 func (c *Simulated) failAssertion(signature, promise, format string, args ...any) {

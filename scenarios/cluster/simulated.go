@@ -38,8 +38,7 @@ type member struct {
 	process *sim.Process
 	// usedAtStart is the size of the disk's files when process started.
 	usedAtStart int64
-	// votes has, by raft group, the last term in which a crashed process voted.
-	votes map[uint64]uint64
+	promises    promises
 }
 
 // NewSimulated is the cluster of a suite that names no other.
@@ -70,12 +69,12 @@ func (c *Simulated) Start(env *Env) error {
 		c.config.Nodes = append(c.config.Nodes, m.Address(port))
 	}
 	for i, m := range c.nodes {
-		mem := &member{votes: map[uint64]uint64{}}
+		mem := &member{}
 		c.members[m] = mem
 		env.Supervisor.AddNode(m, func(h host.Host) {
 			config := c.config
 			config.NodeID, config.ReserveBytes = int32(i+1), reserveBytes
-			mem.usedAtStart = m.Disk().Used()
+			mem.usedAtStart = used(m)
 			node, err := broker.Start(h, config)
 			if err != nil {
 				panic(err)

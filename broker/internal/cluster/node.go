@@ -64,6 +64,9 @@ func New(h host.Host, config nodeconfig.Config) (*Node, error) {
 // Started reports whether the node has recovered and joined a cluster.
 func (n *Node) Started() bool { return n.started }
 
+// Incarnation changes when the node starts afresh.
+func (n *Node) Incarnation() uint64 { return n.identity.Incarnation }
+
 // Mesh is the node's connections to the others.
 func (n *Node) Mesh() *peer.Mesh { return n.mesh }
 

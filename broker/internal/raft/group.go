@@ -42,6 +42,10 @@ type Group struct {
 	// votedIn is the last term in which this process sent a vote, and firstTerm
 	// the one that it found on disk.
 	votedIn, firstTerm uint64
+	// acknowledged is the last index that this process reported as synced, with the
+	// term in which it did, and firstIndex is where the log that it found on disk ended.
+	acknowledged position
+	firstIndex   uint64
 
 	proposals []*Proposal
 	reads     readQueue
@@ -79,6 +83,7 @@ func newGroup(e *Engine, id GroupID, name string, stored *storedGroup, machine M
 		return nil, fmt.Errorf("opening raft group %s: %w", name, err)
 	}
 	g := &Group{engine: e, id: id, name: name, raw: raw, stored: stored, machine: machine, firstTerm: stored.term}
+	g.firstIndex = stored.lastIndex()
 	g.restartElectionTimer(id == MetadataGroup)
 	return g, nil
 }
@@ -101,6 +106,12 @@ func (g *Group) Applied() (index, digest uint64) { return g.stored.applied.index
 // Terms are the one with which this process started, and the last in which it
 // voted for another node, or 0.
 func (g *Group) Terms() (first, votedIn uint64) { return g.firstTerm, g.votedIn }
+
+// Acknowledged is where the log ended when this process started, and the last
+// index that it has reported as synced, with the term in which it did.
+func (g *Group) Acknowledged() (firstIndex, index, term uint64) {
+	return g.firstIndex, g.acknowledged.index, g.acknowledged.term
+}
 
 // IsVoter is false on a node that is still being rebuilt.
 func (g *Group) IsVoter() bool { return slices.Contains(g.stored.conf.Voters, uint64(g.engine.self)) }
