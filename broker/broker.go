@@ -19,7 +19,8 @@ import (
 type Config = nodeconfig.Config
 
 // ErrDamaged is in the chain of an error about synced data that was lost or
-// changed. A node that exits with it is rebuilt from its peers at its next start.
+// changed. A node exits with it only if it cannot repair one replica at a
+// time, and is then rebuilt from its peers at its next start.
 var ErrDamaged = datadir.ErrDamaged
 
 // Node is a running node. Call its methods on its host, or while that is not running.

@@ -51,7 +51,9 @@ func withCluster(t *testing.T, dir string, use func(ctx context.Context, connect
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 	ready, ended := make(chan []string, 1), make(chan error, 1)
 	go func() {
-		ended <- serve.Run(ctx, serve.Options{Dir: dir, Nodes: 3, Listen: threeFreePorts()}, func(addresses []string) { ready <- addresses })
+		options := serve.Options{Dir: dir, Nodes: 3, Listen: threeFreePorts()}
+		options.Broker.ReserveBytes = 1 // or a fixture would hold megabytes of filler
+		ended <- serve.Run(ctx, options, func(addresses []string) { ready <- addresses })
 	}()
 	defer stop()
 	select {

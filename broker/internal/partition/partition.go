@@ -58,8 +58,8 @@ type Config struct {
 	Work *budget.Pacer
 }
 
-// Partition is one replica. After an error from any method, it must not be
-// used again: the node restarts, or is rebuilt if the error is datadir.ErrDamaged.
+// Partition is one replica. A read or a compaction that meets datadir.ErrDamaged
+// leaves it usable. After any other error it must not be used again.
 type Partition struct {
 	dir   *datadir.Dir
 	probe func(name string)

@@ -183,7 +183,8 @@ func TestServeKeepsARecordWhoseLastFrameRots(t *testing.T) {
 	c.start(2).await("msg=entries-lost", 1)
 	// This must wait for node 1. If it gets through sooner, it takes the damaged record's offset.
 	written := make(chan error, 1)
-	c.client().Produce(c.ctx, &kgo.Record{Topic: "t", Value: []byte("last")}, func(_ *kgo.Record, err error) { written <- err })
+	last := &kgo.Record{Topic: "t", Value: []byte("last")}
+	c.client().Produce(c.ctx, last, func(_ *kgo.Record, err error) { written <- err })
 	select {
 	case <-written:
 		t.Fatal("two nodes went on without the record")
