@@ -240,7 +240,8 @@ func TestScrubGetsRoundAThousandPartitionsInTwoMinutes(t *testing.T) {
 	c.createTopic()
 	n := c.nodes[0].node
 	n.Host.Go("fill", func() {
-		n.Submit(metadata.CreateTopic{Name: "wide", ID: n.NewTopicID(), Partitions: partitions, Voters: n.Voters()}, time.Second)
+		create := metadata.CreateTopic{Name: "wide", ID: n.NewTopicID(), Partitions: partitions, Voters: n.Voters()}
+		n.Submit(create, time.Second)
 		n.Host.Sleep(time.Second)
 		records := batch.Build(batch.Producer{ID: -1, Epoch: -1}, n.Host.UnixMilli(), []batch.Record{{Value: []byte("x")}})
 		for _, r := range n.TopicReplicas("wide") {

@@ -18,7 +18,8 @@ import (
 const testDiskBytes = 1 << 20
 
 func startOnSmallDisks(t *testing.T, size int) *testCluster {
-	c := newTestCluster(t, 1, size, Config{InternalPartitions: 1, TopicDefaults: map[string]string{"segment.bytes": "20000"}})
+	config := Config{InternalPartitions: 1, TopicDefaults: map[string]string{"segment.bytes": "20000"}}
+	c := newTestCluster(t, 1, size, config)
 	t.Cleanup(c.world.Close)
 	for _, m := range c.machines {
 		m.Disk().SetCapacity(testDiskBytes)

@@ -172,8 +172,8 @@ func (g generator) afterDiskFault() (Fault, bool) {
 	if len(crashes) == 0 {
 		return Fault{}, false
 	}
-	f := Fault{Trigger: last.Trigger, Kind: oneOf(g.Rand, crashes...), Target: oneOf(g.Rand, last.Target, Target{Role: All})}
-	f.For = g.length()
+	f := Fault{Trigger: last.Trigger, Kind: oneOf(g.Rand, crashes...), For: g.length()}
+	f.Target = oneOf(g.Rand, last.Target, Target{Role: All})
 	if last.Kind == FillDisk {
 		f.For = g.Between(time.Millisecond, max(last.For/2, time.Millisecond))
 	}

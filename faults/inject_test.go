@@ -268,8 +268,10 @@ func TestOnlyAMinorityIsEverDamaged(t *testing.T) {
 		c.expect("damaged nodes", len(victims), want)
 	}
 	c := newToy(t, 3, "at 1s: wipe node 1", "at 2s: rot node 2").runUntil(time.Minute)
-	c.expect("reason", c.injector.Outcomes()[1].Reason, "it would have damaged the same data on more than a minority of the nodes")
-	c.expect("lost", []bool{c.injector.MayHaveLostAll(c.nodes[0]), c.injector.MayHaveLostAll(c.nodes[1])}, []bool{true, false})
+	c.expect("reason", c.injector.Outcomes()[1].Reason,
+		"it would have damaged the same data on more than a minority of the nodes")
+	c.expect("node 1 lost all", c.injector.MayHaveLostAll(c.nodes[0]), true)
+	c.expect("node 2 lost all", c.injector.MayHaveLostAll(c.nodes[1]), false)
 }
 
 func TestRotStrikesEveryNodeButNoPieceOnAMajority(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -250,8 +249,8 @@ func TestRotHitsOnlyWhatItMay(t *testing.T) {
 	for want, options := range map[string]sim.RotOptions{
 		"[log:0 log:1 log:2 other:0]": {},
 		"[log:0 log:1 log:2]":         {Only: isLog},
-		"[log:0 log:1 log:2]  ":       {Fresh: true},
-		"[log:1 other:0]":             {Allow: func(name string, offset int64) bool { return name == "other" || offset == 1 }},
+		"[log:0 log:2]":               {Fresh: true, Allow: func(_ string, at int64) bool { return at != 1 }},
+		"[log:1 other:0]":             {Allow: func(name string, at int64) bool { return !isLog(name) || at == 1 }},
 		"[]":                          {Only: func(name string) bool { return name == "empty" }},
 	} {
 		hit := map[string]bool{}
@@ -273,7 +272,7 @@ func TestRotHitsOnlyWhatItMay(t *testing.T) {
 				equal(t, "damaged for good", m.Disk().Contents(name)[offset] != 'x', true)
 			}
 		}
-		equal(t, "bytes hit", fmt.Sprint(slices.Sorted(maps.Keys(hit))), strings.TrimSpace(want))
+		equal(t, "bytes hit", fmt.Sprint(slices.Sorted(maps.Keys(hit))), want)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // that excuses it. A full or failing disk excuses an exit, rot excuses finding
 // damage, and only the loss of a whole disk's worth excuses starting afresh.
 
-const soundRecovery = "A node recovers all that it has promised from any crash, and loses no more than a fault has damaged."
+const soundRecovery = "A node recovers all that it has promised from any crash, but for what a fault has damaged."
 
 func (c *Simulated) syncs() bool { return c.env.Values.On("fsync") }
 

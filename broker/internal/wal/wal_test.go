@@ -127,7 +127,8 @@ func TestAnIdleLogSyncsItsLastReceipt(t *testing.T) {
 		world.RunUntil(2 * receiptDelay)
 		m.PowerOff()
 		m.Disk().Rot(sim.RotOptions{Allow: func(_ string, offset int64) bool { return offset < headerSize }})
-		if got, torn, err := replayAll(m.Start().Host().Disk()); err != nil || torn || !bytes.Equal(got.summaries, []byte{7}) {
+		got, torn, err := replayAll(m.Start().Host().Disk())
+		if err != nil || torn || !bytes.Equal(got.summaries, []byte{7}) {
 			t.Errorf("seed %d: got %v, torn: %v, %v", seed, got, torn, err)
 		}
 		world.Close()
