@@ -120,9 +120,8 @@ func TestMalformedAnswerIsAFinding(t *testing.T) {
 	for _, api := range []kmsg.Key{kmsg.CreateTopics, kmsg.Fetch, kmsg.EndTxn, kmsg.FindCoordinator} {
 		t.Run(api.Name(), func(t *testing.T) {
 			t.Parallel()
-			var cut atomic.Bool
 			p := newProxy(t, func(key kmsg.Key, reply []byte) []byte {
-				if key == api && cut.CompareAndSwap(false, true) {
+				if key == api {
 					return reply[:7]
 				}
 				return reply

@@ -54,7 +54,8 @@ func newProcesses(o Options, needs workload.Needs, dir string, fail func(error))
 	}
 	p := &processes{executable: o.Executable, dir: dir, addresses: addresses, fail: fail, lives: map[int32]*life{}}
 	// Clients would never notice a repair, but a killed process must recover from its own disk.
-	p.args = []string{"serve", "--stop-on-damage", "--nodes", strconv.Itoa(o.Nodes), "--advertise", strings.Join(addresses, ",")}
+	p.args = []string{"serve", "--stop-on-damage"}
+	p.args = append(p.args, "--nodes", strconv.Itoa(o.Nodes), "--advertise", strings.Join(addresses, ","))
 	if needs.TransactionVersion > 0 {
 		p.args = append(p.args, "--transaction-version", strconv.Itoa(needs.TransactionVersion))
 	}

@@ -124,6 +124,9 @@ func (c *Cluster) Start(env *cluster.Env) (err error) {
 			survey.Addresses[int32(i+1)] = address
 		}
 	}
+	if env.Plan.Traffic.Transactions {
+		c.warmUp()
+	}
 	env.Driver.CatchUp()
 	for _, id := range slices.Sorted(maps.Keys(survey.Addresses)) {
 		c.addNode(id, survey.Addresses[id])

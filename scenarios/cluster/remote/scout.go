@@ -73,6 +73,27 @@ func unreachable(addresses string, err error) error {
 	return fmt.Errorf("cannot reach the cluster at %s: %w%s", addresses, err, hint)
 }
 
+// warmUp waits for the coordinators, which a new Kafka cluster makes only at first
+// use. That can take most of a short run. The run itself will meet any error again.
+func (c *Cluster) warmUp() {
+	const group, transaction = 0, 1
+	ctx, cancel := context.WithTimeout(c.ctx, c.options.Reach)
+	defer cancel()
+	_ = c.direct(ctx, c.bootstrap, func(scout *client.Client) error {
+		for _, kind := range []int8{group, transaction} {
+			request := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: c.prefix, CoordinatorType: kind}
+			_ = scout.Retry(func() error {
+				response, err := client.TryAny[*kmsg.FindCoordinatorResponse](scout, request)
+				if err != nil {
+					return err
+				}
+				return kerr.ErrorForCode(response.ErrorCode)
+			})
+		}
+		return nil
+	})
+}
+
 // cleanUp deletes the topics and groups that bear the run's prefix.
 func (c *Cluster) cleanUp() error {
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
