@@ -72,7 +72,7 @@ func TestARealClientReadsWhatWeWrite(t *testing.T) {
 	for _, codec := range codecs {
 		b := must(sampleBatch().Compressed(codec))
 		b.Place(40, 9)
-		b = must(must(b.Open(new([]byte), limit)).Rewrite(86_400_000, func(r Record) bool { return r.Offset > 40 }))
+		b = must(must(b.Open(new(Room), limit)).Rewrite(86_400_000, func(r Record) bool { return r.Offset > 40 }))
 		if horizon, ok := b.DeleteHorizon(); !ok || horizon != 86_400_000 || b.Codec() != codec || b.BaseOffset() != 40 || b.LastSequence() != 7 {
 			t.Errorf("codec %d: the rewritten header is %x", codec, b[:HeaderSize])
 		}
@@ -240,7 +240,7 @@ func FuzzValidate(f *testing.F) {
 			return
 		}
 		records := must(b.Records(limit))
-		rewritten := must(must(b.Open(new([]byte), limit)).Rewrite(1<<40, func(Record) bool { return true }))
+		rewritten := must(must(b.Open(new(Room), limit)).Rewrite(1<<40, func(Record) bool { return true }))
 		if got := must(rewritten.Records(3 * limit)); !reflect.DeepEqual(got, records) {
 			t.Errorf("rewriting turned %v into %v", records, got)
 		}

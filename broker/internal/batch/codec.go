@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 
@@ -121,7 +122,7 @@ func (c Codec) decompress(buf, src []byte, limit int) (out []byte, err error) {
 func readAll(buf []byte, r io.Reader, limit int) ([]byte, error) {
 	for buf = buf[:0]; len(buf) <= limit; {
 		if len(buf) == cap(buf) {
-			buf = append(make([]byte, 0, min(4*len(buf)+512, limit)+1), buf...)
+			buf = append(make([]byte, 0, min(nextSize(len(buf)), limit)+1), buf...)
 		}
 		n, err := r.Read(buf[len(buf) : min(cap(buf)-1, limit)+1])
 		buf = buf[:len(buf)+n]
@@ -136,6 +137,16 @@ func readAll(buf []byte, r io.Reader, limit int) ([]byte, error) {
 	return nil, ErrTooLarge
 }
 
+// nextSize is the next power of four, so that a buffer meets the usual limit of
+// 64 MiB exactly, and leaves little garbage on its way there.
+func nextSize(outgrown int) int {
+	size := 1 << 10
+	for size <= outgrown && size < math.MaxInt/4 {
+		size *= 4
+	}
+	return size
+}
+
 // decompressZstd tries ever larger buffers, so that memory follows what the
 // input really holds and not the window or size that its header claims.
 func decompressZstd(buf, src []byte, limit int) ([]byte, error) {
@@ -143,7 +154,7 @@ func decompressZstd(buf, src []byte, limit int) ([]byte, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 	})
 	defer zstdDecoders.Put(d)
-	for size := min(limit, max(cap(buf), 8*len(src)+256)); ; size = min(limit, 2*size) {
+	for size := min(limit, max(cap(buf), 8*len(src)+256)); ; size = min(limit, nextSize(size)) {
 		out, err := d.DecodeAll(src, slices.Grow(buf[:0], size)[:0:size])
 		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return out, err

@@ -27,16 +27,21 @@ type Record struct {
 type Opened struct {
 	batch Batch
 	body  []byte
+	room  *Room
 }
 
-// Open expands compressed records into *buf, which it grows as needed, or
-// returns ErrTooLarge if they exceed limit bytes.
-func (b Batch) Open(buf *[]byte, limit int) (Opened, error) {
-	body, err := b.Codec().decompress(*buf, b[HeaderSize:], limit)
-	if b.Codec() != None && cap(body) > cap(*buf) {
-		*buf = body
+// Room is the memory in which one batch after another is opened and rewritten.
+// The zero value grows as needed.
+type Room struct{ expanded, rewritten []byte }
+
+// Open expands compressed records, or returns ErrTooLarge if they exceed limit
+// bytes. They are good until the room is next used.
+func (b Batch) Open(room *Room, limit int) (Opened, error) {
+	body, err := b.Codec().decompress(room.expanded, b[HeaderSize:], limit)
+	if b.Codec() != None && cap(body) > cap(room.expanded) {
+		room.expanded = body
 	}
-	return Opened{b, body}, err
+	return Opened{b, body, room}, err
 }
 
 // Opener opens a batch and runs a job on it, which must keep none of its
@@ -46,7 +51,7 @@ type Opener func(b Batch, limit int, job func(Opened) error) error
 
 // OpenNow is the Opener that never waits.
 func OpenNow(b Batch, limit int, job func(Opened) error) error {
-	opened, err := b.Open(new([]byte), limit)
+	opened, err := b.Open(new(Room), limit)
 	if err != nil {
 		return err
 	}

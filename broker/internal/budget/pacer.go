@@ -37,7 +37,7 @@ type Pacer struct {
 	// turn is the line in which tasks wait once a slice is used up.
 	turn *Pool
 	// small holds a batch of up to a slice, which is done with before the next wait.
-	small []byte
+	small batch.Room
 	// A larger one goes to the first bench that it fits.
 	medium, large bench
 }
@@ -45,8 +45,8 @@ type Pacer struct {
 // bench holds one open batch at a time, which bounds their memory.
 type bench struct {
 	lock *Pool
-	// buffer is reused until the garbage collector finds it idle.
-	buffer weak.Pointer[[]byte]
+	// room is reused until the garbage collector finds it idle.
+	room weak.Pointer[batch.Room]
 }
 
 // NewPacer returns a pacer whose slices are of the given number of bytes.
@@ -110,13 +110,13 @@ func (p *Pacer) Open(b batch.Batch, limit int, job func(batch.Opened) error) err
 
 func (p *Pacer) tryBeside(a *attempt, on *bench, allowed int) {
 	on.lock.Take(1)
-	buf := on.buffer.Value()
-	if buf == nil {
-		buf = new([]byte)
-		on.buffer = weak.Make(buf)
+	room := on.room.Value()
+	if room == nil {
+		room = new(batch.Room)
+		on.room = weak.Make(room)
 	}
 	beside := *a // so that a small batch's attempt stays off the heap
-	p.processor.Compute(func() int { return beside.try(buf, allowed) })
+	p.processor.Compute(func() int { return beside.try(room, allowed) })
 	*a = beside
 	on.lock.Give(1)
 	p.host.ProbeStall(probePaused)
@@ -133,12 +133,12 @@ type attempt struct {
 }
 
 // try returns the bytes that it went through.
-func (a *attempt) try(buf *[]byte, allowed int) int {
+func (a *attempt) try(room *batch.Room, allowed int) int {
 	if len(a.batch) > allowed {
 		a.needsMore = true
 		return 0
 	}
-	opened, err := a.batch.Open(buf, min(allowed, a.limit))
+	opened, err := a.batch.Open(room, min(allowed, a.limit))
 	a.err = err
 	a.needsMore = errors.Is(err, batch.ErrTooLarge) && allowed < a.limit
 	if err != nil {

@@ -198,7 +198,7 @@ func (p *partition) compact() {
 			}
 		}
 		var err error
-		opened, _ := b.Open(new([]byte), 1<<20)
+		opened, _ := b.Open(new(batch.Room), 1<<20)
 		if p.batches[i], err = opened.Rewrite(batch.NoHorizon, func(r batch.Record) bool { return kept[r.Offset] }); err != nil {
 			p.t.Fatalf("%v", err)
 		}
