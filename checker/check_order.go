@@ -48,7 +48,8 @@ func (c *check) checkSendOrder(p *Partition) {
 			continue
 		}
 		before := settled[snd.Client]
-		if before != nil && s.Offset < before.Offset && !c.MayRepeat(before.Owner.Send, before) {
+		overtook := before != nil && s.Offset < before.Offset
+		if overtook && !c.MayRepeat(before.Owner.Send, before) && !c.causes().MayOvertake(s) {
 			c.ReportFunc(Reordered, promiseSendOrder, func() Finding {
 				return Found("%s sent %s before %s.", snd.Client.Name, before, s).
 					CiteSlot(before, "sent first").CiteSlot(s, "sent later, but lies earlier")

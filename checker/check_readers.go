@@ -3,10 +3,8 @@ package checker
 import (
 	"cmp"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/oncesim/oncesim/checker/internal/causes"
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/model"
 )
@@ -18,15 +16,14 @@ const (
 
 // checkReaders holds readers to how far they may go, and to where they go on from.
 func checkReaders(c *check) {
-	index := sync.OnceValue(func() *causes.Index { return causes.New(c.Facts) })
 	for _, p := range c.Partitions {
 		c.Count(len(p.Reads))
-		c.checkStable(p, index)
+		c.checkStable(p)
 		c.checkPasses(p)
 	}
 }
 
-func (c *check) checkStable(p *facts.Partition, index func() *causes.Index) {
+func (c *check) checkStable(p *facts.Partition) {
 	reads := slices.DeleteFunc(slices.Clone(p.Reads), func(op *model.Op) bool {
 		return op.Uncommitted || op.Next <= op.From
 	})
@@ -47,7 +44,7 @@ func (c *check) checkStable(p *facts.Partition, index func() *causes.Index) {
 			continue
 		}
 		later := sendAfter(s, first.Return)
-		if t.Fate != facts.Committed && later == nil && !index().MustBeOpen(s.Ack, first.Return) {
+		if t.Fate != facts.Committed && later == nil && !c.causes().MustBeOpen(s.Ack, first.Return) {
 			continue
 		}
 		c.Report(UnstableRead, Found("%s read %s up to offset %d while %s, which holds %s, was still open.",

@@ -7,13 +7,8 @@ const promiseRefusals = "A broker refuses a request only for a cause, and never 
 // checkRefusals looks for the cause of each fencing, state, sequence, group and offset error.
 func checkRefusals(c *check) {
 	c.Count(len(c.Requests))
-	refusals := causes.Refusals(c.Facts)
-	if len(refusals) == 0 {
-		return
-	}
-	index := causes.New(c.Facts)
-	for _, refusal := range refusals {
-		if f := index.Unexplained(refusal); f != nil {
+	for _, refusal := range causes.Refusals(c.Facts) {
+		if f := c.causes().Unexplained(refusal); f != nil {
 			c.Report(WrongRefusal, *f)
 		}
 	}

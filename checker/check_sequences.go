@@ -1,9 +1,6 @@
 package checker
 
 import (
-	"sync"
-
-	"github.com/oncesim/oncesim/checker/internal/causes"
 	"github.com/oncesim/oncesim/checker/internal/facts"
 )
 
@@ -12,14 +9,13 @@ const promiseSequences = "A producer gives each batch sequence numbers of its ow
 // checkSequences looks for records that their own client lost. A broker must take a batch with the sequence of an
 // earlier one for its retry, and so acknowledges it with that one's offset.
 func checkSequences(c *check) {
-	index := sync.OnceValue(func() *causes.Index { return causes.New(c.Facts) })
 	for _, p := range c.Partitions {
 		for _, s := range p.Slots {
 			if s.Usurper == nil {
 				continue
 			}
 			for _, rival := range []*facts.Slot{s, s.Usurper} {
-				batch, earlier := index().ReusedSequence(rival)
+				batch, earlier := c.causes().ReusedSequence(rival)
 				if batch == nil || rival.Offset != rival.Ack.Offset {
 					continue
 				}

@@ -6,7 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/oncesim/oncesim/checker/internal/causes"
 	"github.com/oncesim/oncesim/checker/internal/verdict"
 )
 
@@ -77,10 +79,14 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 type check struct {
 	*Facts
 	*Findings
+	// causes indexes the requests when first asked, which most runs never do.
+	causes func() *causes.Index
 }
 
 func builtIn(name, text string, run func(*check), kinds ...Kind) Promise {
-	return Promise{Name: name, Text: text, Kinds: kinds, Check: func(f *Facts, out *Findings) { run(&check{f, out}) }}
+	return Promise{Name: name, Text: text, Kinds: kinds, Check: func(f *Facts, out *Findings) {
+		run(&check{f, out, sync.OnceValue(func() *causes.Index { return causes.New(f) })})
+	}}
 }
 
 // word is how names and kinds are spelt, since they stand in scripts and in the names of files.

@@ -327,6 +327,27 @@ func TestAReusedSequenceIsTheClientsLoss(t *testing.T) {
 	}
 }
 
+func TestOnlyKafkaLetsAFirstBatchBeOvertaken(t *testing.T) {
+	// swapped has the second of two batches stored first, while the first is sent again under a new epoch.
+	swapped := func(firstSequence int32) func(*story) {
+		return func(s *story) {
+			if firstSequence > 0 {
+				s.sendOnWire(0, 0, "z=0")
+			}
+			first := s.do("w", model.Op{Kind: model.Send, Topic: "t", Records: records("a=1")})
+			s.askWrite(0, 0, firstSequence, "CORRUPT_MESSAGE")
+			s.sendOnWire(0, firstSequence+1, "b=2")
+			first.Offset, first.Return = s.end["t"], s.askWrite(0, 1, 0, ok).Return
+			s.end["t"]++
+			s.reveal(first)
+		}
+	}
+	runWireCases(t, "order", []wireCase{
+		{name: "the first", tell: swapped(0), want: "reordered", inKafka: "-"},
+		{name: "a later one", tell: swapped(1), want: "reordered"},
+	})
+}
+
 func TestALateRequestIsBlamedOnlyIfThereCanBeOne(t *testing.T) {
 	for _, c := range []struct {
 		name         string

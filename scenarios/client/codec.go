@@ -27,7 +27,8 @@ const (
 )
 
 // Setting up a codec costs far more than running it on a small batch. None of
-// them carries state from one use into the next.
+// them carries state from one use into the next. franz-go's compressor is not
+// used: it has no small buffers, and frames snappy otherwise than Java does.
 var (
 	gzipWriters = sync.Pool{New: func() any { return must(gzip.NewWriterLevel(nil, gzip.StatelessCompression)) }}
 	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}

@@ -130,6 +130,22 @@ func (x *Index) batchOf(ack *model.Op) *model.Op {
 	return batch
 }
 
+// MayOvertake reports whether the profile lets the batch of an acknowledged record pass its producer's earlier ones.
+// Kafka takes any sequence from a producer that a partition does not know yet.
+func (x *Index) MayOvertake(s *facts.Slot) bool {
+	if x.Strict || s.Ack == nil {
+		return false
+	}
+	batch := x.batchOf(s.Ack)
+	if batch == nil || batch.Asked.Sequence == 0 || batch.TransactionalID != "" && isVersion2(batch) {
+		return false
+	}
+	stream := x.streamOf(batch)
+	return nil == last(stream.requests, batch.Call, func(op *model.Op) bool {
+		return op.Outcome == model.OK && op.Asked.Sequence < batch.Asked.Sequence
+	})
+}
+
 // ReusedSequence returns the request that got a record its acknowledgement, and one by which its client had given the
 // same sequence to other records. Both are nil unless it did.
 func (x *Index) ReusedSequence(s *facts.Slot) (batch, earlier *model.Op) {
