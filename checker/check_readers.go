@@ -11,7 +11,7 @@ import (
 
 const (
 	promiseStable    = "A committed reader stops before the first record of a transaction that is still open."
-	promiseContinues = "A reader carries on where it stopped, unless it seeks, a rebalance comes, or the records are gone."
+	promiseContinues = "A reader goes on where it stopped, unless it seeks, a rebalance comes or the records are gone."
 )
 
 // checkReaders holds readers to how far they may go, and to where they go on from.

@@ -26,7 +26,7 @@ func TestAReaderStopsAtAnOpenTransaction(t *testing.T) {
 		{name: "it timed out", tell: passes(func(s *story) { s.now += timeout }, nothing)},
 		{name: "it timed out only later", tell: passes(nothing, func(s *story) { s.now += timeout }), want: open},
 		{name: "a newer instance aborted it", tell: passes(func(s *story) { s.askInit("new", 1, unanswered) }, nothing)},
-		{name: "at read_uncommitted", tell: passes(nothing, func(s *story) { s.Ops[len(s.Ops)-1].Uncommitted = true })},
+		{name: "uncommitted", tell: passes(nothing, func(s *story) { s.Ops[len(s.Ops)-1].Uncommitted = true })},
 		{name: "without requests, it may have timed out", tell: passes(forget, nothing)},
 		{name: "but not if it goes on", tell: passes(forget, func(s *story) { s.send("w", "t", "c=3") }), want: open},
 	})

@@ -73,7 +73,9 @@ func TestFencingNeedsACause(t *testing.T) {
 			s.opened(2)
 			s.askEnd(2, 5, model.Commit, fenced)
 		}},
-		{name: "a new instance", want: "in any state", inKafka: "-", tell: func(s *story) { s.askInit("w", 0, fenced) }},
+		{name: "a new instance", want: "in any state", inKafka: "-", tell: func(s *story) {
+			s.askInit("w", 0, fenced)
+		}},
 		{name: "fenced, and then accepted", want: "went on to accept", inKafka: "-", tell: func(s *story) {
 			s.opened(1)
 			s.now += timeout
@@ -113,7 +115,7 @@ func TestAnIDIsForgottenOnlyWhenItExpires(t *testing.T) {
 	runWireCases(t, "refusals", []wireCase{
 		{name: "in time", tell: idle(timeout)},
 		{name: "too soon", tell: idle(timeout / 2), want: "INVALID_PRODUCER_ID_MAPPING"},
-		{name: "the new id, when epochs run out", want: "INVALID_PRODUCER_ID_MAPPING", inKafka: "-", tell: func(s *story) {
+		{name: "when epochs run out", want: "INVALID_PRODUCER_ID_MAPPING", inKafka: "-", tell: func(s *story) {
 			next := &model.Producer{ID: 8}
 			s.opened(2)
 			s.askEnd(2, 0, model.Commit, ok).Answer.Producer = next
@@ -230,7 +232,9 @@ func TestSequenceErrorsNeedACause(t *testing.T) {
 			s.askWrite(0, 1, 0, unanswered)
 			s.askWrite(0, 0, 0, "INVALID_PRODUCER_EPOCH")
 		}},
-		{name: "the only epoch", want: "higher epoch", tell: func(s *story) { s.askWrite(0, 0, 0, "INVALID_PRODUCER_EPOCH") }},
+		{name: "the only epoch", want: "higher epoch", tell: func(s *story) {
+			s.askWrite(0, 0, 0, "INVALID_PRODUCER_EPOCH")
+		}},
 	})
 }
 

@@ -50,7 +50,8 @@ func (s *story) askInit(client string, given int16, answer string) *model.Op {
 }
 
 func (s *story) askAdd(at int16, answer string) *model.Op {
-	asked := model.Asked{API: model.AddPartitionsToTxn, Producer: epoch(at), Partitions: []model.TopicPartition{{Topic: "t"}}}
+	asked := model.Asked{API: model.AddPartitionsToTxn, Producer: epoch(at)}
+	asked.Partitions = []model.TopicPartition{{Topic: "t"}}
 	return s.ask("w", model.Op{TransactionalID: "id"}, asked, answer)
 }
 
@@ -60,12 +61,14 @@ func (s *story) askWrite(version int, at int16, sequence int32, answer string) *
 	if version > 0 {
 		op.TransactionalID = "id"
 	}
-	asked := model.Asked{API: model.Produce, Version: int16(10 + version), Producer: epoch(at), Sequence: sequence, Count: 1}
+	asked := model.Asked{API: model.Produce, Version: int16(10 + version), Producer: epoch(at)}
+	asked.Sequence, asked.Count = sequence, 1
 	return s.ask("w", op, asked, answer)
 }
 
 func (s *story) askEnd(version int, at int16, kind model.Kind, answer string) *model.Op {
-	asked := model.Asked{API: model.EndTxn, Version: int16(3 + version), Producer: epoch(at), Commit: kind == model.Commit}
+	asked := model.Asked{API: model.EndTxn, Version: int16(3 + version), Producer: epoch(at)}
+	asked.Commit = kind == model.Commit
 	op := s.ask("w", model.Op{TransactionalID: "id"}, asked, answer)
 	if answer == ok && version == 2 {
 		op.Answer.Producer = epoch(at + 1)
@@ -129,8 +132,8 @@ type wireCase struct {
 func runWireCases(t *testing.T, check string, cases []wireCase) {
 	t.Helper()
 	for _, c := range cases {
-		wants := map[model.Profile]string{model.Strict: c.want, model.Kafka: strings.Trim(cmp.Or(c.inKafka, c.want), "-")}
-		for profile, want := range wants {
+		inKafka := strings.Trim(cmp.Or(c.inKafka, c.want), "-")
+		for profile, want := range map[model.Profile]string{model.Strict: c.want, model.Kafka: inKafka} {
 			s := newStory()
 			s.Header.Profile = profile
 			c.tell(s)

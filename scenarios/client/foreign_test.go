@@ -85,7 +85,8 @@ func against(t *testing.T, change change) error {
 	}
 	recorder, err := model.NewRecorder(model.Header{}, world.Now), errUnfinished
 	world.Machine("client").Run(func(h host.Host) {
-		err = useEverything(client.New(foreign{h, change}, client.Config{ID: "c", Bootstrap: brokers, Recorder: recorder}))
+		c := client.New(foreign{h, change}, client.Config{ID: "c", Bootstrap: brokers, Recorder: recorder})
+		err = useEverything(c)
 	})
 	for errors.Is(err, errUnfinished) && world.Now() < 5*time.Second && world.Step() {
 	}
@@ -163,16 +164,19 @@ func TestForeignAnswersGetClearErrors(t *testing.T) {
 			of(func(r *kmsg.ApiVersionsResponse) { r.FinalizedFeatures = nil })(r)
 			return upTo(kmsg.TxnOffsetCommit, 2)(r)
 		}, client.ErrUnsupported, "fencing by a group's generation needs version 3"},
-		{of(func(r *kmsg.OffsetFetchResponse) { r.ErrorCode = kerr.GroupIDNotFound.Code }), kerr.GroupIDNotFound, "Java"},
+		{of(func(r *kmsg.OffsetFetchResponse) { r.ErrorCode = kerr.GroupIDNotFound.Code }),
+			kerr.GroupIDNotFound, "Java"},
 		{of(func(r *kmsg.TxnOffsetCommitResponse) { r.Topics = nil }), client.ErrMalformed, "0 partitions of 1"},
 		{of(func(r *kmsg.InitProducerIDResponse) { r.ProducerID = -1 }), client.ErrMalformed, "producer id -1"},
-		{of(func(r *kmsg.ProduceResponse) { r.Topics[0].Partitions[0].BaseOffset = -5 }), client.ErrMalformed, "offset -5"},
+		{of(func(r *kmsg.ProduceResponse) { r.Topics[0].Partitions[0].BaseOffset = -5 }),
+			client.ErrMalformed, "offset -5"},
 		{of(func(r *kmsg.SyncGroupResponse) {
 			other := []kmsg.ConsumerMemberAssignmentTopic{{Topic: "other", Partitions: []int32{0}}}
 			r.MemberAssignment = (&kmsg.ConsumerMemberAssignment{Topics: other}).AppendTo(nil)
 		}), client.ErrMalformed, "assigns other/0"},
 	} {
-		if err := against(t, c.change); !errors.Is(err, c.is) || err != nil && !strings.Contains(err.Error(), c.says) {
+		err := against(t, c.change)
+		if !errors.Is(err, c.is) || err != nil && !strings.Contains(err.Error(), c.says) {
 			t.Errorf("got %v, want %v that says %q", err, c.is, c.says)
 		}
 	}

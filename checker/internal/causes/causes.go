@@ -1,8 +1,8 @@
 // Package causes looks through the requests of a history for what explains a refusal: a newer instance, a timeout that
 // can have passed, a rebalance, or the client's own mistake.
 //
-// It knows Kafka's protocol and nothing of any broker. Every rule errs toward the broker: a request takes effect at some
-// moment between its call and its answer, and a lost one at any moment after its call, but only once.
+// It knows Kafka's protocol and nothing of any broker. Every rule errs toward the broker: a request takes effect at
+// some moment between its call and its answer, and a lost one at any moment after its call, but only once.
 package causes
 
 import (
@@ -171,7 +171,7 @@ func partitionOf(op *model.Op) facts.PartitionID {
 	return facts.PartitionID{Topic: op.Topic, Index: op.Partition}
 }
 
-// decided is the latest that a broker can have decided on its answer. What the client does the moment it has the answer,
+// decided is the latest that a broker can have chosen its answer. What the client does the moment it has the answer,
 // such as starting a new instance, is then no cause of it.
 func decided(op *model.Op) time.Duration { return max(op.Call, op.Return-1) }
 

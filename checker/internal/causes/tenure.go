@@ -111,7 +111,7 @@ func isVersion2(op *model.Op) bool {
 // opens reports whether a request begins a transaction if none is open.
 func opens(op *model.Op) bool { return isAdd(op) || isWrite(op) && isVersion2(op) }
 
-// lastHeld returns the last request, of those that count, whose success shows that the tenure lasted when it was called.
+// lastHeld returns the last request, of those that count, whose success shows that the tenure outlived its call.
 func (t *tenure) lastHeld(counts func(*model.Op) bool) *model.Op {
 	held := last(t.grants, facts.Never, counts)
 	accepted := last(t.requests, facts.Never, func(op *model.Op) bool {

@@ -65,7 +65,8 @@ func (x *Index) committedBy(request *model.Op) *facts.Txn {
 	}
 	commit, client := commits[len(commits)-1], x.ClientByName[request.Client]
 	within := commit.Return == 0 || commit.Return >= request.Return
-	if t := client.Txns[commit.Txn]; within && client.TransactionalID == request.TransactionalID && t.Fate == facts.Committed {
+	t := client.Txns[commit.Txn]
+	if within && client.TransactionalID == request.TransactionalID && t.Fate == facts.Committed {
 		return t
 	}
 	return nil

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -69,6 +70,7 @@ func (r *Run) Plan() workload.Plan {
 func (r *Run) Start(env *workload.Env) {
 	r.env, r.fedTo = env, map[client.Partition]int64{}
 	r.tap = wiretap.Tap{Recorder: env.Recorder, Topics: r.app.Topics}
+	r.tap.Complain = func(err error) { env.Complaint = cmp.Or(env.Complaint, err) }
 	r.host = env.World.Machine("source").Run(r.feed).Host()
 	for i := range r.Values.Int("workers") {
 		name := fmt.Sprintf("worker-%d", i+1)

@@ -1,8 +1,11 @@
 package wiretap
 
 import (
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
@@ -58,7 +61,8 @@ func (c *conn) response(m *tap.Message) {
 	delete(c.awaited, m.Request)
 	response, err := m.ReadResponse()
 	if err != nil {
-		panic("wiretap: the broker's " + m.Name() + " response is malformed: " + err.Error())
+		c.process.complain(fmt.Errorf("%w to %s from %s: %w", client.ErrMalformed, m.Name(), c.broker, err))
+		return
 	}
 	answer(response)
 }

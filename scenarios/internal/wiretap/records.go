@@ -2,6 +2,7 @@ package wiretap
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -106,7 +107,8 @@ func (p *Process) fetch(r *kmsg.FetchRequest) answer {
 				}
 				records, next, err := client.VisibleRecords(&part, from)
 				if err != nil {
-					panic("wiretap: " + err.Error())
+					p.complain(fmt.Errorf("fetching %s/%d at %d: %w", topic, part.Partition, from, err))
+					continue
 				}
 				if next > from {
 					p.tap.Recorder.Done(call, model.Op{

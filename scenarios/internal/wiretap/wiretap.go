@@ -5,6 +5,7 @@
 package wiretap
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,6 +19,8 @@ type Tap struct {
 	Recorder *model.Recorder
 	// Topics are those whose traffic belongs in the history.
 	Topics []string
+	// Complain hears of each answer that cannot be read. Its request stays unanswered in the history.
+	Complain func(error)
 
 	names map[[16]byte]string
 }
@@ -37,6 +40,8 @@ type Process struct {
 func (t *Tap) Process(name string, succeeded func(*model.Op)) *Process {
 	return &Process{tap: t, name: name, succeeded: succeeded, batches: map[batchID]*model.Op{}}
 }
+
+func (p *Process) complain(err error) { p.tap.Complain(fmt.Errorf("%s: %w", p.name, err)) }
 
 // called records a request, and returns nil if its response is of no interest.
 func (p *Process) called(request kmsg.Request) answer {

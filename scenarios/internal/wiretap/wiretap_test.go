@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/internal/wiretap"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -38,11 +40,12 @@ type watched struct {
 	recorder     *model.Recorder
 	correlation  int32
 	acknowledged int
+	complaint    error
 }
 
 func watch() *watched {
 	w := &watched{recorder: model.NewRecorder(model.Header{}, func() time.Duration { return 0 })}
-	tap := &wiretap.Tap{Recorder: w.recorder, Topics: []string{"orders"}}
+	tap := &wiretap.Tap{Recorder: w.recorder, Topics: []string{"orders"}, Complain: func(err error) { w.complaint = err }}
 	w.conn = tap.Process("app", func(*model.Op) { w.acknowledged++ }).Watch(&w.socket)
 	return w
 }
@@ -145,6 +148,15 @@ func TestEachAttemptHasTheOutcomeOfItsOwnAnswer(t *testing.T) {
 	}
 	if w.acknowledged != 1 {
 		t.Errorf("%d writes were acknowledged", w.acknowledged)
+	}
+}
+
+func TestAnAnswerThatCannotBeReadIsAComplaint(t *testing.T) {
+	w := watch()
+	w.exchange(produce("orders", 0, "a"), &kmsg.SASLHandshakeResponse{ErrorCode: 0x7f7f})
+	w.expect(t, "send txn=1 unknown a")
+	if !errors.Is(w.complaint, client.ErrMalformed) {
+		t.Errorf("the complaint is %v", w.complaint)
 	}
 }
 
