@@ -13,7 +13,9 @@ import (
 
 func (s *wireSession) produceOne(acks int16, timeout time.Duration) int16 {
 	records := batch.Build(batch.Producer{ID: -1}, s.host.UnixMilli(), []batch.Record{{Value: []byte("v")}})
-	topic := kmsg.ProduceRequestTopic{Topic: testTopic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}}
+	topic := kmsg.ProduceRequestTopic{
+		Topic: testTopic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}},
+	}
 	request := &kmsg.ProduceRequest{
 		Version: 9, Acks: acks, TimeoutMillis: int32(timeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic},
 	}

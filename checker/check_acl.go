@@ -67,7 +67,8 @@ func aclSearch(subject string, authorizer model.ACLs, events []*Operation) *Sear
 			if e.Op.Kind == model.Access {
 				return authorizer.Access(state.([]model.RuleState), *e.Op.ACL, e.Op.Denied)
 			}
-			return authorizer.Change(state.([]model.RuleState), e.Input.(int), e.Op.Kind == model.Grant, e.Op.Outcome == model.OK), true
+			grant, certain := e.Op.Kind == model.Grant, e.Op.Outcome == model.OK
+			return authorizer.Change(state.([]model.RuleState), e.Input.(int), grant, certain), true
 		},
 		// The rules are known if every change so far had a certain outcome,
 		// and the last of each rule overlapped no other.

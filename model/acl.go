@@ -102,9 +102,10 @@ func (m ACLs) Access(state []RuleState, request ACL, denied bool) ([]RuleState, 
 func (m ACLs) Covers(rule, request ACL) bool {
 	named := rule.Name == request.Name || rule.Name == "*" && !rule.Prefixed ||
 		rule.Prefixed && strings.HasPrefix(request.Name, rule.Name)
+	direct := rule.Operation == "all" || rule.Operation == request.Operation
 	return named && rule.Resource == request.Resource &&
 		(rule.Principal == request.Principal || rule.Principal == "User:*") &&
-		(rule.Operation == "all" || rule.Operation == request.Operation || !rule.Deny && m.implies(rule, request.Operation))
+		(direct || !rule.Deny && m.implies(rule, request.Operation))
 }
 
 func (m ACLs) implies(rule ACL, operation string) bool {

@@ -25,12 +25,13 @@ func runNode(t *testing.T, o Options, node int) {
 
 func TestNodesThatDisagreeRefuseEachOther(t *testing.T) {
 	t.Parallel()
+	otherUsers, otherDefaults := map[string]string{"a": "hunter2", "b": "x"}, map[string]string{"retention.ms": "1"}
 	for subject, change := range map[string]func(*broker.Config){
-		"users or their passwords":             func(c *broker.Config) { c.Users = map[string]string{"a": "hunter2", "b": "x"} },
+		"users or their passwords":             func(c *broker.Config) { c.Users = otherUsers },
 		"whether ACLs are enforced":            func(c *broker.Config) { c.EnforceACLs, c.SuperUsers = false, nil },
 		"super users":                          func(c *broker.Config) { c.SuperUsers = []string{"a", "b"} },
 		"whether Write on a group grants Read": func(c *broker.Config) { c.GroupWriteGrantsRead = true },
-		"topic defaults":                       func(c *broker.Config) { c.TopicDefaults = map[string]string{"retention.ms": "1"} },
+		"topic defaults":                       func(c *broker.Config) { c.TopicDefaults = otherDefaults },
 	} {
 		t.Run(subject, func(t *testing.T) {
 			o, log := testOptions(t, 3)

@@ -70,11 +70,13 @@ func TestAllows(t *testing.T) {
 		{"write on a group does not grant read", "allow User:a * write group g", "read group g", false},
 		{"nor does write on a topic", "allow User:a * write topic t", "read topic t", false},
 		{"a broad deny beats an exact allow", "allow User:a * read topic t;deny User:* * all topic *", "read topic t", false},
-		{"a deny beats an implied allow", "allow User:a * read topic t;deny User:a * describe topic t", "describe topic t", false},
+		{"a deny beats an implied allow", "allow User:a * read topic t;deny User:a * describe topic t",
+			"describe topic t", false},
 		{"a deny implies nothing", "allow User:a * all topic t;deny User:a * read topic t", "describe topic t", true},
 	} {
 		r := rule("allow User:a 127.0.0.1 " + tc.request)
-		if got := setOf(tc.rules).Allows(Client{Principal: r.Principal, Host: r.Host}, r.Operation, r.Kind, r.Name); got != tc.want {
+		client := Client{Principal: r.Principal, Host: r.Host}
+		if got := setOf(tc.rules).Allows(client, r.Operation, r.Kind, r.Name); got != tc.want {
 			t.Errorf("%s: %q under %q is %v, want %v", tc.name, tc.request, tc.rules, got, tc.want)
 		}
 	}
@@ -170,6 +172,8 @@ var anyRule = rapid.Custom(func(t *rapid.T) Binding {
 	return rule(strings.Join(words, " "))
 })
 
+var asker = Client{Principal: "User:a", Host: "h"}
+
 // The names hold a witness for each pattern that anyRule draws.
 var names = []string{"a", "ab", "b", "az", "abz", "*z", "z"}
 
@@ -180,9 +184,9 @@ func TestAllowsAnyMeansSomeNameIsAllowed(t *testing.T) {
 			s.Add(b)
 		}
 		want := slices.ContainsFunc(names, func(name string) bool {
-			return s.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, name)
+			return s.Allows(asker, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, name)
 		})
-		if got := s.AllowsAny(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic); got != want {
+		if got := s.AllowsAny(asker, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic); got != want {
 			t.Fatalf("AllowsAny is %v, want %v", got, want)
 		}
 	})
@@ -204,8 +208,8 @@ func TestRemovingARuleIsLikeNeverAddingIt(t *testing.T) {
 			t.Fatalf("%d rules are left, want %d", with.Len(), without.Len())
 		}
 		for _, name := range names {
-			got := with.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationRead, gone.Kind, name)
-			if want := without.Allows(Client{Principal: "User:a", Host: "h"}, kmsg.ACLOperationRead, gone.Kind, name); got != want {
+			got := with.Allows(asker, kmsg.ACLOperationRead, gone.Kind, name)
+			if want := without.Allows(asker, kmsg.ACLOperationRead, gone.Kind, name); got != want {
 				t.Fatalf("read of %s is %v, want %v", name, got, want)
 			}
 		}

@@ -36,7 +36,8 @@ func TestAHostMatchesHoweverItsAddressIsSpelt(t *testing.T) {
 		s.Add(rule)
 		rule.Host, rule.Permission = tc.denied, kmsg.ACLPermissionTypeDeny
 		s.Add(rule)
-		if got := s.Allows(Client{Principal: "User:u", Host: tc.client}, kmsg.ACLOperationRead, rule.Kind, "t"); got != tc.allowed {
+		client := Client{Principal: "User:u", Host: tc.client}
+		if got := s.Allows(client, kmsg.ACLOperationRead, rule.Kind, "t"); got != tc.allowed {
 			t.Errorf("%+v: allowed is %v", tc, got)
 		}
 	}

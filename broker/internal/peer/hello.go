@@ -90,5 +90,6 @@ func (m *Mesh) disagreement(other hello) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("node %d disagrees about %s: start all nodes alike", other.id.Node(), strings.Join(names, " and "))
+	subjects := strings.Join(names, " and ")
+	return fmt.Errorf("node %d disagrees about %s: start all nodes alike", other.id.Node(), subjects)
 }

@@ -72,7 +72,8 @@ var strictnessCases = cases{
 		resp := ask[*kmsg.LeaveGroupResponse](c, groupOf(m.group), m.leaveRequest())
 		equal(c, []int{int(resp.ErrorCode), len(resp.Members)}, []int{0, 1})
 		c.expect(resp.Members[0], kerr.UnknownMemberID)
-		c.expect(c.send(groupOf(m.group), &kmsg.LeaveGroupRequest{Group: m.group, MemberID: m.id}), kerr.UnknownMemberID)
+		unbatched := &kmsg.LeaveGroupRequest{Group: m.group, MemberID: m.id}
+		c.expect(c.send(groupOf(m.group), unbatched), kerr.UnknownMemberID)
 	},
 	"admin/a client's name and version are checked": func(c *client) {
 		introduce := func(name, version string) kmsg.Response {

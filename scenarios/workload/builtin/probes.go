@@ -34,7 +34,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeResumed, Help: "a worker brought a cleanly closed store up to date"},
 		{Name: probePurged, Help: "a worker deleted the records it had committed from a repartition topic"},
 		{Name: probeTopicDeleted, Help: "the operator deleted a topic under an open transaction"},
-		{Name: probeRecreated, Help: "an offset was committed for a topic that had just been deleted and created again"},
+		{Name: probeRecreated, Help: "an offset was committed for a topic that was just deleted and created"},
 		{Name: probeDenied, Help: "a user's request was denied"},
 	}
 }

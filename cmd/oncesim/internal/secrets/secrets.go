@@ -80,7 +80,8 @@ func userProblem(earlier map[string]string, name, password string) string {
 	case quoted.MatchString(name) || quoted.MatchString(password):
 		return "the quotes would be part of the name or password: remove them"
 	case commented.MatchString(password):
-		return "what looks like a comment would be part of the password: move it to a line of its own, or choose another password"
+		return "what looks like a comment would be part of the password: " +
+			"move it to a line of its own, or choose another password"
 	case len(name)+len(password) > maxUserLineBytes:
 		return fmt.Sprintf("a name and its password may have %d bytes together", maxUserLineBytes)
 	case name == "*":

@@ -137,7 +137,8 @@ func writeFile(path string, content []byte) error {
 func (p patch) git(dir string, flags ...string) (string, error) {
 	cmd := exec.Command("git", append([]string{"apply", "--whitespace=nowarn"}, flags...)...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "GIT_DIR="+os.DevNull, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C")
+	cmd.Env = append(os.Environ(),
+		"GIT_DIR="+os.DevNull, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C")
 	cmd.Stdin = strings.NewReader(p.text)
 	output, err := cmd.Output()
 	if refusal, ok := errors.AsType[*exec.ExitError](err); ok {
