@@ -57,6 +57,7 @@ type Config struct {
 	// MinSessionTimeout is the least that a group member may ask for (6 s).
 	MinSessionTimeout time.Duration
 	// InitialRebalanceDelay is how long an empty group waits for more members (3 s).
+	// If it is negative, a group does not wait.
 	InitialRebalanceDelay time.Duration
 	// GroupSessionTimeout is how long a member of a consumer or Streams group may
 	// be silent (45 s). A member of a classic group chooses its own.

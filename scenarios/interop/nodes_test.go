@@ -29,6 +29,8 @@ func (c *cluster) startOncesim() *ourNodes {
 	o := &ourNodes{c: c, command: []string{
 		"env", "ONCESIM_CLUSTER_SECRET=" + rand.Text(),
 		must(oncesimBinary())(c.tb), "serve", "--nodes", strconv.Itoa(nodeCount), "--listen", loopback.Address(port),
+		// In the newer group protocols the broker decides how soon a killed member is missed.
+		"--group-session-timeout", "6s", "--group-heartbeat-interval", "1s", "--standby-replicas", "1",
 	}}
 	if c.transactionVersion1 {
 		o.command = append(o.command, "--transaction-version", "1")
@@ -70,6 +72,11 @@ var quickFailover = []string{"broker.session.timeout.ms=3000", "broker.heartbeat
 
 func (c *cluster) startKafka(settings ...string) {
 	c.tb.Helper()
+	for _, group := range []string{"group.consumer.", "group.streams."} {
+		settings = append(settings, group+"min.session.timeout.ms=6000", group+"session.timeout.ms=6000",
+			group+"min.heartbeat.interval.ms=1000", group+"heartbeat.interval.ms=1000")
+	}
+	settings = append(settings, "group.streams.num.standby.replicas=1")
 	if c.transactionVersion1 {
 		settings = append(settings, "transaction.version=1")
 	}

@@ -10,11 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
 	"github.com/oncesim/oncesim/model"
@@ -42,13 +45,11 @@ func TestPipeline(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, clusterOptions{})
 			p := newPipeline(c, command(c))
-			first, second := p.startWorker("worker-1"), p.startWorker("worker-2")
-			first.awaitEvent("aborted", 1)
-			second.awaitEvent("aborted", 1)
-			c.crash(p.awaitProgress, leaderOf("out", 0), transactionCoordinator("worker"), groupCoordinator(pipelineGroup))
-			second.kill()
-			second = p.startWorker("worker-2")
-			second.awaitEvent("aborted", 1)
+			first, second := p.work("classic", leaderOf("out", 0), transactionCoordinator("worker"), groupCoordinator(pipelineGroup))
+			first.stop()
+			second.stop()
+			t.Log("the group goes on from its offsets on the consumer protocol")
+			first, second = p.work("consumer", leaderOf("out", 0), groupCoordinator(pipelineGroup))
 
 			p.stopFeed()
 			c.retry("the input to be acknowledged", p.feeder.Flush)
@@ -120,11 +121,48 @@ func (p *pipeline) feed(e event) {
 	})
 }
 
-func (p *pipeline) startWorker(transactionalID string) *process {
+// work starts two workers, and kills the victims and then one of the workers.
+func (p *pipeline) work(protocol string, victims ...role) (first, second *process) {
+	p.c.tb.Helper()
+	p.c.awaitGroup(pipelineGroup, "")
+	first, second = p.startWorker("worker-1", protocol), p.startWorker("worker-2", protocol)
+	first.awaitEvent("aborted", 1)
+	second.awaitEvent("aborted", 1)
+	p.c.awaitGroup(pipelineGroup, protocol)
+	p.c.crash(p.awaitProgress, victims...)
+	second.kill()
+	second = p.startWorker("worker-2", protocol)
+	second.awaitEvent("aborted", 1)
+	return first, second
+}
+
+// awaitGroup waits until a group has members on a protocol, or for "" until it has
+// none. A client may fall back to the classic protocol in silence.
+func (c *cluster) awaitGroup(group, protocol string) {
+	c.tb.Helper()
+	lister := c.client()
+	c.retry(fmt.Sprintf("the members of %s to speak %q", group, protocol), func(ctx context.Context) error {
+		listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, lister)
+		if err != nil {
+			return err
+		}
+		spoken := ""
+		for _, g := range listed.Groups {
+			if g.Group == group && g.GroupState != "Empty" {
+				spoken = strings.ToLower(g.GroupType)
+			}
+		}
+		return errors.Join(kerr.ErrorForCode(listed.ErrorCode), equal(spoken, protocol))
+	})
+}
+
+func (p *pipeline) startWorker(transactionalID, protocol string) *process {
 	name := fmt.Sprintf("%s-process-%d", transactionalID, len(p.parts)+1)
 	part := filepath.Join(p.c.dir, name+".jsonl")
 	p.parts = append(p.parts, part)
-	return p.c.start(name, slices.Concat(p.command, []string{"transactional.id=" + transactionalID, "name=" + name, "history=" + part}))
+	return p.c.start(name, slices.Concat(p.command, []string{
+		"transactional.id=" + transactionalID, "group.protocol=" + protocol, "name=" + name, "history=" + part,
+	}))
 }
 
 // awaitProgress waits for the output of input that is yet to be written.

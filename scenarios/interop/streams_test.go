@@ -17,23 +17,29 @@ import (
 )
 
 const (
-	application = "app"
-	exactlyOnce = "processing.guarantee=exactly_once_v2"
-	atLeastOnce = "processing.guarantee=at_least_once"
+	application     = "app"
+	exactlyOnce     = "processing.guarantee=exactly_once_v2"
+	atLeastOnce     = "processing.guarantee=at_least_once"
+	streamsProtocol = "group.protocol=streams"
 	// commitOften is the default of exactly_once_v2. That of at_least_once is 30 s.
 	commitOften = "commit.interval.ms=100"
 )
 
 // streamsSettings shortens the 45 s that any broker waits for a killed instance.
-func (c *cluster) streamsSettings(instance string) []string {
-	return []string{"state.dir=" + filepath.Join(c.dir, instance), "session.timeout.ms=6000", "heartbeat.interval.ms=1000"}
+// On the Streams protocol that is a setting of the broker.
+func (c *cluster) streamsSettings(instance string, more ...string) []string {
+	settings := append([]string{"state.dir=" + filepath.Join(c.dir, instance)}, more...)
+	if slices.Contains(more, streamsProtocol) {
+		return settings
+	}
+	return append(settings, "session.timeout.ms=6000", "heartbeat.interval.ms=1000")
 }
 
 // startStreams starts an instance. One of the same name inherits its state folder.
 func (t *traffic) startStreams(client javaClient, instance string, settings ...string) *process {
 	t.c.tb.Helper()
 	args := slices.Concat([]string{"application.id=" + application, "topologies=" + strings.Join(t.topologies, ",")},
-		t.c.streamsSettings(instance), settings)
+		t.c.streamsSettings(instance, settings...))
 	return t.c.start(instance, t.c.java(client, "StreamsApp", args...))
 }
 
@@ -85,23 +91,29 @@ func TestStreams(t *testing.T) {
 		client             func(testing.TB) javaClient
 		broker             clusterOptions
 		transactionVersion int
+		protocol           string
 	}{
-		{"3.9", kafka3, clusterOptions{}, 1},
-		{"4.x", kafka4, clusterOptions{}, 2},
-		{"4.x-falls-back", kafka4, clusterOptions{transactionVersion1: true}, 1},
+		{"3.9", kafka3, clusterOptions{}, 1, "classic"},
+		{"4.x", kafka4, clusterOptions{}, 2, "streams"},
+		{"4.x-falls-back", kafka4, clusterOptions{transactionVersion1: true}, 1, "classic"},
 	} {
 		t.Run(run.name, func(t *testing.T) {
 			t.Parallel()
 			client := run.client(t)
 			c := startCluster(t, run.broker)
 			traffic := c.startTraffic(allTopologies...)
-			first := traffic.startStreams(client, "first", exactlyOnce)
+			settings := []string{exactlyOnce}
+			if run.protocol == "streams" {
+				settings = append(settings, streamsProtocol)
+			}
+			first := traffic.startStreams(client, "first", settings...)
 			traffic.awaitProgress()
+			c.awaitGroup(application, run.protocol)
 			traffic.expectTransactionVersion(run.transactionVersion)
 			c.crash(traffic.awaitProgress, leaderOf("word-count", 0), transactionCoordinator(application), groupCoordinator(application))
 
 			t.Log("a second instance joins, works and is killed")
-			second := traffic.startStreams(client, "second", exactlyOnce)
+			second := traffic.startStreams(client, "second", settings...)
 			c.await("the second instance to get tasks", func() error {
 				return atLeast(must(strconv.Atoi(second.ask("tasks")))(t), 1)
 			})
@@ -112,7 +124,7 @@ func TestStreams(t *testing.T) {
 			t.Log("the first is killed, and restores its wiped state")
 			first.kill()
 			check(t, os.RemoveAll(filepath.Join(c.dir, "first")))
-			first = traffic.startStreams(client, "first", exactlyOnce)
+			first = traffic.startStreams(client, "first", settings...)
 			traffic.awaitProgress()
 			c.await("six stores to be restored", func() error {
 				return equal(len(slices.Compact(slices.Sorted(slices.Values(first.seen("restored"))))), 6)

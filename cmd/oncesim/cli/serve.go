@@ -132,7 +132,8 @@ func requirePositive(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		kind, value := flag.Value.Type(), flag.Value.String()
 		numeric := strings.HasPrefix(kind, "int") || kind == "duration"
-		if numeric && value != flag.DefValue && (value == "0" || value == "0s" || strings.HasPrefix(value, "-")) {
+		zero := (value == "0" || value == "0s") && flag.Name != "standby-replicas"
+		if numeric && (zero || strings.HasPrefix(value, "-")) {
 			err = fmt.Errorf("--%s is %s, expected more than 0", flag.Name, value)
 		}
 	})

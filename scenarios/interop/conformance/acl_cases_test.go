@@ -151,6 +151,7 @@ func aclCases() cases {
 			c.needs(user, to, &kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{m.group}}, "describe group group")
 			c.needs(user, to, m.deleteGroupRequest(), "delete group group")
 		},
+		"rights/consumer and Streams groups": managedRights,
 		"rights/transactions": func(c, user *client) {
 			const id = "write transactionalid id"
 			p, m, w := c.newPartition(), c.consumer(), c.transactional(tv1, "id")

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/oncesim/oncesim/broker"
 )
 
 // comparison is the tally over many sequences.
@@ -39,13 +41,28 @@ func (c *comparison) add(theirs, ours []step, allowed []difference) int {
 
 func playAll(t *testing.T, cl cluster, first uint64, count int, transactionVersion int16) [][]step {
 	cl.one(t, (*client).awaitCluster)
-	played := make([][]step, count)
-	for i, failed := range cl.each(count, 24, func(c *client, i int) { played[i] = play(c, first+uint64(i), transactionVersion) }) {
+	// Each seed has two parts, so that a lasting difference in the first does not hide the second.
+	played := make([][]step, 2*count)
+	failures := cl.each(len(played), 24, func(c *client, i int) {
+		if seed := first + uint64(i/2); i%2 == 0 {
+			played[i] = play(c, seed, transactionVersion)
+		} else {
+			played[i] = playManaged(c, seed)
+		}
+	})
+	for i, failed := range failures {
 		if failed != "" {
-			t.Errorf("sequence %d on %v: %s", first+uint64(i), cl.nodes, failed)
+			t.Errorf("sequence %d on %v: %s", first+uint64(i/2), cl.nodes, failed)
 		}
 	}
 	return played
+}
+
+// comparedConfig has no initial delay, so that timing decides nothing.
+func comparedConfig() broker.Config {
+	cfg := baseConfig()
+	cfg.InitialRebalanceDelay = -1
+	return cfg
 }
 
 func compare(t *testing.T, reference cluster, first uint64, count int, allowed []difference) {
@@ -54,12 +71,12 @@ func compare(t *testing.T, reference cluster, first uint64, count int, allowed [
 		c.awaitCluster()
 		version = max(1, c.transactionVersion())
 	})
-	cfg := baseConfig()
+	cfg := comparedConfig()
 	cfg.TransactionVersion = int(version)
 	theirs, ours := playAll(t, reference, first, count, version), playAll(t, simulatedCluster(t, cfg), first, count, version)
 
 	tally := comparison{outcomes: map[string]int{}, listed: map[string]int{}}
-	for i := range count {
+	for i := range ours {
 		at := tally.add(theirs[i], ours[i], allowed)
 		if at < 0 {
 			continue
@@ -69,7 +86,7 @@ func compare(t *testing.T, reference cluster, first uint64, count int, allowed [
 			fmt.Fprintf(&story, "%s -> %s\n", s.request, s.outcome)
 		}
 		t.Errorf("ONCESIM_FIRST_SEQUENCE=%d ONCESIM_SEQUENCES=1 differs:\n%s%s\n  reference: %s\n  simulated: %s",
-			first+uint64(i), &story, ours[i][at].request, theirs[i][at].outcome, ours[i][at].outcome)
+			first+uint64(i/2), &story, ours[i][at].request, theirs[i][at].outcome, ours[i][at].outcome)
 	}
 	for _, outcome := range slices.Sorted(maps.Keys(tally.outcomes)) {
 		t.Logf("%7d %s", tally.outcomes[outcome], outcome)
@@ -85,7 +102,7 @@ func setting(t *testing.T, name, fallback string) int {
 	return n
 }
 
-// TestDifferential needs a Kafka cluster with group.initial.rebalance.delay.ms=0 to be quick.
+// TestDifferential needs a Kafka cluster that assigns without delay, as those of ../kafka do.
 func TestDifferential(t *testing.T) {
 	kafka := kafkaCluster(t)
 	compare(t, kafka, uint64(setting(t, "ONCESIM_FIRST_SEQUENCE", "1")), setting(t, "ONCESIM_SEQUENCES", "100"), differences)
@@ -93,7 +110,7 @@ func TestDifferential(t *testing.T) {
 
 func TestBothHostsAnswerAlike(t *testing.T) {
 	t.Parallel()
-	compare(t, realCluster(t, baseConfig()), 1, 12, nil)
+	compare(t, realCluster(t, comparedConfig()), 1, 12, nil)
 }
 
 func TestComparisonFindsAnUnlistedDifference(t *testing.T) {

@@ -22,6 +22,7 @@ func kafkaCases() cases {
 	} {
 		maps.Copy(all, some)
 	}
+	maps.Copy(all, managedCases())
 	return all
 }
 

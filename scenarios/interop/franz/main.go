@@ -44,7 +44,7 @@ func main() {
 	}()
 	for life := 1; running.Err() == nil; life++ {
 		w := worker{history: &history{file: file, client: fmt.Sprintf("%s.%d", settings["name"], life)}}
-		if err := w.run(running, settings["bootstrap.servers"], settings["transactional.id"]); err != nil {
+		if err := w.run(running, settings); err != nil {
 			fmt.Println("note starting afresh after", err)
 		}
 	}
@@ -57,9 +57,10 @@ type worker struct {
 	txn     int64
 }
 
-func (w *worker) run(running context.Context, servers, transactionalID string) (err error) {
-	w.session, err = kgo.NewGroupTransactSession(
-		kgo.SeedBrokers(strings.Split(servers, ",")...),
+func (w *worker) run(running context.Context, settings map[string]string) (err error) {
+	transactionalID := settings["transactional.id"]
+	options := []kgo.Opt{
+		kgo.SeedBrokers(strings.Split(settings["bootstrap.servers"], ",")...),
 		kgo.TransactionalID(transactionalID),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ConsumerGroup(group),
@@ -68,7 +69,12 @@ func (w *worker) run(running context.Context, servers, transactionalID string) (
 		kgo.SessionTimeout(6*time.Second),
 		kgo.HeartbeatInterval(time.Second),
 		kgo.MetadataMinAge(250*time.Millisecond),
-		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
+	}
+	if settings["group.protocol"] == "consumer" {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	w.session, err = kgo.NewGroupTransactSession(options...)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -93,7 +93,10 @@ def restart_on_stall(history: History) -> Iterator[None]:
 class Worker:
     """One life of the worker. After any error the next life starts afresh, and fences it."""
 
-    def __init__(self, servers: str, transactional_id: str, history: History) -> None:
+    def __init__(self, settings: dict[str, str], history: History) -> None:
+        servers, transactional_id = settings["bootstrap.servers"], settings["transactional.id"]
+        protocol = settings["group.protocol"]
+        timeouts = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 1000}
         self._transactional_id = transactional_id
         self._history = history
         self._txn = 0
@@ -109,8 +112,8 @@ class Worker:
                 "isolation.level": "read_committed",
                 "enable.auto.commit": False,
                 "auto.offset.reset": "earliest",
-                "session.timeout.ms": 6000,
-                "heartbeat.interval.ms": 1000,
+                "group.protocol": protocol,
+                **(timeouts if protocol == "classic" else {}),
                 # A rewind waits for the fetch in flight.
                 "fetch.wait.max.ms": 100,
             }
@@ -130,8 +133,9 @@ class Worker:
         # and no broker can fence a commit that names no member.
         self._membership = consumer.consumer_group_metadata()
 
-    def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self._batch.clear()
+    def _revoked(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        for revoked in partitions:
+            self._batch.pop(revoked.partition, None)
 
     def transact(self) -> None:
         self._poll()
@@ -224,7 +228,7 @@ def main() -> None:
     with open(settings["history"], "a", encoding="utf-8") as file:
         while stdin.is_alive():
             history = History(f"{settings['name']}.{next(lives)}", file)
-            worker = Worker(settings["bootstrap.servers"], settings["transactional.id"], history)
+            worker = Worker(settings, history)
             with closing(worker):
                 try:
                     worker.start()

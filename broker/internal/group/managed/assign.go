@@ -16,8 +16,13 @@ type pool struct {
 // assignRanges gives each taker one run of each pool. Pools of one size and the
 // same takers are cut alike, which is what a join of two topics needs.
 func assignRanges(members []*member, pools []pool) []units {
-	// A static member keeps its place in the order when its member id changes.
-	name := func(i int) string { return cmp.Or(members[i].instanceID, members[i].id) }
+	// Static members come first, and keep their order when their member ids change.
+	name := func(i int) string {
+		if members[i].instanceID != "" {
+			return "0" + members[i].instanceID
+		}
+		return "1" + members[i].id
+	}
 	lists := make([][]unit, len(members))
 	for _, p := range pools {
 		takers := slices.Clone(p.takers)

@@ -33,7 +33,7 @@ func (g *Group) DescribeConsumers() kmsg.ConsumerGroupDescribeResponseGroup {
 			MemberID: m.id, MemberEpoch: m.epoch, MemberType: consumerMemberType,
 			InstanceID: optional(m.instanceID), RackID: optional(m.rackID), ClientID: m.clientID, ClientHost: m.clientHost,
 			SubscribedTopics: m.named, SubscribedTopicRegex: new(m.regex),
-			Assignment: partitions(m.assigned.units()), TargetAssignment: partitions(m.target),
+			Assignment: partitions(m.assigned.with(m.revoking).units()), TargetAssignment: partitions(m.target),
 		})
 	}
 	return described

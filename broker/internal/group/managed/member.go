@@ -176,8 +176,8 @@ func (g *Group) admit(h heartbeat, now time.Duration) (m *member, refusal *Refus
 	return m, nil
 }
 
-// join takes a known member back as it is. Its empty list of what it owns then
-// frees whatever it was giving up.
+// join takes a known member back as it is, and its empty list of what it owns then
+// frees whatever it was giving up. As in Kafka, a static one must have left first.
 func (g *Group) join(h heartbeat) (*member, *Refusal) {
 	known := g.memberByID(h.memberID)
 	var holder *member
@@ -185,12 +185,12 @@ func (g *Group) join(h heartbeat) (*member, *Refusal) {
 		holder = g.memberByInstance(*h.instanceID)
 	}
 	switch {
-	case holder != nil && holder != known && holder.epoch != awayEpoch:
+	case holder != nil && holder.epoch != awayEpoch:
 		g.note(probeInstanceUnreleased)
-		return nil, Refuse(kerr.UnreleasedInstanceID, "another member has this instance id, and has not left")
+		return nil, Refuse(kerr.UnreleasedInstanceID, "the member with this instance id has not left")
 	case holder != nil && holder != known && known != nil:
 		return nil, Refuse(kerr.InvalidRequest, "the member id and the instance id belong to two members")
-	case holder != nil && holder.epoch == awayEpoch:
+	case holder != nil:
 		return g.succeed(holder, h.memberID), nil
 	case known != nil:
 		g.note(probeRejoined)

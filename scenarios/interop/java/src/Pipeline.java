@@ -44,11 +44,14 @@ final class Pipeline implements AutoCloseable {
         producer = new KafkaProducer<>(
                 Map.of("bootstrap.servers", servers, "transactional.id", transactionalId),
                 new StringSerializer(), new StringSerializer());
-        consumer = new KafkaConsumer<>(
+        String protocol = settings.getProperty("group.protocol");
+        Map<String, Object> config = new HashMap<>(
                 Map.of("bootstrap.servers", servers, "group.id", GROUP, "isolation.level", "read_committed",
-                        "enable.auto.commit", false, "auto.offset.reset", "earliest",
-                        "session.timeout.ms", 6000, "heartbeat.interval.ms", 1000),
-                new StringDeserializer(), new StringDeserializer());
+                        "enable.auto.commit", false, "auto.offset.reset", "earliest", "group.protocol", protocol));
+        if (protocol.equals("classic")) {
+            config.putAll(Map.of("session.timeout.ms", 6000, "heartbeat.interval.ms", 1000));
+        }
+        consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
     }
 
     public static void main(String[] args) throws IOException {
