@@ -29,6 +29,7 @@ const (
 	WrongState          Kind = "wrong-state"
 	WrongOutput         Kind = "wrong-output"
 	UnstableRead        Kind = "unstable-read"
+	TwoOwners           Kind = "two-owners"
 	WrongRefusal        Kind = "wrong-refusal"
 	NotLinearizable     Kind = verdict.NotLinearizable
 	Stuck               Kind = verdict.Stuck
@@ -53,6 +54,7 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 		builtIn("compaction", promiseRestored, checkCompaction, Revived, WrongState),
 		builtIn("fencing", promiseFenced, checkFencing, NotLinearizable),
 		builtIn("input", promiseWithinInput, checkInput, Skipped),
+		builtIn("ownership", promiseOneOwner, checkOwnership, TwoOwners),
 		builtIn("output", promiseCorrect, checkOutput, Duplicate, Lost, WrongOutput, Reordered),
 		builtIn("join", promiseJoined, checkJoin, WrongOutput),
 		builtIn("exactly-once", promiseExactlyOnce, checkExactlyOnce, NotLinearizable),

@@ -41,6 +41,10 @@ const (
 	// LeaveGroup is recorded once for each member that it names.
 	//	Group, Member, Instance
 	LeaveGroup API = "LeaveGroup"
+	// ConsumerGroupHeartbeat and StreamsGroupHeartbeat have the member epoch in Generation.
+	//	Group, Member, Instance, Generation, Owned -> Member, Generation, Assigned
+	ConsumerGroupHeartbeat API = "ConsumerGroupHeartbeat"
+	StreamsGroupHeartbeat  API = "StreamsGroupHeartbeat"
 	// Fetch is recorded only for a partition that answers OFFSET_OUT_OF_RANGE.
 	//	Topic, Partition, Offset
 	Fetch API = "Fetch"
@@ -48,6 +52,9 @@ const (
 	//	Topic
 	DeleteTopics API = "DeleteTopics"
 )
+
+// Assigns reports whether the broker answers such a request with an assignment of its own making.
+func (a API) Assigns() bool { return a == ConsumerGroupHeartbeat || a == StreamsGroupHeartbeat }
 
 // Asked is what a [Request] says on the wire.
 type Asked struct {
@@ -66,6 +73,8 @@ type Asked struct {
 	Member     string `json:"member,omitzero"`
 	Instance   string `json:"instance,omitzero"`
 	Generation int32  `json:"generation,omitzero"`
+	// Owned is what the member says that it works on. It is nil, not empty, if the request leaves that out.
+	Owned []Share `json:"owned,omitzero"`
 
 	TimeoutMs          int32 `json:"timeout_ms,omitzero"`
 	RebalanceTimeoutMs int32 `json:"rebalance_timeout_ms,omitzero"`
@@ -86,6 +95,22 @@ type Answer struct {
 	Generation int32  `json:"generation,omitzero"`
 	// Members are those of the generation, of whom only its leader is told.
 	Members []string `json:"members,omitzero"`
+	// Assigned is all that the member has now. It is nil, not empty, if the answer leaves that out.
+	Assigned []Share `json:"assigned,omitzero"`
+}
+
+// A Share is what a broker assigns: a partition of a topic, or an active task of a subtopology.
+type Share struct {
+	TopicID     string `json:"topic_id,omitzero"`
+	Subtopology string `json:"subtopology,omitzero"`
+	Partition   int32  `json:"partition"`
+}
+
+func (s Share) String() string {
+	if s.TopicID != "" {
+		return fmt.Sprintf("partition %d of topic id %s", s.Partition, s.TopicID)
+	}
+	return fmt.Sprintf("task %s_%d", s.Subtopology, s.Partition)
 }
 
 // A TopicPartition names a partition.
@@ -104,7 +129,8 @@ func (p Producer) String() string { return fmt.Sprintf("producer %d, epoch %d", 
 
 var apis = []API{
 	InitProducerID, AddPartitionsToTxn, AddOffsetsToTxn, Produce, TxnOffsetCommit, EndTxn,
-	JoinGroup, SyncGroup, Heartbeat, OffsetCommit, LeaveGroup, Fetch, DeleteTopics,
+	JoinGroup, SyncGroup, Heartbeat, OffsetCommit, LeaveGroup, ConsumerGroupHeartbeat, StreamsGroupHeartbeat,
+	Fetch, DeleteTopics,
 }
 
 func (op *Op) validateRequest() error {
@@ -138,7 +164,7 @@ func (op *Op) validateRequest() error {
 		if op.Topic == "" || asked.Producer == nil || asked.Count <= 0 {
 			return errors.New(`expected "topic", "producer" and a positive "count" in this Produce`)
 		}
-	case JoinGroup, SyncGroup, Heartbeat, OffsetCommit, LeaveGroup:
+	case JoinGroup, SyncGroup, Heartbeat, OffsetCommit, LeaveGroup, ConsumerGroupHeartbeat, StreamsGroupHeartbeat:
 		if op.Group == "" {
 			return fmt.Errorf(`expected "group" in this %s`, asked.API)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
@@ -79,7 +80,12 @@ func requestMoments(bursts int, traffic workload.Traffic) (moments []faults.Mome
 	} else {
 		add("Produce", 2*bursts, 60)
 	}
-	if traffic.Groups {
+	switch {
+	case traffic.GroupProtocol == client.ConsumerProtocol:
+		add("ConsumerGroupHeartbeat", 80, 16)
+	case traffic.GroupProtocol == client.StreamsProtocol:
+		add("StreamsGroupHeartbeat", 80, 16)
+	case traffic.Groups:
 		add("JoinGroup", 15, 5)
 		add("SyncGroup", 15, 5)
 		add("Heartbeat", 50, 3)

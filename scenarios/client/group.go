@@ -11,19 +11,31 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// GroupConfig configures a member of a classic consumer group.
+// GroupConfig configures a member of a group.
 type GroupConfig struct {
 	Group string
+	// Protocol is ClassicProtocol unless it is set.
+	Protocol GroupProtocol
 	// InstanceID, if set, makes the member static.
 	InstanceID string
 	// Partitions are what the group shares out, in order of topic.
 	Partitions []Partition
-	// Cooperative members keep their partitions through a rebalance.
+	// Cooperative members of a classic group keep their partitions through a rebalance.
 	Cooperative bool
-	// SessionTimeout is the silence after which the member is removed (45 s).
+	// SessionTimeout is the silence after which a member of a classic group is removed (45 s).
 	SessionTimeout time.Duration
 	// RebalanceTimeout is how long a rebalance waits for it to join (5 minutes).
 	RebalanceTimeout time.Duration
+
+	// Regex, in a consumer group, subscribes in place of the topics' names. What it
+	// finds beyond Partitions is held and given up, but never returned by Join.
+	Regex string
+	// BrokerAssignor is "uniform" or "range", in a consumer group (the broker's choice).
+	BrokerAssignor string
+	// Topology is that of a Streams group.
+	Topology []Subtopology
+	// ProcessID is shared by the members of a Streams group that share a folder.
+	ProcessID string
 }
 
 // Member takes part in a group. Its owner calls Join whenever NeedsJoin is true
@@ -39,6 +51,10 @@ type Member struct {
 	needsJoin bool
 	// beat counts joins and leaves. A heartbeat task ends when it changes.
 	beat int
+
+	// dialect is nil in a classic group. In any other, tenure is the current stay.
+	dialect dialect
+	tenure  *tenure
 }
 
 // NewMember returns a member that has yet to join.
@@ -49,6 +65,7 @@ func (c *Client) NewMember(cfg GroupConfig) *Member {
 	if cfg.InstanceID != "" {
 		m.InstanceID = &cfg.InstanceID
 	}
+	m.dialect = newDialect(m)
 	return m
 }
 
@@ -61,6 +78,9 @@ func (m *Member) Rejoin() { m.needsJoin = true }
 // Join takes part in a rebalance. It returns the member's partitions, and those
 // of them that nobody else can have owned since the last call.
 func (m *Member) Join() (owned, kept []Partition, err error) {
+	if m.dialect != nil {
+		return m.reconcile()
+	}
 	m.beat++
 	if !m.cfg.Cooperative {
 		m.owned = nil
@@ -167,6 +187,10 @@ func (m *Member) heartbeat(beat int) {
 
 // Leave leaves the group, at one attempt. The member may join again.
 func (m *Member) Leave() {
+	if m.dialect != nil {
+		m.endTenure(leaveEpoch)
+		return
+	}
 	m.beat++
 	req := &kmsg.LeaveGroupRequest{
 		Version: 5, Group: m.Group, MemberID: m.MemberID,

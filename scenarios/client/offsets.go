@@ -125,7 +125,7 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 // CommitOffsets commits offsets, in order of topic, outside any transaction.
 func (c *Client) CommitOffsets(by Membership, offsets []Offset) Result {
 	req := &kmsg.OffsetCommitRequest{
-		Version: 8, Group: by.Group, Generation: by.Generation, MemberID: by.MemberID, InstanceID: by.InstanceID, RetentionTimeMillis: -1,
+		Version: 9, Group: by.Group, Generation: by.Generation, MemberID: by.MemberID, InstanceID: by.InstanceID, RetentionTimeMillis: -1,
 	}
 	for _, o := range offsets {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != o.Topic {

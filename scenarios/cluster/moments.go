@@ -5,6 +5,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
@@ -30,12 +31,15 @@ func brokerMoments(v workload.Values, traffic workload.Traffic) []faults.Moment 
 func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Moment {
 	bursts, nodes := v.Int(workload.Size), v.Int("nodes")
 	// Each of these is 1 if the run has such traffic, and otherwise 0.
-	var txns, groups int
+	var txns, groups, assigns int
 	if traffic.Transactions {
 		txns = 1
 	}
 	if traffic.Groups {
 		groups = 1
+	}
+	if traffic.GroupProtocol == client.ConsumerProtocol || traffic.GroupProtocol == client.StreamsProtocol {
+		assigns = 1
 	}
 	moment := func(role faults.Role, last, weight int) faults.Moment {
 		return faults.Moment{Role: role, Last: last, Weight: weight}
@@ -52,7 +56,9 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 	case "txn.completed", "group.offsets-pending":
 		return moment("", bursts, 8*txns)
 	case "group.rebalancing", "group.joined", "group.assigned":
-		return moment("", 10, 12*groups)
+		return moment("", 10, 12*(groups-assigns))
+	case "group.retargeted", "group.revoking", "group.granted", "group.withheld":
+		return moment("", 10, 9*assigns)
 	case "recovery.replayed":
 		return moment("", nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":

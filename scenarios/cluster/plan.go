@@ -66,6 +66,8 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		TransactionalIDExpiry:   v.Millis("txn-id-expiry-ms"),
 		MinSessionTimeout:       needs.MinSessionTimeout,
 		InitialRebalanceDelay:   needs.InitialRebalanceDelay,
+		GroupSessionTimeout:     needs.GroupSessionTimeout,
+		StandbyReplicas:         needs.StandbyReplicas,
 
 		FirstProducerEpoch: int16(v.Int("first-epoch")),
 		FirstSequence:      needs.FirstSequence,

@@ -102,6 +102,8 @@ type Plan struct {
 // Traffic says which requests the generator should aim at, beside writes and reads.
 type Traffic struct {
 	Transactions, Groups, ACLs bool
+	// GroupProtocol is that of the groups. Empty means classic.
+	GroupProtocol client.GroupProtocol
 }
 
 // Needs is what a workload asks of the cluster's configuration. The fields are
@@ -111,6 +113,8 @@ type Needs struct {
 	FirstSequence         int32
 	MinSessionTimeout     time.Duration
 	InitialRebalanceDelay time.Duration
+	GroupSessionTimeout   time.Duration
+	StandbyReplicas       int
 	Users                 map[string]string
 	SuperUsers            []string
 	EnforceACLs           bool

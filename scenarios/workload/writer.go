@@ -43,7 +43,7 @@ func expected(err error) bool {
 	return client.IsAny(err, client.ErrDeliveryTimeout,
 		kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.InvalidTxnState,
 		kerr.TransactionAbortable, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID,
-		kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.FencedInstanceID, kerr.RebalanceInProgress)
+		kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.StaleMemberEpoch, kerr.FencedInstanceID, kerr.RebalanceInProgress)
 }
 
 // Tolerate complains of an error, unless a correct cluster may give it under faults.

@@ -30,6 +30,8 @@ const (
 	illegalGen       = "ILLEGAL_GENERATION"
 	rebalancing      = "REBALANCE_IN_PROGRESS"
 	fencedInstance   = "FENCED_INSTANCE_ID"
+	fencedMember     = "FENCED_MEMBER_EPOCH"
+	staleMember      = "STALE_MEMBER_EPOCH"
 	loading          = "COORDINATOR_LOAD_IN_PROGRESS"
 	offsetOutOfRange = "OFFSET_OUT_OF_RANGE"
 )
@@ -114,6 +116,10 @@ func ruleFor(op *model.Op) func(*Index, *model.Op) *evidence.Finding {
 	case unknownMember, illegalGen, rebalancing, fencedInstance:
 		if op.Group != "" && slices.Contains(withinGeneration, api) {
 			return (*Index).judgeMember
+		}
+	case fencedMember, staleMember:
+		if op.Group != "" && op.Asked.API != model.AddOffsetsToTxn {
+			return (*Index).judgeMemberEpoch
 		}
 	case offsetOutOfRange:
 		if api == model.Fetch {

@@ -14,7 +14,7 @@ import (
 // withinGeneration lists the requests that name a member and its generation.
 var withinGeneration = []model.API{model.SyncGroup, model.Heartbeat, model.OffsetCommit, model.TxnOffsetCommit}
 
-// group is the story of one group on the classic protocol.
+// group is the story of one group.
 type group struct {
 	// changes are its JoinGroup and LeaveGroup requests.
 	changes     []*model.Op
@@ -23,6 +23,8 @@ type group struct {
 	// generations lists the members that each generation's leader was told of, and those that took their places.
 	generations map[int32][]*member
 	listed      map[int32]bool
+	// brokerAssigns is set if someone has spoken the consumer or Streams protocol to it.
+	brokerAssigns bool
 }
 
 type member struct {
@@ -39,6 +41,7 @@ func (x *Index) fileUnderGroup(op *model.Op) {
 	}
 	m := g.member(op.Asked.Member)
 	m.requests = append(m.requests, op)
+	g.brokerAssigns = g.brokerAssigns || op.Asked.API.Assigns()
 	if op.Asked.API != model.JoinGroup && op.Asked.API != model.LeaveGroup {
 		return
 	}
@@ -71,6 +74,9 @@ func (x *Index) judgeMember(refusal *model.Op) *evidence.Finding {
 	if asked.Member == "" {
 		return g.judgeOutsider(refusal)
 	}
+	if g.brokerAssigns && asked.API == model.TxnOffsetCommit && refusal.Answer.Code == illegalGen {
+		return x.judgeMemberEpoch(refusal)
+	}
 	m := g.members[asked.Member]
 	stable := m.lastStable(refusal)
 	if stable == nil || m.joined == nil || m.lostCoordinator(stable, refusal) {
@@ -98,7 +104,7 @@ func (g *group) judgeOutsider(refusal *model.Op) *evidence.Finding {
 		return nil
 	case asked.API == model.TxnOffsetCommit:
 		return unexplained(refusal, "a transaction need not name a member", nil, "")
-	case asked.API == model.OffsetCommit && len(calledBy(g.changes, decided(refusal))) == 0:
+	case asked.API == model.OffsetCommit && !g.brokerAssigns && len(calledBy(g.changes, decided(refusal))) == 0:
 		return unexplained(refusal, "nobody had joined the group", nil, "")
 	}
 	return nil

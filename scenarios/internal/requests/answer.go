@@ -35,6 +35,10 @@ func (p *Pending) answerTo(op *model.Op, response kmsg.Response) (model.Answer, 
 			}
 		}
 		return answer, []int16{code}
+	case *kmsg.ConsumerGroupHeartbeatResponse:
+		return consumerAnswer(r), []int16{r.ErrorCode}
+	case *kmsg.StreamsGroupHeartbeatResponse:
+		return streamsAnswer(r), []int16{r.ErrorCode}
 	case *kmsg.InitProducerIDResponse:
 		answer.Producer = producer(r.ProducerID, r.ProducerEpoch)
 	case *kmsg.EndTxnResponse:

@@ -48,6 +48,10 @@ func (r Route) parts(request kmsg.Request) []model.Op {
 		return ofGroup(q.Group, member(model.SyncGroup, q.MemberID, q.InstanceID, q.Generation))
 	case *kmsg.HeartbeatRequest:
 		return ofGroup(q.Group, member(model.Heartbeat, q.MemberID, q.InstanceID, q.Generation))
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		return consumerHeartbeat(q)
+	case *kmsg.StreamsGroupHeartbeatRequest:
+		return streamsHeartbeat(q)
 	case *kmsg.LeaveGroupRequest:
 		return leavers(q)
 	case *kmsg.DeleteTopicsRequest:

@@ -69,7 +69,8 @@ func isNoise(field string) bool {
 // alwaysShown is true of fields whose zero is news.
 func alwaysShown(field string) bool {
 	switch field {
-	case "Partition", "Commit", "Committed", "ProducerID", "ProducerEpoch", "BaseOffset", "FetchOffset", "Offset":
+	case "MemberEpoch", "Partition", "Commit", "Committed", "ProducerID", "ProducerEpoch", "BaseOffset",
+		"FetchOffset", "Offset":
 		return true
 	}
 	return false

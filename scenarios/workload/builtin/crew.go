@@ -39,8 +39,7 @@ func addWorkers(b *workload.Builder, c crew, stages ...*stage) {
 		b.AddApplication(st.Application)
 	}
 	if c.inGroup {
-		b.Plan.Traffic.Groups = true
-		b.Plan.Needs.MinSessionTimeout = b.Values.Millis("session-timeout-ms")
+		planGroup(b)
 	}
 	for i := range b.Values.Int("workers") {
 		c.fill(&seat{index: i}, 0)

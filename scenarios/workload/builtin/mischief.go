@@ -112,6 +112,6 @@ func (w *worker) takeBreak() {
 		w.adopt(owned, nil)
 		return
 	}
-	w.member.Leave()
+	w.member.StepAway()
 	w.s.Idle(2 * time.Second)
 }

@@ -62,8 +62,19 @@ func breaks() []workload.Setting {
 }
 
 func groups() []workload.Setting {
+	protocols := []string{"classic", "consumer", "streams"}
 	return []workload.Setting{
-		{Name: "assignor", Help: "whether members give up all their partitions in a rebalance, or only those that move",
+		{Name: "group-protocol", Help: "group.protocol of the workers; in consumer and streams the broker assigns",
+			Choices: protocols, Default: "classic", Before: "classic", Simplest: "classic", Draw: workload.Among(protocols...)},
+		{Name: "broker-assignor", Help: "the assignor that members of a consumer group ask for",
+			Choices: []string{"uniform", "range"}, Default: "uniform", Before: "uniform", Simplest: "uniform",
+			Draw: workload.Among("uniform", "uniform", "range")},
+		{Name: "subscription", Help: "how members of a consumer group name their topics; regex also finds the operator's",
+			Choices: []string{"names", "regex"}, Default: "names", Before: "names", Simplest: "names",
+			Draw: workload.Among("names", "regex")},
+		{Name: "standby-replicas", Help: "standbys of each task with state in a Streams group",
+			Min: 0, Max: 8, Default: "0", Before: "0", Shrinks: true, Draw: workload.Among(0, 1, 1, 2)},
+		{Name: "assignor", Help: "whether classic members give up all their partitions in a rebalance, or only those that move",
 			Choices: []string{"eager", "cooperative"}, Default: "cooperative", Simplest: "eager",
 			Draw: workload.Among("eager", "cooperative")},
 		{Name: "static-members", Help: "whether a restarted worker takes its old place in the group",

@@ -31,14 +31,7 @@ func newWorker(s *workload.Session, c *crew, place *seat) *worker {
 	v, id := s.Values, transactionalID(s.Env.Prefix, place.index)
 	w := &worker{s: s, crew: c, seat: place, consumer: s.NewConsumer(client.ConsumerConfig{MaxWait: time.Second})}
 	if c.inGroup {
-		cfg := client.GroupConfig{
-			Group: s.Env.Group(), Partitions: c.streams(), Cooperative: v.Word("assignor") == "cooperative",
-			SessionTimeout: v.Millis("session-timeout-ms"), RebalanceTimeout: 2 * v.Millis("session-timeout-ms"),
-		}
-		if v.On("static-members") {
-			cfg.InstanceID = s.Process.Name
-		}
-		w.member = s.Client.NewMember(cfg)
+		w.member = s.Client.NewMember(c.groupConfig(s))
 		if v.Word("txn-ids") == "per-life" {
 			id = s.Env.Prefix + s.Name
 		}

@@ -146,7 +146,11 @@ func (g *Group) TakeEvents() []string {
 	return events
 }
 
-func (g *Group) note(probe string) { g.events = append(g.events, probe) }
+func (g *Group) note(probe string) {
+	if !slices.Contains(g.events, probe) {
+		g.events = append(g.events, probe)
+	}
+}
 
 // raiseEpoch calls for a new assignment.
 func (g *Group) raiseEpoch() {
