@@ -410,3 +410,13 @@ func TestARepeatedEffectIsBlamedOnAnAbortOnlyAfterOne(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReportLinksARefusalToItsTimeline(t *testing.T) {
+	s := newStory()
+	s.opened(2)
+	s.askEnd(2, 0, model.Commit, fenced)
+	page := report(t, &s.History, checker.Run{})
+	if strings.Count(page, "<tr data-op=") != 2 || strings.Contains(page, `data-op="-1"`) {
+		t.Error("expected two rows of evidence, each with its operation")
+	}
+}

@@ -112,6 +112,12 @@ func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event
 			cut = append(cut, TxnID{op.Client, op.Txn})
 		}
 	}
+	// Requests repeat the operations that they serve, so only those in evidence are drawn.
+	for _, op := range f.Requests {
+		if cited[opKey{op.Client, op.ID}] {
+			tl.addOp(op, nil)
+		}
+	}
 	for _, e := range events {
 		last = max(last, e.Start, e.End)
 		if w.holds(e.Start, e.End) || e.Kind == FaultEvent {
