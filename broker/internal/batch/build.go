@@ -113,7 +113,7 @@ func (o Opened) Rewrite(horizon int64, keep func(Record) bool) (Batch, error) {
 		header[attributesAt+1] |= deleteHorizonFlag
 		header.setInt64(baseTimestampAt, horizon)
 	}
-	body := slices.Grow(o.room.rewritten[:0], o.Size()+o.Size()/16) // a horizon lengthens the timestamps
+	body := withRoom(o.room.rewritten[:0], o.Size()+o.Size()/16) // a horizon lengthens the timestamps
 	count, newest := int32(0), int64(-1)
 	err := o.Each(func(r Record) {
 		if keep(r) {

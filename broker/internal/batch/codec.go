@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -122,7 +121,7 @@ func (c Codec) decompress(buf, src []byte, limit int) (out []byte, err error) {
 func readAll(buf []byte, r io.Reader, limit int) ([]byte, error) {
 	for buf = buf[:0]; len(buf) <= limit; {
 		if len(buf) == cap(buf) {
-			buf = append(make([]byte, 0, min(nextSize(len(buf)), limit)+1), buf...)
+			buf = withRoom(buf, min(nextSize(len(buf)), limit)+1-len(buf))
 		}
 		n, err := r.Read(buf[len(buf) : min(cap(buf)-1, limit)+1])
 		buf = buf[:len(buf)+n]
@@ -155,7 +154,7 @@ func decompressZstd(buf, src []byte, limit int) ([]byte, error) {
 	})
 	defer zstdDecoders.Put(d)
 	for size := min(limit, max(cap(buf), 8*len(src)+256)); ; size = min(limit, nextSize(size)) {
-		out, err := d.DecodeAll(src, slices.Grow(buf[:0], size)[:0:size])
+		out, err := d.DecodeAll(src, withRoom(buf[:0], size)[:0:size])
 		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return out, err
 		}
@@ -200,7 +199,10 @@ func appendSnappyBlock(dst, block []byte, limit int) ([]byte, error) {
 		return nil, snappy.ErrCorrupt
 	}
 	start := len(dst)
-	dst = append(dst, make([]byte, size)...)
+	if start+size > cap(dst) {
+		dst = withRoom(dst, max(size, min(nextSize(start), limit)-start))
+	}
+	dst = dst[:start+size]
 	_, err = snappy.DecodeStrict(dst[start:], block)
 	return dst, err
 }

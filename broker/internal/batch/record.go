@@ -129,7 +129,7 @@ func appendRecord(dst []byte, header Batch, r Record) []byte {
 	if len(r.Headers) == 0 {
 		return append(dst, 0)
 	}
-	return append(dst, r.Headers...)
+	return appendInPieces(dst, r.Headers)
 }
 
 func encodedSize(p []byte) int {
@@ -141,7 +141,7 @@ func appendBytes(dst, p []byte) []byte {
 	if p == nil {
 		return binary.AppendVarint(dst, -1)
 	}
-	return append(binary.AppendVarint(dst, int64(len(p))), p...)
+	return appendInPieces(binary.AppendVarint(dst, int64(len(p))), p)
 }
 
 // fields takes Kafka's variable-length fields off rest. After a failure it returns zeros.
