@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
@@ -194,14 +196,16 @@ func TestBadScriptsNameTheirLine(t *testing.T) {
 	}
 }
 
-func TestReplayCommandQuotes(t *testing.T) {
+func TestAShellReadsTheReplayCommandBack(t *testing.T) {
 	for file, want := range map[string]string{
 		"out/a-7/script.sim": "out/a-7/script.sim",
-		"it's $(here).sim":   `'it'\''s $(here).sim'`,
+		"it's $(here).sim":   "it's $(here).sim",
 		"-x.sim":             "./-x.sim",
 	} {
-		if got := (scenarios.Suite{}).ReplayCommand(file); got != "oncesim run "+want {
-			t.Errorf("got %s, want %s", got, want)
+		command := scenarios.Suite{}.ReplayCommand(file)
+		words, err := shell.Fields(command, nil)
+		if err != nil || !slices.Equal(words, []string{"oncesim", "run", want}) {
+			t.Errorf("%s reads as %q: %v", command, words, err)
 		}
 	}
 }

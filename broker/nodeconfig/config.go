@@ -42,6 +42,8 @@ type Config struct {
 	// segment.bytes, by Kafka's names. It covers the internal topics too,
 	// except for their cleanup.policy.
 	TopicDefaults map[string]string
+	// InternalTopicConfigs are set on the two internal topics when the cluster is founded.
+	InternalTopicConfigs map[string]string
 	// AutoCreateTopics lets a Metadata request create a topic of one partition.
 	AutoCreateTopics bool
 	// CleanupInterval is the period of compaction, retention and expiry (15 s).

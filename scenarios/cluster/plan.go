@@ -55,7 +55,7 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 
 		TransactionVersion: needs.TransactionVersion,
 		InternalPartitions: int32(v.Int("internal-partitions")),
-		TopicDefaults: map[string]string{
+		InternalTopicConfigs: map[string]string{
 			"segment.bytes":       v.Word("internal-segment-bytes"),
 			"delete.retention.ms": v.Word("internal-delete-retention-ms"),
 		},

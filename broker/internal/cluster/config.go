@@ -94,7 +94,7 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 	if c.EnforceACLs && len(c.SuperUsers) == 0 {
 		return c, errors.New("enforcing ACLs needs a super user, or nobody could grant anything")
 	}
-	if err := metadata.ValidateConfigs(c.TopicDefaults); err != nil {
+	if err := errors.Join(metadata.ValidateConfigs(c.TopicDefaults), metadata.ValidateConfigs(c.InternalTopicConfigs)); err != nil {
 		return c, err
 	}
 	return c, metadata.CheckFrameSize(c.TopicDefaults, c.MaxFrameBytes)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -119,6 +120,7 @@ func (n *Node) createInternalTopics(term uint64) {
 				// A new coordinator reads its whole partition, and only closed segments are compacted.
 				configs["segment.bytes"] = "4194304"
 			}
+			maps.Copy(configs, n.Config.InternalTopicConfigs)
 			result := n.Submit(metadata.CreateTopic{
 				Name: name, ID: n.NewTopicID(), Partitions: n.Config.InternalPartitions, Configs: configs, Internal: true, Voters: n.Voters(),
 			}, host.Forever/2)
