@@ -20,6 +20,9 @@ const (
 	maxSettings    = 1_000
 )
 
+// optionalMark ends the line of a fault that may never fire.
+const optionalMark = "(optional)"
+
 // DefaultScenario is the scenario of a script that names none.
 const DefaultScenario = "pipeline"
 
@@ -158,7 +161,8 @@ func (p *parser) parseFault(w *words) {
 	if len(p.script.Faults) == maxFaults {
 		w.fail(fmt.Errorf("a script may have at most %d faults", maxFaults))
 	}
-	f := Fault{Trigger: parseTrigger(w), Line: p.line}
+	f := Fault{Optional: w.acceptLast(optionalMark), Line: p.line}
+	f.Trigger = parseTrigger(w)
 	w.oneOf(":")
 	spec, ok := p.language.spec(Kind(w.peek()))
 	if !ok {

@@ -180,6 +180,7 @@ func drawFault(t *rapid.T) Fault {
 	if spec.has(HasFor | MayLast) {
 		f.For = drawTime(t, 0)
 	}
+	f.Optional = rapid.Bool().Draw(t, "optional")
 	if spec.has(hasSeed) {
 		f.Seed = rapid.Uint64().Draw(t, "seed")
 	}

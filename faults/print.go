@@ -30,7 +30,11 @@ func (s *Script) String() string {
 		b.WriteByte('\n')
 	}
 	for _, fault := range s.Faults {
-		b.WriteString(fault.String() + "\n")
+		b.WriteString(fault.String())
+		if fault.Optional {
+			b.WriteString(" " + optionalMark)
+		}
+		b.WriteByte('\n')
 	}
 	return b.String()
 }
@@ -59,7 +63,7 @@ func (f Fault) parts() (shape Shape) {
 	return shape
 }
 
-// String prints the fault as a line of a script.
+// String prints the fault as a line of a script, without the mark of one that is optional.
 func (f Fault) String() string {
 	spec := Spec{Shape: f.parts()}
 	text := f.Trigger.String() + ": " + string(f.Kind)

@@ -76,6 +76,8 @@ type Fault struct {
 	For time.Duration
 	// Seed is the new seed of a Reseed.
 	Seed uint64
+	// Optional is true of a fault that may never fire, as is each that a seed generates.
+	Optional bool
 	// Line is where it was read, or 0.
 	Line int
 }

@@ -50,6 +50,10 @@ func (l *Language) Shrink(s Shrinker, script *Script) (*Script, error) {
 	r := &reduction{Shrinker: s, language: l, tried: map[uint64]bool{}, rand: rand.New(rand.NewPCG(script.Seed, 0))}
 	r.best = script.Clone()
 	r.best.Recorded = Recording{}
+	// The faults that are left will be those that the failure needs.
+	for i := range r.best.Faults {
+		r.best.Faults[i].Optional = false
+	}
 	trial := r.try(r.best)
 	if r.err == nil && !trial.Fails {
 		return nil, ErrPasses

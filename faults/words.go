@@ -71,6 +71,16 @@ func (w *words) accept(keyword string) bool {
 	return true
 }
 
+// acceptLast takes a keyword off the end of the line.
+func (w *words) acceptLast(keyword string) bool {
+	last := len(w.rest) - 1
+	if last < 0 || !strings.EqualFold(w.rest[last], keyword) {
+		return false
+	}
+	w.rest = w.rest[:last]
+	return true
+}
+
 func (w *words) oneOf(keywords ...string) string {
 	next := w.peek()
 	if !slices.Contains(keywords, next) {

@@ -13,7 +13,7 @@ import (
 )
 
 // Generate expands a seed into a script that pins every setting. The seed
-// chooses the faults, and the settings that are not given.
+// chooses the faults, which are all optional, and the settings that are not given.
 func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (*faults.Script, error) {
 	script := &faults.Script{Scenario: scenario, Seed: seed}
 	for _, setting := range given {
@@ -36,6 +36,7 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 	if more := p.workPlan.MoreFaults; more != nil {
 		p.script.Faults = append(p.script.Faults, more(seed)...)
 	}
+	markOptional(p.script.Faults)
 	return p.script, nil
 }
 

@@ -23,7 +23,7 @@ func (r *runner) result() *Result {
 		Events:     r.world.Events(),
 		Faults:     map[string]int{}, Probes: r.world.Probes(),
 		Script: r.script, Outcomes: r.injector.Outcomes(), History: r.history(),
-		suite: r.suite, repeatable: !r.paced(),
+		suite: r.suite, repeatable: !r.paced(), unmarked: r.unmarked,
 	}
 	if r.timeline != nil || r.paced() {
 		result.timeline = cmp.Or(r.timeline, trace.NewTimeline()).Events(result.History, r.world.Now(), result.Outcomes)
@@ -40,6 +40,7 @@ func (r *runner) result() *Result {
 		result.recordDigest()
 	}
 	result.judge(r.failure, r.audited, checker.Options{References: r.workPlan.References, Promises: r.suite.Promises})
+	result.demandFaults()
 	// The cluster's hint is about time, so it suits only a run that ran out of that.
 	if r.failure != nil && r.failure.Kind == checker.Stuck && result.Violations[0].Kind == checker.Stuck {
 		result.Violations[0].Hint = cmp.Or(result.Violations[0].Hint, r.clusterPlan.StuckHint)

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,6 +21,8 @@ type prepared struct {
 	suite    Suite
 	language *faults.Language
 	script   *faults.Script
+	// unmarked is true if the script was too old to say which faults are optional.
+	unmarked bool
 	scenario workload.Scenario
 	settings []workload.Setting
 	values   workload.Values
@@ -72,6 +75,10 @@ func (s Suite) prepare(script *faults.Script) (p *prepared, err error) {
 	}
 	if err := p.checkFaults(); err != nil {
 		return nil, err
+	}
+	if predatesOptional(script) {
+		p.unmarked = true
+		markOptional(p.script.Faults)
 	}
 	p.pin()
 	return p, nil
@@ -168,11 +175,8 @@ func (p *prepared) checkFault(f faults.Fault) error {
 	if err != nil {
 		return fmt.Errorf("%q: %w", f, err)
 	}
-	nodes := p.clusterPlan.Nodes
-	for _, t := range []faults.Target{f.Target, f.To} {
-		if t.Role == faults.Node && nodes > 0 && (t.Index < 1 || t.Index > nodes) {
-			return fmt.Errorf("there is no node %d; expected 1 to %d, or a higher \"set nodes\"", t.Index, nodes)
-		}
+	if err := cmp.Or(p.checkTarget(f.Target), p.checkTarget(f.To)); err != nil {
+		return err
 	}
 	if f.Trigger.Kind != faults.OnProbe {
 		return nil

@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
@@ -50,46 +49,8 @@ type Result struct {
 	// repeatable, it is left for Save to get by running the script again.
 	timeline   []checker.Event
 	repeatable bool
-}
-
-// Unmet lists how the run falls short as a regression test: by a fault that
-// never fired, or by an outcome other than the script expects, which by
-// default is ok.
-func (r *Result) Unmet() []string {
-	var unmet []string
-	if text := r.unexpected(); text != "" {
-		unmet = append(unmet, text)
-	}
-	return append(unmet, r.unfired()...)
-}
-
-// AsExpected reports whether the verdict is the one that the script expects,
-// which by default is ok.
-func (r *Result) AsExpected() bool { return r.unexpected() == "" }
-
-func (r *Result) unexpected() string {
-	want := r.Script.Expect
-	if want.Verdict == "" {
-		want.Verdict = string(checker.OK)
-	}
-	got := faults.Expectation{Verdict: string(r.Verdict)}
-	if len(r.Violations) > 0 {
-		got.Kinds = []string{string(r.Violations[0].Kind)}
-	}
-	if got.Verdict == want.Verdict && (len(want.Kinds) == 0 || len(got.Kinds) > 0 && slices.Contains(want.Kinds, got.Kinds[0])) {
-		return ""
-	}
-	return fmt.Sprintf("expected %q, got %q", want, got)
-}
-
-func (r *Result) unfired() []string {
-	var lines []string
-	for _, o := range r.Outcomes {
-		if !o.Fired {
-			lines = append(lines, r.Script.Errorf(o.Fault.Line, "never fired: %q: %s", o.Fault, o.Reason).Error())
-		}
-	}
-	return lines
+	// unmarked is true if the script was too old to say which faults are optional.
+	unmarked bool
 }
 
 // String sums the run up in one line.

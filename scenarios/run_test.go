@@ -163,7 +163,7 @@ func TestUnmet(t *testing.T) {
 	for lines, want := range map[string]string{
 		"at 1s: reset all":                                "",
 		"on txn.prepared 999: kill this":                  `small.sim: line 5: never fired: "on txn.prepared 999: kill this": that happened only`,
-		"at 1s: kill client nobody":                       `no machine fitted "client nobody"`,
+		"on txn.prepared 999: kill this (optional)":       "",
 		"expect violation":                                `expected "violation", got "ok"`,
 		"set event-budget 9":                              `expected "ok", got "violation stuck"`,
 		"set event-budget 9\nexpect violation":            "",

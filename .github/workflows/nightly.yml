@@ -117,6 +117,8 @@ jobs:
         run: |
           go build -o oncesim ./cmd/oncesim
           ./oncesim zoo --budget 600s --first-seed "${GITHUB_RUN_NUMBER}000000000" --out out | tee zoo.txt
+      - name: Replay each bug's script
+        run: ONCESIM_ZOO=1 go test ./cmd/oncesim/cli -run FailWithThem -timeout 60m
       - name: Summarize
         if: ${{ !cancelled() && hashFiles('zoo.txt') != '' }}
         run: sed 's/^/    /' zoo.txt >> "$GITHUB_STEP_SUMMARY"

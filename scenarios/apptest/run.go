@@ -116,7 +116,7 @@ func (s *suite) run(judge judge) {
 		s.t.Run("script", func(t *testing.T) {
 			t.Helper()
 			r, _ := s.try(t, script, true, judge)
-			demandFired(t, r, 0)
+			demandFired(t, r)
 		})
 		return
 	}
@@ -133,7 +133,7 @@ func (s *suite) run(judge judge) {
 			}
 			var r *scenarios.Result
 			r, stop = s.try(t, script, seed == seeds.Last, judge)
-			demandFired(t, r, len(script.Faults))
+			demandFired(t, r)
 		})
 		if stop || !passed || seed == seeds.Last {
 			return
@@ -153,11 +153,11 @@ func (s *suite) try(t *testing.T, script *faults.Script, last bool, judge judge)
 	return r, judge(t, r)
 }
 
-// demandFired is for the faults that a person asked for, which follow the generated ones.
-func demandFired(t *testing.T, r *scenarios.Result, generated int) {
+// demandFired is for the faults that a person asked for.
+func demandFired(t *testing.T, r *scenarios.Result) {
 	t.Helper()
-	for _, o := range r.Outcomes[generated:] {
-		if !o.Fired {
+	for _, o := range r.Outcomes {
+		if !o.Fired && !o.Fault.Optional {
 			t.Error(r.Script.Errorf(o.Fault.Line, "never fired: %q: %s", o.Fault, o.Reason))
 		}
 	}

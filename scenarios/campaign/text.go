@@ -3,7 +3,6 @@ package campaign
 import (
 	"fmt"
 	"io"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -133,9 +132,9 @@ func (f reportedFinding) occurrence() string {
 	return fmt.Sprintf("%s (%s%s); %s", plural(f.Runs, "run"), joined(f.Examples), more, f.status())
 }
 
-// replay is the command to give in the campaign's folder.
+// replay is the command to give where the campaign ran.
 func (r *summary) replay(f reportedFinding) string {
-	return r.suite.ReplayCommand(path.Join(f.Dir, scenarios.ScriptFile))
+	return r.suite.ReplayCommand(filepath.Join(r.Dir, filepath.FromSlash(f.Dir), scenarios.ScriptFile))
 }
 
 // faultLines is the script without the long list of its settings.
@@ -160,7 +159,7 @@ func (r *summary) String() string {
 				b.WriteString("  | " + line)
 			}
 		}
-		fmt.Fprintf(&b, "  replay: %s\n", r.suite.ReplayCommand(filepath.Join(dir, scenarios.ScriptFile)))
+		fmt.Fprintf(&b, "  replay: %s\n", r.replay(f))
 		if f.HasReport {
 			fmt.Fprintf(&b, "  report: %s\n", filepath.Join(dir, scenarios.ReportFile))
 		}

@@ -58,12 +58,6 @@ func (r *Result) doubtIfUntested(cutShort error) {
 		doubt("run", "it was cut short: "+first)
 	case !committedAnything(r.History):
 		doubt("work", "nothing was committed, so nothing was tested")
-	default:
-		for _, o := range r.run.Outcomes {
-			if !o.Fired {
-				doubt("faults", fmt.Sprintf("%q never fired: %s", o.Fault, o.Reason))
-			}
-		}
 	}
 }
 

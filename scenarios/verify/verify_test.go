@@ -215,9 +215,9 @@ func TestFaultCommand(t *testing.T) {
 	bootstrap, _ := startNode(t, broker.Config{})
 	log := filepath.Join(t.TempDir(), "actions")
 	options := verify.Options{Bootstrap: bootstrap, FaultCommand: fmt.Sprintf(`echo "$ONCESIM_ACTION $ONCESIM_NODE $ONCESIM_ADDRESS" >> '%s'`, log)}
-	result, err := verify.Run(t.Context(), quick(t, "at 0s: pause node 1", "at 0s: kill leader nothing/0"), options)
+	result, err := verify.Run(t.Context(), quick(t, "at 0s: pause node 1", "on request EndTxn 99999: kill this"), options)
 	if err != nil || result.Verdict != checker.Undecided || len(result.Unfired) != 1 || result.Faults["pause"] != 1 {
-		t.Fatalf("with one fault that has no target: %v, %v", result, err)
+		t.Fatalf("with one fault that never fires: %v, %v", result, err)
 	}
 	if got, _ := os.ReadFile(log); string(got) != fmt.Sprintf("pause 1 %[1]s\nresume 1 %[1]s\n", bootstrap[0]) {
 		t.Errorf("the command was asked for:\n%s", got)

@@ -22,6 +22,9 @@ func Build(s Scenario, plan func(*Builder)) Scenario {
 	s.New = func(config Config) Workload {
 		b := &Builder{Config: config, Plan: standardPlan(config.Values)}
 		plan(b)
+		for _, p := range b.processes {
+			b.Plan.Clients = append(b.Plan.Clients, p.Name)
+		}
 		b.Plan.Moments = append(b.Plan.Moments, sessionMoments(b.Values.Int(Size), b.Plan.Traffic)...)
 		return built{b}
 	}
@@ -53,7 +56,8 @@ type Builder struct {
 }
 
 // Add plans a process, or starts one at once if the run is under way. The work
-// is done once every process that does not just follow has returned.
+// is done once every process that does not just follow has returned. A script can
+// name one that starts later only if that is in Plan.Clients.
 func (b *Builder) Add(p *Process) {
 	b.processes = append(b.processes, p)
 	if b.env != nil {

@@ -73,6 +73,10 @@ type Plan struct {
 	// Topics are created first, and read back at the end.
 	Topics []client.Topic
 	Grants []model.ACL
+	// LaterTopics are those that the workload creates itself, without the prefix,
+	// and Clients all that faults may name. Both take patterns such as "worker-*".
+	// A script that names any other is refused, though with no Clients any name passes.
+	LaterTopics, Clients []string
 	// Header lists the applications, and the topics that may drop records.
 	Header model.Header
 	// References has the function of each application whose reference is "custom".

@@ -26,6 +26,7 @@ const (
 	exitViolation exitCode = 1
 	exitBadInput  exitCode = 2
 	exitUndecided exitCode = 3
+	exitUnmet     exitCode = 4
 )
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
@@ -60,7 +61,8 @@ func newRootCommand(suite scenarios.Suite) *cobra.Command {
 		Long: `oncesim runs a real Kafka-protocol broker under a seeded network, clock and disk,
 injects faults, and checks what the clients saw. A seed always gives the same run.
 
-Exit codes: 0 all held; 1 a violation; 2 bad input or a broken environment; 3 undecided.
+Exit codes: 0 all held; 1 a violation; 2 bad input or a broken environment; 3 undecided;
+4 a script expects a failure, and gets another outcome.
 Those of test, zoo and mutate are in their own help.`,
 		Example: `  oncesim run                           check 50 seeds of the pipeline scenario
   oncesim run --set isolation=read_uncommitted --seed 1

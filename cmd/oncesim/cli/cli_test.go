@@ -105,13 +105,50 @@ func TestAViolationIsExplainedSavedAndReplayed(t *testing.T) {
 	mentions(t, out, `"seed":"2"`, `"kind":"aborted-read"`)
 	mentions(t, read(t, "page.html"), "aborted-read", "oncesim check "+history)
 
-	edited := read(t, script) + "at 1s: reset all\nat 2s: kill client nobody\n"
+	edited := read(t, script) + "at 1s: reset all\non txn.prepared 9999: kill this\n"
 	write(t, script, edited)
 	_, warnings := oncesim(t, 1, "run "+script)
 	mentions(t, warnings, "no longer replays", "never fired")
 	if read(t, script) != edited {
 		t.Error("running an edited script overwrote it")
 	}
+}
+
+func TestRunHoldsAScriptToItsWord(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const never, stuck = "on txn.prepared 999: kill this", "set event-budget 9\n"
+	for _, c := range []struct {
+		lines string
+		code  int
+		says  string
+	}{
+		{"expect violation", 4, `line 5: expected "violation", got "ok"`},
+		{stuck + "expect violation stuck", 1, "violation (stuck)"},
+		{stuck + "expect violation lost", 4, `got "violation stuck"`},
+		{stuck + "expect ok", 1, `expected "ok"`},
+		{never, 3, "undecided (faults): s.sim: line 5: never fired"},
+		{never + " (optional)", 0, "faults=0/1"},
+		{"pinned 4\n" + never, 0, "warning: s.sim: line 6: never fired"},
+		{"at 1s: kill leader order/0", 2, `no topic "order"; expected one of orders, shipments`},
+		{"at 1s: kill leader orders/1", 2, "orders has no partition 1; expected 0 to 0"},
+		{"at 1s: block any to client wroker-1", 2, "worker-1"},
+		{"at 1s: reset leader __transaction_state/0\nat 1s: reset client worker-1", 0, "faults=2/2"},
+	} {
+		write(t, "s.sim", "version 1\nset transactions 3\nset work-seconds 1\nset partitions 1\n"+c.lines)
+		stdout, stderr := oncesim(t, c.code, "run s.sim --report --out out")
+		mentions(t, stdout+stderr, c.says)
+		if _, replay, saved := strings.Cut(stdout, "replay: oncesim "); saved && strings.Contains(c.lines, never) {
+			replay, _, _ = strings.Cut(replay, "\n")
+			oncesim(t, c.code, replay)
+		}
+	}
+
+	seeded, _ := oncesim(t, 0, "script --set transactions=3 --set work-seconds=1 --set fault-count=20 --set fault-kinds=stall")
+	write(t, "s.sim", seeded)
+	stdout, _ := oncesim(t, 0, "run s.sim --json")
+	mentions(t, stdout, `"unfired":`)
+	write(t, "s.sim", seeded+never)
+	oncesim(t, 3, "run s.sim")
 }
 
 func TestCheckExitCodes(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -114,23 +115,52 @@ func (r *manualReader) oncesim(ctx context.Context, args []string) {
 		}
 		return
 	}
-	want := 0
+	run := func(args ...string) (code int, stderr string) {
+		var printed strings.Builder
+		code = execute(scenarios.Suite{}, args, interp.HandlerCtx(ctx).Stdout, &printed)
+		return code, printed.String()
+	}
+	want, code, stderr := 0, 0, ""
 	if r.findsViolation {
 		want = int(exitViolation)
+		code, stderr = untilViolation(args, run)
+	} else {
+		code, stderr = run(shorten(args)...)
 	}
-	args, cutShort := shorten(args)
-	var stderr strings.Builder
-	code := execute(scenarios.Suite{}, args, interp.HandlerCtx(ctx).Stdout, &stderr)
-	if tooShortToFind := cutShort && code == 0; code != want && !tooShortToFind {
-		r.t.Errorf("oncesim %q: exit code %d, want %d\n%s", args, code, want, &stderr)
+	if code != want {
+		r.t.Errorf("oncesim %q: exit code %d, want %d\n%s", args, code, want, stderr)
 	}
 }
 
-// shorten makes a command quick, and reports whether that cut a search short.
-func shorten(args []string) (_ []string, cutShort bool) {
+// untilViolation gives a search all the seeds or time that the manual does, but
+// ends it at its first violation.
+func untilViolation(args []string, run func(...string) (int, string)) (code int, stderr string) {
+	if args[0] == "campaign" {
+		return run(append(args, "--stop-at-first", "--no-shrink", "--jobs", "1")...)
+	}
+	at := slices.Index(args, "--seeds")
+	if at < 0 {
+		return run(args...)
+	}
+	seeds, err := scenarios.ParseSeeds(args[at+1])
+	if err != nil {
+		return int(exitBadInput), err.Error()
+	}
+	for seed := range seeds.All() {
+		args[at+1] = fmt.Sprintf("%d..%d", seed, seed)
+		code, stderr = run(args...)
+		if code != 0 {
+			break
+		}
+	}
+	return code, stderr
+}
+
+// shorten makes quick a command that is to find nothing.
+func shorten(args []string) []string {
 	switch args[0] {
 	case "shrink":
-		return append(args, "--budget", "50000"), false
+		return append(args, "--budget", "50000")
 	case "campaign":
 		args = append(args, "--no-shrink", "--jobs", "1", "--scenario", "pipeline", "--set", "transactions=10")
 	case "run":
@@ -141,12 +171,12 @@ func shorten(args []string) (_ []string, cutShort bool) {
 	for i := 1; i < len(args); i++ {
 		switch args[i-1] {
 		case "--seeds":
-			args[i], cutShort = "1..3", true
+			args[i] = "1..3"
 		case "--for", "--cpu":
-			args[i], cutShort = "1s", true
+			args[i] = "1s"
 		}
 	}
-	return args, cutShort
+	return args
 }
 
 // goTest demands that the tests which a command picks from this repository exist.

@@ -37,6 +37,8 @@ type runCommand struct {
 	cmd       *cobra.Command
 	file      *faults.Script
 	explained int
+	// unmet is true once a run has not ended as its script expects.
+	unmet bool
 }
 
 func newRunCommand(suite scenarios.Suite) *cobra.Command {
@@ -108,6 +110,7 @@ func (r *runCommand) sweep(seeds scenarios.Seeds) error {
 	for result, err := range r.results(seeds) {
 		if result != nil {
 			summary.Add(result)
+			r.unmet = r.unmet || missesExpectation(result)
 			err = errors.Join(err, r.print(result))
 		}
 		if err != nil {
@@ -122,10 +125,19 @@ func (r *runCommand) sweep(seeds scenarios.Seeds) error {
 	if several {
 		fmt.Fprint(r.prose(), "\n", summary.Text(r.suite.List()))
 	}
+	if r.unmet {
+		return exitUnmet
+	}
 	if interrupted && summary.Verdict() == checker.OK {
 		return exitUndecided
 	}
 	return exitFor(summary.Verdict())
+}
+
+// missesExpectation is for a script that expects a failure. If it expects ok, the verdict says it all.
+func missesExpectation(result *scenarios.Result) bool {
+	expected := checker.Verdict(result.Script.Expect.Verdict)
+	return expected != "" && expected != checker.OK && !result.AsExpected()
 }
 
 func exitFor(verdict checker.Verdict) error {
@@ -241,7 +253,7 @@ func (r *runCommand) runSeed(seed uint64) (*scenarios.Result, error) {
 
 func (r *runCommand) print(result *scenarios.Result) error {
 	if r.file != nil {
-		r.warn(result)
+		warn(r.cmd, result)
 	}
 	out := r.cmd.OutOrStdout()
 	if r.asJSON {
@@ -261,16 +273,22 @@ func (r *runCommand) print(result *scenarios.Result) error {
 	return err
 }
 
-// warn says where a script did not do what its author meant.
-func (r *runCommand) warn(result *scenarios.Result) {
-	warnings := result.Unmet()
-	if result.Script.Expect.Verdict == "" && !result.AsExpected() {
-		warnings = warnings[1:] // the verdict speaks for itself
+// warn says where a script did not do what its author meant, unless the explanation of its verdict does.
+func warn(cmd *cobra.Command, result *scenarios.Result) {
+	unmet := result.Unmet()
+	if !result.AsExpected() {
+		if result.Script.Expect.Verdict != "" {
+			fmt.Fprintln(cmd.ErrOrStderr(), "failed:", unmet[0])
+		}
+		unmet = unmet[1:]
 	}
 	if result.Stale != "" {
-		warnings = append(warnings, result.Stale)
+		unmet = append(unmet, result.Stale)
 	}
-	for _, warning := range warnings {
-		fmt.Fprintln(r.cmd.ErrOrStderr(), "warning:", warning)
+	explanation := result.Explain()
+	for _, warning := range unmet {
+		if !strings.Contains(explanation, warning) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
 	}
 }

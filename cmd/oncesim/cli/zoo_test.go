@@ -2,16 +2,19 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/oncesim/oncesim/checker"
+	"mvdan.cc/sh/v3/shell"
+
 	"github.com/oncesim/oncesim/cmd/oncesim/internal/zoo"
-	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/simtest"
 )
 
 func TestTheRotationReachesEveryBug(t *testing.T) {
@@ -30,7 +33,12 @@ func TestTheRotationReachesEveryBug(t *testing.T) {
 func TestTheReplayOfABugQuotesItsPaths(t *testing.T) {
 	var r zoo.Result
 	r.Found, r.Overlay, r.Script = true, "$HOME/overlay.json", "`it's`/script.sim"
-	mentions(t, summarizeZoo([]zoo.Result{r}), "-overlay '$HOME/overlay.json' ./cmd/oncesim run '`it'\\''s`/script.sim'\n")
+	_, command, _ := strings.Cut(summarizeZoo([]zoo.Result{r}), "go run ")
+	command, _, _ = strings.Cut(command, "\n")
+	words, err := shell.Fields(command, func(string) string { return "" })
+	if want := []string{"-overlay", r.Overlay, "./cmd/oncesim", "run", r.Script}; err != nil || !slices.Equal(words, want) {
+		t.Errorf("a shell reads %s as %q (%v), want %q", command, words, err, want)
+	}
 }
 
 func TestZooSaysWhatItNeeds(t *testing.T) {
@@ -80,19 +88,37 @@ func TestAUsersDiffIsHunted(t *testing.T) {
 	}
 }
 
-// With its bug patched in, each of these fails.
+// eachKnownBug runs a subtest for each bug of the zoo, with the path of its script.
+func eachKnownBug(t *testing.T, test func(*testing.T, *zoo.Checkout, zoo.Bug, string)) {
+	checkout, err := zoo.FindCheckout(".")
+	if err != nil {
+		t.Fatal(err)
+	}
+	bugs, err := checkout.Bugs()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, bug := range bugs {
+		t.Run(bug.Name, func(t *testing.T) { test(t, checkout, bug, "../../../faults/zoo/scripts/"+bug.Name+".sim") })
+	}
+}
+
+// A script whose faults no longer fire, or that is undecided, guards nothing.
 func TestTheScriptsOfKnownBugsPassWithoutThem(t *testing.T) {
-	scripts, err := filepath.Glob("../../../faults/zoo/scripts/*.sim")
-	if err != nil || len(scripts) == 0 {
-		t.Fatalf("found %d scripts, %v", len(scripts), err)
+	eachKnownBug(t, func(t *testing.T, _ *zoo.Checkout, _ zoo.Bug, path string) {
+		t.Parallel()
+		simtest.Script(t, read(t, path))
+	})
+}
+
+func TestTheScriptsOfKnownBugsFailWithThem(t *testing.T) {
+	if os.Getenv("ONCESIM_ZOO") == "" {
+		t.Skip("this builds oncesim once for each bug; set ONCESIM_ZOO=1")
 	}
-	for _, name := range scripts {
-		script, err := faults.ParseFile(name)
-		if err != nil {
-			t.Fatal(err)
+	eachKnownBug(t, func(t *testing.T, checkout *zoo.Checkout, bug zoo.Bug, path string) {
+		output, err := checkout.Replay(t.Context(), bug, path, t.TempDir())
+		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != int(exitViolation) {
+			t.Errorf("want a violation, got %v; \"oncesim zoo %s --shrink\" makes a new script\n%s", err, bug.Name, output)
 		}
-		if result, err := scenarios.Run(script, scenarios.Options{}); err != nil || result.Verdict == checker.Violated {
-			t.Errorf("%s: %v, %v", name, result, err)
-		}
-	}
+	})
 }

@@ -55,7 +55,14 @@ func (r *Run) Plan() workload.Plan {
 		MoreFaults: func(seed uint64) []faults.Fault {
 			return instanceFaults(seed, v.Int("instance-faults"), v.Int(workload.Size))
 		},
-		Goroutines: true,
+		// The application may create any topic, and Steer any instance.
+		LaterTopics: []string{"*"},
+		Goroutines:  true,
+	}
+	if r.app.Steer == nil {
+		for i := range v.Int("workers") {
+			plan.Clients = append(plan.Clients, workerName(i))
+		}
 	}
 	for _, name := range r.app.Topics {
 		plan.Topics = append(plan.Topics, client.Topic{
@@ -66,6 +73,8 @@ func (r *Run) Plan() workload.Plan {
 	return plan
 }
 
+func workerName(index int) string { return fmt.Sprintf("worker-%d", index+1) }
+
 // Start starts the input and the instances.
 func (r *Run) Start(env *workload.Env) {
 	r.env, r.fedTo = env, map[client.Partition]int64{}
@@ -73,8 +82,7 @@ func (r *Run) Start(env *workload.Env) {
 	r.tap.Complain = func(err error) { env.Complaint = cmp.Or(env.Complaint, err) }
 	r.host = env.World.Machine("source").Run(r.feed).Host()
 	for i := range r.Values.Int("workers") {
-		name := fmt.Sprintf("worker-%d", i+1)
-		r.addWorker(name, name)
+		r.addWorker(workerName(i), workerName(i))
 	}
 	r.host.Go("supervisor", r.replaceFrozen)
 	r.startSteering()

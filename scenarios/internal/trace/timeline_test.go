@@ -2,6 +2,7 @@ package trace_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -51,7 +52,10 @@ func (w watched) noteTag(m *tap.Message) {
 	}
 	request, _ := m.ReadRequest()
 	var batch kmsg.RecordBatch
-	if batch.ReadFrom(request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) != nil {
+	data := request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records
+	// A batch that was garbled on purpose has a false tag.
+	const afterCRC = 21
+	if batch.ReadFrom(data) != nil || uint32(batch.CRC) != crc32.Checksum(data[afterCRC:], crc32.MakeTable(crc32.Castagnoli)) {
 		return
 	}
 	if records, err := client.RecordsOf(&batch); err == nil && len(records) > 0 {

@@ -41,6 +41,9 @@ func addWorkers(b *workload.Builder, c crew, stages ...*stage) {
 	if c.inGroup {
 		planGroup(b)
 	}
+	if c.replaces {
+		b.Plan.Clients = append(b.Plan.Clients, "worker-*")
+	}
 	for i := range b.Values.Int("workers") {
 		c.fill(&seat{index: i}, 0)
 	}

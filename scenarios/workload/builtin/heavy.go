@@ -43,6 +43,7 @@ func addHeavyClient(b *workload.Builder) {
 	topic := client.Topic{Name: b.Prefix + "heavy", Partitions: 1, Configs: map[string]string{
 		"cleanup.policy": "compact", "segment.ms": "4000", "segment.bytes": "1048576",
 	}}
+	b.Plan.LaterTopics = append(b.Plan.LaterTopics, "heavy")
 	b.Add(&workload.Process{Name: "heavy", Main: func(s *workload.Session) {
 		if err := s.Client.CreateTopics(topic); err != nil {
 			s.Tolerate(err)

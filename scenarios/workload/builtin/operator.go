@@ -17,6 +17,7 @@ func addOperator(b *workload.Builder) {
 		return
 	}
 	scratchTopics := 0
+	b.Plan.LaterTopics = append(b.Plan.LaterTopics, "scratch-*")
 	b.Add(&workload.Process{Name: "operator", Main: func(s *workload.Session) {
 		for s.Idle(3 * time.Second); s.Working(); s.Idle(3 * time.Second) {
 			var err error

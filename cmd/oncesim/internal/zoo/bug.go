@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -85,6 +86,21 @@ func (c *Checkout) Hunt(ctx context.Context, bug Bug, options Options) (Result, 
 	}
 	defer b.close()
 	return b.hunt(ctx, target{name: bug.Name, dir: b.dir}, options)
+}
+
+// Replay builds a bug in, under dir, and runs a script there. The error of a run
+// that is not ok is an [exec.ExitError].
+func (c *Checkout) Replay(ctx context.Context, bug Bug, script, dir string) (output []byte, err error) {
+	files, err := bug.patch.apply(c.tree)
+	if err != nil {
+		return nil, err
+	}
+	b, err := c.build(ctx, files, dir, bug.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer b.close()
+	return exec.CommandContext(ctx, b.program, "run", "--out", b.dir, script).CombinedOutput()
 }
 
 // Rotate picks count of the bugs for a turn, so that successive turns cover all.
