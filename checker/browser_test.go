@@ -72,7 +72,8 @@ func startBrowser(t *testing.T) *browser {
 	b.must(err)
 	b.do("Runtime.enable", nil)
 	b.do("Emulation.setFocusEmulationEnabled", object{"enabled": true})
-	b.do("Emulation.setDeviceMetricsOverride", object{"width": 1280, "height": 720, "deviceScaleFactor": 1, "mobile": false})
+	b.do("Emulation.setDeviceMetricsOverride",
+		object{"width": 1280, "height": 720, "deviceScaleFactor": 1, "mobile": false})
 	return b
 }
 
@@ -133,7 +134,8 @@ func (b *browser) evaluate(session, script string, value any) error {
 		Result           struct{ Value json.RawMessage }
 		ExceptionDetails json.RawMessage
 	}
-	if err := b.call(session, "Runtime.evaluate", object{"expression": script, "returnByValue": true}, &answer); err != nil {
+	err := b.call(session, "Runtime.evaluate", object{"expression": script, "returnByValue": true}, &answer)
+	if err != nil {
 		return err
 	}
 	if answer.ExceptionDetails != nil {
@@ -185,6 +187,7 @@ func (b *browser) waitForPage(address string) {
 // frame returns the session of Porcupine's page, once that has been drawn.
 func (b *browser) frame() (session string) {
 	b.t.Helper()
+	const drawnAndNew = "document.querySelector('.target-rect') && !window.seen && (window.seen = true)"
 	b.waitFor("Porcupine's picture", func() bool {
 		var targets struct {
 			TargetInfos []struct{ TargetID, Type string }
@@ -196,7 +199,7 @@ func (b *browser) frame() (session string) {
 			}
 			// The frame of an earlier page may be gone by now.
 			attached, err := b.attach(target.TargetID)
-			if err == nil && b.holds(attached, "document.querySelector('.target-rect') && !window.seen && (window.seen = true)") {
+			if err == nil && b.holds(attached, drawnAndNew) {
 				session = attached
 				return true
 			}
@@ -211,7 +214,8 @@ func (b *browser) clickAt(script string) {
 	b.t.Helper()
 	at := get[[2]float64](b, script)
 	for _, kind := range []string{"mousePressed", "mouseReleased"} {
-		b.do("Input.dispatchMouseEvent", object{"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1})
+		b.do("Input.dispatchMouseEvent",
+			object{"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1})
 	}
 }
 

@@ -71,7 +71,8 @@ func namesStayText(b *browser) {
 	b.demand("document.images.length === 0")
 	var text string
 	b.must(b.evaluate(b.frame(), tooltips, &text))
-	if !strings.Contains(text, "kill ‹/script›") || !strings.Contains(text, markup) || strings.Contains(text, "images: 1") {
+	if !strings.Contains(text, "kill ‹/script›") || !strings.Contains(text, markup) ||
+		strings.Contains(text, "images: 1") {
 		b.t.Errorf("a name is missing from Porcupine's view, or became an element: %s", text)
 	}
 }
@@ -101,9 +102,10 @@ func simulated(t *testing.T, txnVersion string) savedRun {
 type told struct{ Requests, Phases, Markers []string }
 
 var (
-	workerRequest = regexp.MustCompile(`worker-1 +-> node\d  (AddPartitionsToTxn|AddOffsetsToTxn|Produce|TxnOffsetCommit|EndTxn) v\d+ (#\S+)`)
-	phaseLine     = regexp.MustCompile(`txn id=worker-1 state=(Ongoing|Prepare\w+|Complete\w+)`)
-	markerTopic   = regexp.MustCompile(`Topic=(\S+)`)
+	workerRequest = regexp.MustCompile(
+		`worker-1 +-> node\d  (AddPartitionsToTxn|AddOffsetsToTxn|Produce|TxnOffsetCommit|EndTxn) v\d+ (#\S+)`)
+	phaseLine   = regexp.MustCompile(`txn id=worker-1 state=(Ongoing|Prepare\w+|Complete\w+)`)
+	markerTopic = regexp.MustCompile(`Topic=(\S+)`)
 )
 
 // fromTrace cuts the trace into transactions. With one worker that is easy: its requests begin another after an

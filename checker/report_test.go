@@ -42,7 +42,7 @@ func failingReport(t *testing.T) string {
 			{Kind: checker.LeaderEvent, Lane: "node 1", End: s.now, Subject: markup, Label: "term 1"},
 			{Kind: checker.FaultEvent, Lane: markup, Start: commit.Call, End: s.now, Label: "kill " + markup, Detail: markup},
 			{Kind: checker.UnfiredEvent, Label: "at 9s: " + markup, Detail: markup},
-			{Kind: checker.RequestEvent, Lane: "node 1", Start: commit.Call, End: commit.Return, Label: "EndTxn v5", Txns: first},
+			{Kind: checker.RequestEvent, Lane: "node 1", Start: commit.Call, Label: "EndTxn v5", Txns: first},
 			{Kind: checker.PhaseEvent, Lane: "node 1", Start: commit.Call + 1, Label: "PrepareCommit", Txns: first},
 			{Kind: checker.MarkerEvent, Lane: "node 1", Start: s.now, Label: "commit out/0", Txns: first},
 			{Kind: checker.MarkerEvent, Lane: "node 1", Start: commit.Return, Subject: "two", Label: "another's marker"},
@@ -118,7 +118,8 @@ func TestPorcupineShowsTheHeadline(t *testing.T) {
 	}
 	headline := s.check(t).Violations[0]
 	page := html.UnescapeString(report(t, &s.History, checker.Run{}))
-	if headline.Kind != checker.Lost || !strings.Contains(page, "No order of these operations is legal. "+headline.Summary) {
+	caption := "No order of these operations is legal. " + headline.Summary
+	if headline.Kind != checker.Lost || !strings.Contains(page, caption) {
 		t.Errorf("Porcupine's view does not show %v", headline)
 	}
 }

@@ -40,7 +40,8 @@ func withLeak(t *testing.T) *Language {
 
 func TestOwnFaultIsListedAndRefusedLikeOthers(t *testing.T) {
 	language := withLeak(t)
-	if want := (Info{"leak", "leak TARGET by N [for TIME]", "lose some handles"}); !slices.Contains(language.Kinds(), want) {
+	want := Info{"leak", "leak TARGET by N [for TIME]", "lose some handles"}
+	if !slices.Contains(language.Kinds(), want) {
 		t.Errorf("the kinds are %v, want %v among them", language.Kinds(), want)
 	}
 	for line, want := range map[string]string{
@@ -74,7 +75,8 @@ func TestOwnFaultWaitsStrikesAndIsUndone(t *testing.T) {
 	if !slices.Equal(c.log, want) {
 		t.Errorf("got %q, want %q", c.log, want)
 	}
-	if o := c.injector.Outcomes()[0]; !o.Fired || o.End != 2*time.Second || !slices.Equal(o.Machines, []string{"node2"}) {
+	o := c.injector.Outcomes()[0]
+	if !o.Fired || o.End != 2*time.Second || !slices.Equal(o.Machines, []string{"node2"}) {
 		t.Errorf("its outcome is %+v", o)
 	}
 }

@@ -12,13 +12,14 @@ import (
 
 // checkTarget refuses a node, partition or client that the run will not have.
 func (p *prepared) checkTarget(t faults.Target) error {
-	switch nodes := p.clusterPlan.Nodes; {
+	nodes, clients := p.clusterPlan.Nodes, p.workPlan.Clients
+	switch {
 	case t.Role == faults.Node && nodes > 0 && (t.Index < 1 || t.Index > nodes):
 		return fmt.Errorf("there is no node %d; expected 1 to %d, or a higher \"set nodes\"", t.Index, nodes)
 	case t.Role == faults.Leader && t.Name != "":
 		return p.checkPartition(t.Name, t.Index)
-	case t.Role == faults.Client && t.Name != "" && p.workPlan.Clients != nil && !matchesAny(p.workPlan.Clients, t.Name):
-		return fmt.Errorf("there is no client %q; expected one of %s", t.Name, strings.Join(p.workPlan.Clients, ", "))
+	case t.Role == faults.Client && t.Name != "" && clients != nil && !matchesAny(clients, t.Name):
+		return fmt.Errorf("there is no client %q; expected one of %s", t.Name, strings.Join(clients, ", "))
 	}
 	return nil
 }

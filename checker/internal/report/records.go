@@ -70,7 +70,8 @@ type record struct {
 type records []record
 
 // explainedBy reports whether the operations hold all that could make these records visible: a send for each, and
-// the commit of its transaction, if the client asked for one. Otherwise the model would refuse a read for want of those.
+// the commit of its transaction, if the client asked for one. Otherwise the model would refuse a read for
+// want of those.
 func (rs records) explainedBy(f *facts.Facts, events []*search.Operation) bool {
 	has := func(match func(*model.Op) bool) bool {
 		return slices.ContainsFunc(events, func(e *search.Operation) bool { return match(e.Op) })

@@ -153,7 +153,9 @@ func (tl *pageTimeline) addOp(op *model.Op, t *facts.Txn) {
 		id := TxnID{op.Client, t.Number}
 		if _, known := tl.txnAt[id]; !known {
 			tl.txnAt[id] = len(tl.Txns)
-			tl.Txns = append(tl.Txns, pageTxn{Client: op.Client, Number: t.Number, Fate: t.Fate.String(), Story: story(t)})
+			tl.Txns = append(tl.Txns, pageTxn{
+				Client: op.Client, Number: t.Number, Fate: t.Fate.String(), Story: story(t),
+			})
 		}
 		drawn.Txn = tl.txnAt[id]
 	}

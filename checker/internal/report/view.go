@@ -53,7 +53,8 @@ func excerptOf(v *verdict.Violation, excerpts []*search.Excerpt) *search.Excerpt
 
 func sharedEvidence(a, b *verdict.Violation) (n int) {
 	for _, e := range a.Evidence {
-		if slices.ContainsFunc(b.Evidence, func(o verdict.Evidence) bool { return o.Client == e.Client && o.ID == e.ID }) {
+		same := func(o verdict.Evidence) bool { return o.Client == e.Client && o.ID == e.ID }
+		if slices.ContainsFunc(b.Evidence, same) {
 			n++
 		}
 	}

@@ -101,6 +101,7 @@ func (tl *pageTimeline) notice(spans [][2]time.Duration, ops, events int) string
 	for _, span := range spans {
 		times = append(times, show.Seconds(span[0]-tl.origin)+" to "+show.Seconds(span[1]-tl.origin))
 	}
-	return fmt.Sprintf("The run is too long for one page. The timeline has %s: those from %s, the evidence and the faults.",
+	return fmt.Sprintf("The run is too long for one page. "+
+		"The timeline has %s: those from %s, the evidence and the faults.",
 		counts, strings.Join(times, ", "))
 }

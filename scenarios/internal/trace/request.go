@@ -165,7 +165,8 @@ func markerEvents(marker kmsg.WriteTxnMarkersRequestMarker, reply *tap.Message) 
 				}
 				events = append(events, checker.Event{
 					Kind: checker.MarkerEvent, Lane: lane(sender(reply)), Start: reply.Sent,
-					Label: fmt.Sprintf("%s %s/%d", outcome, topic.Topic, p.Partition), Detail: strings.Join(detail, ", "),
+					Label:  fmt.Sprintf("%s %s/%d", outcome, topic.Topic, p.Partition),
+					Detail: strings.Join(detail, ", "),
 				})
 			}
 		}

@@ -170,7 +170,8 @@ func (c *coordinators) attribute(events []checker.Event) {
 		}
 		held := txnsOf(members...)
 		// A transaction that has had its markers is here only by a late request, if there is another.
-		if fresh := slices.DeleteFunc(slices.Clone(held), func(t checker.TxnID) bool { return ended[t] }); len(fresh) > 0 {
+		fresh := slices.DeleteFunc(slices.Clone(held), func(t checker.TxnID) bool { return ended[t] })
+		if len(fresh) > 0 {
 			held = fresh
 		}
 		for _, t := range held {

@@ -29,7 +29,8 @@ type watched struct {
 }
 
 func watch(t *testing.T, seed uint64, settings ...faults.Setting) watched {
-	script, err := scenarios.Generate("pipeline", seed, append(settings, faults.Setting{Name: "transactions", Value: "40"})...)
+	settings = append(settings, faults.Setting{Name: "transactions", Value: "40"})
+	script, err := scenarios.Generate("pipeline", seed, settings...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +56,8 @@ func (w watched) noteTag(m *tap.Message) {
 	data := request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records
 	// A batch that was garbled on purpose has a false tag.
 	const afterCRC = 21
-	if batch.ReadFrom(data) != nil || uint32(batch.CRC) != crc32.Checksum(data[afterCRC:], crc32.MakeTable(crc32.Castagnoli)) {
+	table := crc32.MakeTable(crc32.Castagnoli)
+	if batch.ReadFrom(data) != nil || uint32(batch.CRC) != crc32.Checksum(data[afterCRC:], table) {
 		return
 	}
 	if records, err := client.RecordsOf(&batch); err == nil && len(records) > 0 {
@@ -131,7 +133,8 @@ func (w watched) checkMarkers(t *testing.T) {
 }
 
 func TestOwnCrashesAndUnfiredFaultsAreEvents(t *testing.T) {
-	w := watch(t, 2, faults.Setting{Name: "guarantee", Value: "at-least-once"}, faults.Setting{Name: "crash-percent", Value: "30"})
+	w := watch(t, 2, faults.Setting{Name: "guarantee", Value: "at-least-once"},
+		faults.Setting{Name: "crash-percent", Value: "30"})
 	crashes, unfired := 0, 0
 	for _, e := range w.events {
 		switch {
