@@ -38,7 +38,11 @@ func (t *clientTxn) overFor(r *request) bool {
 // has no name for it, but a client records an operation before its request
 // leaves: so it is the last that this machine began under this transactional id.
 func linkToHistory(requests []*request, h *model.History) {
-	txns := txnsByWriter(h)
+	machines := map[string]bool{}
+	for _, r := range requests {
+		machines[r.from] = true
+	}
+	txns := txnsByWriter(h, machines)
 	// A history that is read off the wire begins a transaction only at its first
 	// write. The requests before that wait here.
 	early := map[producer][]*request{}
@@ -47,6 +51,9 @@ func linkToHistory(requests []*request, h *model.History) {
 			continue
 		}
 		list := txns[writer{r.from, r.transactionalID}]
+		if list == nil {
+			list = txns[writer{transactionalID: r.transactionalID}]
+		}
 		begun := sort.Search(len(list), func(i int) bool { return list[i].begun > r.sent })
 		if begun == 0 || list[begun-1].overFor(r) {
 			early[r.producer] = append(early[r.producer], r)
@@ -70,7 +77,8 @@ func linkToHistory(requests []*request, h *model.History) {
 }
 
 // txnsByWriter lists each writer's transactions in the order in which they began.
-func txnsByWriter(h *model.History) map[writer][]*clientTxn {
+// A client that is not named after a machine is known by its transactional id alone.
+func txnsByWriter(h *model.History, machines map[string]bool) map[writer][]*clientTxn {
 	if h == nil {
 		return nil
 	}
@@ -80,8 +88,11 @@ func txnsByWriter(h *model.History) map[writer][]*clientTxn {
 	for _, op := range ops {
 		if op.Kind == model.Init {
 			// A process with several transactional ids is a client for each: "app.1" and "app.1/second".
-			process := strings.TrimSuffix(op.Client, "/"+op.TransactionalID)
-			writers[op.Client] = writer{checker.LaneOf(process), op.TransactionalID}
+			machine := checker.LaneOf(strings.TrimSuffix(op.Client, "/"+op.TransactionalID))
+			if !machines[machine] {
+				machine = ""
+			}
+			writers[op.Client] = writer{machine, op.TransactionalID}
 		}
 		if id := (checker.TxnID{Client: op.Client, Number: op.Txn}); op.Txn != 0 && !seen[id] {
 			seen[id] = true
