@@ -16,7 +16,7 @@ func (v Values) CheckSize() error {
 		return nil
 	}
 	return fmt.Errorf("the run is too large to keep in memory: its size is %d, expected at most %d; "+
-		"the size is transactions × (txn-records + 10) × (readers + 8) / 10 + work-seconds × (readers + workers), "+
+		"the size is transactions × (txn-records + 20) × (readers + 8) / 10 + work-seconds × (readers + workers), "+
 		"so lower one of those, and run more seeds", v.RunSize(), MaxSize)
 }
 
@@ -25,7 +25,7 @@ func (v Values) CheckSize() error {
 
 func (v Values) readers() int { return max(v.IntOr("readers", 0), 2) }
 
-func (v Values) burstSize() int { return (v.IntOr("txn-records", 0) + 10) * (v.readers() + 8) / 10 }
+func (v Values) burstSize() int { return (v.IntOr("txn-records", 0) + 20) * (v.readers() + 8) / 10 }
 
 // idleSize is for the polls that go on whether or not there is work.
 func (v Values) idleSize() int {
