@@ -171,7 +171,7 @@ func TestSecuredClusterKeepsACommitThroughARestart(t *testing.T) {
 	}
 }
 
-func TestDamagedNodeIsRestartedAndRebuilt(t *testing.T) {
+func TestADamagedReplicaIsRepairedWhileItsNodeRuns(t *testing.T) {
 	t.Parallel()
 	o, log := testOptions(t, 3)
 	o.Broker.CleanupInterval, o.Broker.CheckpointBytes = 50*time.Millisecond, 1
@@ -191,11 +191,11 @@ func TestDamagedNodeIsRestartedAndRebuilt(t *testing.T) {
 	if err := os.Truncate(holders()[0], 1); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "node 2 exits", func() bool { return strings.Contains(log.String(), "msg=exited node=2") })
+	eventually(t, "the repair", func() bool { return strings.Contains(log.String(), "msg=repaired node=2") })
 	eventually(t, "node 2 has the record again", func() bool { return len(holders()) == 1 })
 	wantFirstRecord(t, o, value)
-	if !strings.Contains(log.String(), " msg=rebuilding ") {
-		t.Errorf("the log does not tell of the rebuild:\n%s", log)
+	if text := log.String(); !strings.Contains(text, "WARN msg=damaged node=2") || strings.Contains(text, "msg=exited") {
+		t.Errorf("the log must tell of the damage, and of no exit:\n%s", log)
 	}
 }
 
