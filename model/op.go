@@ -162,12 +162,23 @@ type Record struct {
 	Offset int64 `json:"offset,omitzero"`
 	Key    Bytes `json:"key,omitzero"`
 	Value  Bytes `json:"value,omitzero"`
+	// Headers are in their order on the wire, and leave out [TagHeader].
+	Headers []RecordHeader `json:"headers,omitzero"`
+	// Timestamp is in milliseconds since 1970. Zero means not recorded, and in a
+	// record that is to be sent, the producer's clock.
+	Timestamp int64 `json:"timestamp,omitzero"`
 	// Tag optionally tells equal records apart. It is unique to one record of
 	// one Send and its retries, and travels in the header [TagHeader].
 	Tag string `json:"tag,omitzero"`
 	// Source optionally names the input record that a sent record came from.
 	// It sharpens the evidence; no check relies on it to pass.
 	Source *Position `json:"source,omitzero"`
+}
+
+// A RecordHeader is one header of a record. Several may have the same key.
+type RecordHeader struct {
+	Key   string `json:"key"`
+	Value Bytes  `json:"value,omitzero"`
 }
 
 // TagHeader is the record header that carries [Record.Tag].

@@ -25,6 +25,7 @@ const (
 	checksumStart     = 17
 	checksumEnd       = 21
 	codecMask         = 0x07
+	logAppendTimeFlag = 0x08
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
 	abortMarker       = 0
@@ -46,10 +47,19 @@ func advance(sequence int32, n int) int32 {
 
 func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, unixMilli int64) []byte {
 	var plain, one []byte
+	first, latest := unixMilli, unixMilli
 	for i, r := range records {
-		record := kmsg.Record{OffsetDelta: int32(i), Key: r.Key, Value: r.Value}
+		timestamp := cmp.Or(r.Timestamp, unixMilli)
+		if i == 0 {
+			first, latest = timestamp, timestamp
+		}
+		latest = max(latest, timestamp)
+		record := kmsg.Record{OffsetDelta: int32(i), TimestampDelta64: timestamp - first, Key: r.Key, Value: r.Value}
+		for _, header := range r.Headers {
+			record.Headers = append(record.Headers, kmsg.Header{Key: header.Key, Value: header.Value})
+		}
 		if r.Tag != "" {
-			record.Headers = []kmsg.Header{{Key: model.TagHeader, Value: []byte(r.Tag)}}
+			record.Headers = append(record.Headers, kmsg.Header{Key: model.TagHeader, Value: []byte(r.Tag)})
 		}
 		// The zero Length takes one byte, which is replaced by the true length.
 		one = record.AppendTo(one[:0])
@@ -60,8 +70,8 @@ func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, uni
 		Magic:                2,
 		Attributes:           int16(codec),
 		LastOffsetDelta:      int32(len(records) - 1),
-		FirstTimestamp:       unixMilli,
-		MaxTimestamp:         unixMilli,
+		FirstTimestamp:       first,
+		MaxTimestamp:         latest,
 		ProducerID:           s.producerID,
 		ProducerEpoch:        s.epoch,
 		FirstSequence:        s.sequence,
@@ -102,9 +112,15 @@ func decodeRecords(batch *kmsg.RecordBatch) ([]Record, error) {
 		}
 		plain = plain[n+int(length):]
 		record := Record{Key: r.Key, Value: r.Value, Offset: batch.FirstOffset + int64(r.OffsetDelta)}
+		record.Timestamp = batch.FirstTimestamp + r.TimestampDelta64
+		if batch.Attributes&logAppendTimeFlag != 0 {
+			record.Timestamp = batch.MaxTimestamp
+		}
 		for _, header := range r.Headers {
 			if header.Key == model.TagHeader {
 				record.Tag = string(header.Value)
+			} else {
+				record.Headers = append(record.Headers, model.RecordHeader{Key: header.Key, Value: header.Value})
 			}
 		}
 		records = append(records, record)

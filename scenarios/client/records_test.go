@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/oncesim/oncesim/model"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -26,8 +27,8 @@ func placed(t *testing.T, encoded []byte, offset int64, change func(*kmsg.Record
 func TestEveryCodecRoundTrips(t *testing.T) {
 	sent := []Record{
 		{Key: []byte("k"), Value: slices.Repeat([]byte("long "), 100), Tag: "a"},
-		{Key: []byte("tombstone")},
-		{Value: []byte{}},
+		{Key: []byte("tombstone"), Timestamp: 7, Headers: []model.RecordHeader{{Key: "h"}, {Key: "h", Value: []byte("v")}}},
+		{Value: []byte{}, Timestamp: 1 << 40},
 	}
 	for codec := range Mixed {
 		first := encodeBatch(sent, stamp{1, 2, 3}, false, codec, 1000)
@@ -36,6 +37,7 @@ func TestEveryCodecRoundTrips(t *testing.T) {
 		}
 		got, err := scanBatches(placed(t, first, 10, nil), 10, nil)
 		want := slices.Clone(sent)
+		want[0].Timestamp = 1000
 		for i := range want {
 			want[i].Offset = 10 + int64(i)
 		}
