@@ -349,3 +349,16 @@ func (s *story) expiredCount(later ...string) {
 	s.restore("w", "out").From = 1
 	s.process("w", 3, later...)
 }
+
+// repeatedJoin tells of a join that has consumed two of a key's three rows. One worker puts out a result and dies, and
+// another puts it out again.
+func (s *story) repeatedJoin(first, second string) {
+	s.joinApp()
+	s.Header.Applications[0].Guarantee = model.AtLeastOnce
+	s.send("f", "people", "a=old", "a=new", "a=newer")
+	s.send("f", "in", "a=1,pen")
+	s.offsets("dead", 2).Offsets[0].Topic = "people"
+	s.send("dead", "out", first)
+	s.send("w", "out", second)
+	s.offsets("w", 1)
+}

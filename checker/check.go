@@ -80,7 +80,8 @@ func (j judge) tryOtherMatchings(first *Result, f *Facts) (*Result, error) {
 	certain.Verdict = Undecided
 	certain.Checks = append(certain.Checks, CheckResult{
 		Name: "equal-records", Verdict: Undecided,
-		Reason: "equal records can be matched with their sends in too many ways, and those tried break a promise: tag them",
+		Reason: "equal records can be matched with their sends in too many ways, " +
+			"and those tried break a promise: tag them",
 	})
 	return certain, nil
 }

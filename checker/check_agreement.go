@@ -14,13 +14,16 @@ func checkAgreement(c *check) {
 		for _, s := range p.Slots {
 			if s.Usurper != nil && s.Ack == nil {
 				c.ReportFunc(InconsistentOffsets, promiseAgreed, func() Finding {
-					return Found("%s was read, but that offset also holds %s.", s, show.Pair(s.Usurper.Key, s.Usurper.Value)).
-						Cite(s.FirstRead, "one record").Cite(s.Usurper.Witness(), "another at the same offset").CiteSlot(s, "")
+					return Found("%s was read, but that offset also holds %s.",
+						s, show.Pair(s.Usurper.Key, s.Usurper.Value)).
+						Cite(s.FirstRead, "one record").Cite(s.Usurper.Witness(), "another at the same offset").
+						CiteSlot(s, "")
 				})
 			}
 			if s.Owner == nil && !s.Ambiguous && p.Recorded {
 				c.ReportFunc(Phantom, promiseGenuine, func() Finding {
-					return Found("%s read %s, which nobody had sent there.", s.FirstRead.Client, s).CiteSlot(s, "has it")
+					return Found("%s read %s, which nobody had sent there.", s.FirstRead.Client, s).
+						CiteSlot(s, "has it")
 				})
 			}
 		}

@@ -47,7 +47,8 @@ func (c *check) checkUnseenPart(snd *Send) {
 			}
 			c.ReportFunc(TornBatch, promiseBatch, func() Finding {
 				return Found("%s is there, but %s, of the same batch, is not.", s.ImpliedBy, s).
-					CiteSlot(s.ImpliedBy, "one batch").Cite(s.Witness(), "has one part").Cite(s.Missed, "lacks the other")
+					CiteSlot(s.ImpliedBy, "one batch").Cite(s.Witness(), "has one part").
+					Cite(s.Missed, "lacks the other")
 			})
 			return
 		}

@@ -1,6 +1,8 @@
 package checker
 
 import (
+	"slices"
+
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/show"
 	"github.com/oncesim/oncesim/model"
@@ -19,10 +21,16 @@ func checkCompaction(c *check) {
 			c.Count(1)
 			c.checkRestore(p, op)
 		}
-		if p.Config.Compact {
-			for _, look := range p.Looks {
-				c.Count(len(look.Reads))
-				c.checkFinalTable(p, look)
+		if !p.Config.Compact {
+			continue
+		}
+		c.Count(len(p.Reads))
+		for _, look := range p.Looks {
+			c.checkDeletions(p, look.Reads, 0, look.Next, look.Last)
+		}
+		for i, op := range p.Reads {
+			if !op.Final {
+				c.checkDeletions(p, p.Reads[i:i+1], op.From, op.Next, op)
 			}
 		}
 	}
@@ -39,7 +47,8 @@ func (c *check) checkRestore(p *Partition, op *model.Op) {
 	for _, r := range op.Records {
 		if byKey[string(r.Key)] == nil && r.Value != nil && !facts.Private(r.Key) && !c.MayHoldUnseen(p, &r) {
 			c.ReportFunc(WrongState, promiseRestored, func() Finding {
-				return Found("%s restored %s, a key that this part of %s does not have.", op.Client, show.Pair(r.Key, r.Value), p).Cite(op, "")
+				return Found("%s restored %s, a key that this part of %s does not have.",
+					op.Client, show.Pair(r.Key, r.Value), p).Cite(op, "")
 			})
 		}
 	}
@@ -68,14 +77,16 @@ func (c *check) checkRow(op *model.Op, r *facts.Row, got model.Bytes) {
 			return
 		}
 		c.ReportFunc(Revived, promiseDeleted, func() Finding {
-			return Found("%s restored %s, although the key was deleted at %s.", op.Client, source, show.Place(want.Position())).
+			return Found("%s restored %s, although the key was deleted at %s.",
+				op.Client, source, show.Place(want.Position())).
 				CiteSlot(source, "").CiteSlot(want, "deletes the key").Cite(op, "has the old value")
 		})
 	default:
 		c.ReportFunc(WrongState, promiseRestored, func() Finding {
 			f := Found("%s restored %s, where nothing is committed.", op.Client, show.Pair(key, got))
 			if want != nil {
-				f = Found("%s restored %s, where the committed state is %s.", op.Client, show.Pair(key, got), want).CiteSlot(want, "the committed value")
+				f = Found("%s restored %s, where the committed state is %s.", op.Client, show.Pair(key, got), want).
+					CiteSlot(want, "the committed value")
 			}
 			if source != nil {
 				f = f.CiteSlot(source, "the restored value").CiteEnd(source.Txn())
@@ -85,15 +96,19 @@ func (c *check) checkRow(op *model.Op, r *facts.Row, got model.Bytes) {
 	}
 }
 
-// checkFinalTable looks for a value that outlived its key's tombstone.
-func (c *check) checkFinalTable(p *Partition, look *facts.FinalLook) {
+// checkDeletions looks, in reads that follow each other, for a value that outlived its key's tombstone.
+func (c *check) checkDeletions(p *Partition, reads []*model.Op, from, next int64, last *model.Op) {
+	gone := func(s *Slot) bool { return s.Value == nil && s.Missed != nil }
+	if !slices.ContainsFunc(p.Between(from, next), gone) {
+		return
+	}
 	shownBy := map[*Slot]*model.Op{}
-	for _, op := range look.Reads {
+	for _, op := range reads {
 		for i := range op.Records {
 			shownBy[p.SlotOf(&op.Records[i])] = op
 		}
 	}
-	rows, _ := p.Rows(0, look.Next)
+	rows, _ := p.Rows(from, next)
 	for _, r := range rows {
 		tombstone := r.Latest
 		if tombstone == nil || tombstone.Value != nil || shownBy[tombstone] != nil {
@@ -105,13 +120,17 @@ func (c *check) checkFinalTable(p *Partition, look *facts.FinalLook) {
 				old = s
 			}
 		}
-		if old == nil || old.Value == nil || old.Offset > tombstone.Offset {
+		// The key may have been written again, beyond where a read stops.
+		rewritten := !last.Final && tombstone.SupersededAt <= last.Return
+		if old == nil || old.Value == nil || old.Offset > tombstone.Offset || rewritten {
 			continue
 		}
-		if op := shownBy[old]; !c.Outlasts(op.Call, look.Last.Return, p.Config.DeleteRetentionMs) {
+		if op := shownBy[old]; !c.Outlasts(op.Call, last.Return, p.Config.DeleteRetentionMs) {
 			c.ReportFunc(Revived, promiseDeleted, func() Finding {
-				return Found("%s is still there, but the tombstone that deleted it at offset %d is gone.", old, tombstone.Offset).
-					CiteSlot(old, "").CiteSlot(tombstone, "deletes the key").Cite(op, "has the old value").Cite(tombstone.Missed, "lacks the tombstone")
+				return Found("%s is still there, but the tombstone that deleted it at offset %d is gone.",
+					old, tombstone.Offset).
+					CiteSlot(old, "").CiteSlot(tombstone, "deletes the key").
+					Cite(op, "has the old value").Cite(tombstone.Missed, "lacks the tombstone")
 			})
 		}
 	}

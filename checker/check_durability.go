@@ -97,7 +97,8 @@ func (c *check) checkUnplaced(snd *Send) {
 		if r.Slot == nil && c.UnplacedPresence(&snd.Records[i]) == facts.Invisible {
 			c.ReportFunc(Lost, promiseDurable, func() Finding {
 				return Found("%s was acknowledged, but is nowhere in %s.", show.Pair(r.Key, r.Value), snd.Partition).
-					Cite(snd.Op, "acknowledged").CiteEnd(snd.Txn).Cite(snd.Partition.WholeLook().Last, "the whole log lacks it")
+					Cite(snd.Op, "acknowledged").CiteEnd(snd.Txn).
+					Cite(snd.Partition.WholeLook().Last, "the whole log lacks it")
 			})
 			return
 		}
@@ -114,6 +115,9 @@ func (c *check) checkEnd(p *Partition, look *facts.FinalLook) {
 			reached := op.Next
 			if op.Kind == model.EndOffset {
 				reached = op.Offset
+			}
+			if reached > look.End && op.Return >= look.First.Call && len(p.From(look.End)) == 0 {
+				c.Undecided("%s reached offset %d after its final read, and no read shows with what", p, reached)
 			}
 			if reached > look.End && op.Return < look.First.Call {
 				c.ReportFunc(Lost, promiseGrows, func() Finding {

@@ -11,7 +11,8 @@ import (
 	"github.com/oncesim/oncesim/model"
 )
 
-const promiseExactlyOnce = "The application behaves like one processor that never fails: each step consumes the next input and puts out exactly its results."
+const promiseExactlyOnce = "The application behaves like one processor that never fails: " +
+	"each step consumes the next input and puts out exactly its results."
 
 // checkExactlyOnce runs the exactly-once model on each application.
 func checkExactlyOnce(c *check) {
@@ -51,7 +52,8 @@ func (c *check) processors(a *facts.App) []*processor {
 	index := map[*facts.Input]int{}
 	for _, p := range processors {
 		for i, in := range p.inputs {
-			index[in], p.model = i, append(p.model, c.modelInput(in))
+			index[in] = i
+			p.model = append(p.model, c.modelInput(in))
 		}
 	}
 	committedOffsets := certainOffsets(a)
@@ -68,13 +70,16 @@ func (c *check) processors(a *facts.App) []*processor {
 			if i, _ := slices.BinarySearch(committedOffsets[to.Input], to.Offset); i > 0 {
 				after = committedOffsets[to.Input][i-1]
 			}
-			p, m.cursors = of[to.Input], append(m.cursors, model.Cursor{Input: index[to.Input], Offset: to.Offset, After: after})
+			p = of[to.Input]
+			m.cursors = append(m.cursors, model.Cursor{Input: index[to.Input], Offset: to.Offset, After: after})
 		}
 		for _, o := range s.Effective() {
 			m.output += o.Digest()
 		}
 		latest[s.Client] = p
-		p.events = append(p.events, &Operation{Op: s.Op(), Input: m, Call: s.Call, Return: s.Return, Optional: !s.Certain})
+		p.events = append(p.events, &Operation{
+			Op: s.Op(), Input: m, Call: s.Call, Return: s.Return, Optional: !s.Certain,
+		})
 	}
 	for _, op := range c.Ops {
 		if op.Kind != model.FetchOffsets || op.Outcome != model.OK || op.Group != a.Group || !c.Strict && !op.Final {
@@ -161,7 +166,8 @@ func (p *processor) search() *Search {
 		},
 		Obsolete: func(state any, e *Operation) bool {
 			offsets, cursors := state.([]int64), moveOf(e).cursors
-			return slices.ContainsFunc(cursors, func(c model.Cursor) bool { return c.Offset < offsets[c.Input] }) || p.model.Fetch(offsets, cursors)
+			passed := func(c model.Cursor) bool { return c.Offset < offsets[c.Input] }
+			return slices.ContainsFunc(cursors, passed) || p.model.Fetch(offsets, cursors)
 		},
 		Explain: func(state any, done []*Operation, e *Operation) (Finding, bool) {
 			return p.explain(state.([]int64), done, e)

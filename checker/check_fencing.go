@@ -23,7 +23,8 @@ const (
 func checkFencing(c *check) {
 	events := map[string][]*Operation{}
 	add := func(cl *facts.Client, a *facts.Action) {
-		events[cl.TransactionalID] = append(events[cl.TransactionalID], &Operation{Op: a.Op, Call: a.Call, Return: a.Return})
+		events[cl.TransactionalID] = append(events[cl.TransactionalID],
+			&Operation{Op: a.Op, Call: a.Call, Return: a.Return})
 	}
 	for _, cl := range c.Clients {
 		for _, a := range cl.Inits {
@@ -142,10 +143,15 @@ func fencingSearch(id string, events []*Operation) *Search {
 		Explain: func(state any, done []*Operation, e *Operation) (Finding, bool) {
 			owner := string(state.(model.Owner))
 			initBy := func(client string) *model.Op {
-				return search.LastOp(events, func(i *Operation) bool { return isInit(i) && i.Op.Client == client && i.Call <= e.Return })
+				return search.LastOp(events, func(i *Operation) bool {
+					return isInit(i) && i.Op.Client == client && i.Call <= e.Return
+				})
 			}
-			return Found("%s committed transaction %d while %s held transactional id %s.", e.Op.Client, e.Op.Txn, cmp.Or(owner, "nobody"), show.Bytes([]byte(id))).
-				Cite(initBy(e.Op.Client), "").Cite(cmp.Or(search.LastOp(done, isInit), initBy(owner)), "takes the id over").Cite(e.Op, "takes effect all the same"), true
+			return Found("%s committed transaction %d while %s held transactional id %s.",
+				e.Op.Client, e.Op.Txn, cmp.Or(owner, "nobody"), show.Bytes([]byte(id))).
+				Cite(initBy(e.Op.Client), "").
+				Cite(cmp.Or(search.LastOp(done, isInit), initBy(owner)), "takes the id over").
+				Cite(e.Op, "takes effect all the same"), true
 		},
 		ShowState: func(state any) string { return "owner: " + cmp.Or(string(state.(model.Owner)), "nobody") },
 		ShowEvent: func(e *Operation) string { return show.Op(e.Op) },

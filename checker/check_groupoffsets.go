@@ -48,7 +48,8 @@ func (c *check) checkFetches(cur *facts.Cursor) {
 			c.reportUncommittedOffset(cur, fetch)
 		case fresh || !c.current(fetch):
 		case !cur.Traced && cur.Writer(fetch, unfenced) != nil:
-			c.Undecided("group %s went back from %s to %d, which only a late copy of a request explains, and requests are not recorded",
+			c.Undecided("group %s went back from %s to %d, which only a late copy of a request explains, "+
+				"and requests are not recorded",
 				cur.Group, show.Place(cur.At(latest.Offset)), fetch.Offset)
 		default:
 			c.reportOldOffset(cur, i, latest)
@@ -62,7 +63,8 @@ func (c *check) checkFetches(cur *facts.Cursor) {
 		}
 	}
 	if !confirmed {
-		c.Undecided("group %s has no final fetch of %s after its last commit, so a loss would not show", cur.Group, cur.PartitionID)
+		c.Undecided("group %s has no final fetch of %s after its last commit, so a loss would not show",
+			cur.Group, cur.PartitionID)
 	}
 }
 
@@ -70,33 +72,43 @@ func (c *check) checkFetches(cur *facts.Cursor) {
 func (c *check) checkSteady(cur *facts.Cursor) {
 	var before facts.CursorFetch
 	for _, fetch := range cur.Fetches {
-		if before.Op != nil && before.Op.Return < fetch.Op.Call && c.current(fetch) && !c.mayChange(cur, before, fetch) {
+		if before.Op != nil && before.Op.Return < fetch.Op.Call && c.current(fetch) &&
+			!c.mayChange(cur, before, fetch) {
 			c.ReportFunc(Lost, promiseOffsetsKept, func() Finding {
 				return Found("Group %s went from %s to %d, although nobody committed that in between.",
-					cur.Group, show.Place(cur.At(before.Offset)), fetch.Offset).Cite(before.Op, "").Cite(fetch.Op, "has another offset")
+					cur.Group, show.Place(cur.At(before.Offset)), fetch.Offset).Cite(before.Op, "").
+					Cite(fetch.Op, "has another offset")
 			})
 		}
 		before = fetch
 	}
 }
 
-// mayChange leaves to checkFetches the changes that it can explain better.
+// mayChange reports whether a commit can have taken effect between two fetches. It also lets pass the changes that
+// checkFetches explains better.
 func (c *check) mayChange(cur *facts.Cursor, before, after facts.CursorFetch) bool {
 	if !cur.Recorded {
 		return before.Offset == -1 || after.Offset != -1
 	}
-	first, second := cur.Writer(before, facts.AnyWriter), cur.Writer(after, facts.AnyWriter)
-	if before.Offset == after.Offset || !c.current(before) || first == nil || second == nil || !second.MayFollow(first) {
+	if before.Offset == after.Offset || !c.current(before) {
 		return true
 	}
-	return second.Txn == nil && !cur.Traced || cur.Writer(after, func(o *facts.OffsetCommit) bool {
-		return o.Fate() != Committed || o.DoneAt() >= before.Op.Call || o.MayRepeat()
-	}) != nil
+	first, second := cur.Writer(before, facts.AnyWriter), cur.Writer(after, facts.AnyWriter)
+	if first == nil || second == nil || !second.MayFollow(first) {
+		return true
+	}
+	stillToCome := func(o *facts.OffsetCommit) bool {
+		lateCopy := o.MayRepeat() || o.Txn == nil && !cur.Traced
+		return lateCopy || o.Fate() != Committed || o.DoneAt() >= before.Op.Call
+	}
+	return cur.Writer(after, stillToCome) != nil
 }
 
 func (c *check) reportUncommittedOffset(cur *facts.Cursor, fetch facts.CursorFetch) {
 	at := show.Place(cur.At(fetch.Offset))
-	i := slices.IndexFunc(cur.ByOffset[fetch.Offset], func(o *facts.OffsetCommit) bool { return o.Call <= fetch.Op.Return })
+	i := slices.IndexFunc(cur.ByOffset[fetch.Offset], func(o *facts.OffsetCommit) bool {
+		return o.Call <= fetch.Op.Return
+	})
 	if i < 0 {
 		c.ReportFunc(Phantom, promiseOffsetsGenuine, func() Finding {
 			return Found("Group %s is at %s, which nobody committed.", cur.Group, at).Cite(fetch.Op, "")
@@ -112,7 +124,8 @@ func (c *check) reportUncommittedOffset(cur *facts.Cursor, fetch facts.CursorFet
 		})
 	case t != nil && t.Hidden != nil:
 		c.ReportFunc(TornTransaction, promiseAtomic, func() Finding {
-			return cite(Found("Only part of %s took effect: group %s is at %s, but %s is not visible.", t, cur.Group, at, t.Hidden)).
+			return cite(Found("Only part of %s took effect: group %s is at %s, but %s is not visible.",
+				t, cur.Group, at, t.Hidden)).
 				CiteSlot(t.Hidden, "this part does not show").Cite(t.Hidden.Missed, "passes over it")
 		})
 	default:
@@ -126,13 +139,15 @@ func (c *check) reportOldOffset(cur *facts.Cursor, i int, latest facts.CursorWri
 	fetch, t := cur.Fetches[i], latest.Txn
 	kind, promise := Lost, promiseOffsetsKept
 	var later *model.Op
-	if j := slices.IndexFunc(cur.Fetches[i:], func(f facts.CursorFetch) bool { return f.Offset == latest.Offset }); j >= 0 {
+	j := slices.IndexFunc(cur.Fetches[i:], func(f facts.CursorFetch) bool { return f.Offset == latest.Offset })
+	if j >= 0 {
 		kind, later = StaleOffsets, cur.Fetches[i+j].Op
 	} else if t != nil && !t.Acknowledged() {
 		kind, promise = TornTransaction, promiseAtomic
 	}
 	c.ReportFunc(kind, promise, func() Finding {
-		f := Found("Group %s had committed %s, but a later fetch returned %d.", cur.Group, show.Place(cur.At(latest.Offset)), fetch.Offset).
+		f := Found("Group %s had committed %s, but a later fetch returned %d.",
+			cur.Group, show.Place(cur.At(latest.Offset)), fetch.Offset).
 			Cite(latest.Op, "").CiteEnd(t).Cite(fetch.Op, "has an older offset").Cite(later, "has the newer one")
 		if t != nil && !t.Acknowledged() {
 			f = f.Cite(t.Shown, "sees the transaction as committed")

@@ -12,7 +12,8 @@ func checkIdempotence(c *check) {
 					second := first.Copy
 					c.ReportFunc(Duplicate, promiseOnce, func() Finding {
 						return Found("%s was sent once, but is also at offset %d.", first, second.Offset).
-							CiteSlot(first, "").CiteSlot(second, "").Cite(first.Witness(), "one copy").Cite(second.Witness(), "the other copy")
+							CiteSlot(first, "").CiteSlot(second, "").Cite(first.Witness(), "one copy").
+							Cite(second.Witness(), "the other copy")
 					})
 					break
 				}

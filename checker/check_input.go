@@ -9,7 +9,7 @@ import (
 	"github.com/oncesim/oncesim/model"
 )
 
-const promiseWithinInput = "An application commits no offset beyond the input that there is, or it would skip what comes later."
+const promiseWithinInput = "An application commits no offset beyond the input that there is."
 
 // checkInput holds an application's offsets against its input.
 func checkInput(c *check) {

@@ -29,7 +29,8 @@ func checkLog(c *check) {
 		}
 		for _, op := range p.Watermarks {
 			if c.Strict {
-				events = append(events, &Operation{Op: op, Input: &model.Span{Start: op.Offset, End: op.Offset}, Call: op.Call, Return: op.Return})
+				span := &model.Span{Start: op.Offset, End: op.Offset}
+				events = append(events, &Operation{Op: op, Input: span, Call: op.Call, Return: op.Return})
 			}
 		}
 		c.Linearize(logSearch(p, events))
@@ -78,7 +79,8 @@ func (c *check) checkWatermarksCoverReads(p *Partition) {
 		}
 		if read := beyond[0].KnownBy; read.Kind == model.Read && read.Return < op.Call {
 			c.ReportFunc(NotLinearizable, promiseCovered, func() Finding {
-				return Found("%s was told that %s ends at %d, after %s had read beyond that.", op.Client, p, op.Offset, read.Client).
+				return Found("%s was told that %s ends at %d, after %s had read beyond that.",
+					op.Client, p, op.Offset, read.Client).
 					Cite(read, "the log reaches this far").Cite(op, "yet this lies lower")
 			})
 			return
@@ -110,7 +112,8 @@ func logSearch(p *Partition, events []*Operation) *Search {
 			f := Found("%s was told of offset %d in %s when the log already reached %d.", e.Op.Client, s.Start, p, end).
 				Cite(endingAt(end), "the log reaches this far").Cite(e.Op, "yet this lies lower")
 			if end < s.After {
-				f = Found("%s had reached offset %d, yet an operation that began later found it at %d or below.", p, s.End, s.After).
+				f = Found("%s had reached offset %d, yet an operation that began later found it at %d or below.",
+					p, s.End, s.After).
 					Cite(e.Op, "the log reaches this far").Cite(endingAt(s.After), "yet this lies lower")
 			}
 			f.Places = append(f.Places, p.At(s.Start))

@@ -28,7 +28,8 @@ func (c *check) checkReadOrder(p *Partition, op *model.Op) {
 	for _, r := range op.Records {
 		if r.Offset < least || r.Offset >= op.Next {
 			c.ReportFunc(Reordered, promiseReadOrder, func() Finding {
-				f := Found("%s was given offset %d of %s where only %d to %d could follow.", op.Client, r.Offset, p, least, op.Next-1)
+				f := Found("%s was given offset %d of %s where only %d to %d could follow.",
+					op.Client, r.Offset, p, least, op.Next-1)
 				f.Places = append(f.Places, p.At(r.Offset))
 				return f.Cite(op, "")
 			})
@@ -77,7 +78,8 @@ func (c *check) checkSerial(p *Partition) {
 		left[between.Txn()] = between
 		if first := left[t]; first != nil {
 			c.ReportFunc(Reordered, promiseSerial, func() Finding {
-				return Found("%s of %s lies inside %s, which has the same transactional id.", between, between.Txn(), t).
+				return Found("%s of %s lies inside %s, which has the same transactional id.",
+					between, between.Txn(), t).
 					CiteSlot(first, "").CiteSlot(between, "lies between the other two").CiteSlot(s, "")
 			})
 		}

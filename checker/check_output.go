@@ -42,10 +42,14 @@ func checkOutput(c *check) {
 	}
 }
 
-// coalesced reports whether only the last result for each key need show.
+// coalesced reports whether only the last result for each key need show: a cache skips the others, or compaction
+// may have taken them unread.
 func (c *check) coalesced(a *facts.App, topic string) bool {
-	compacted := slices.ContainsFunc(c.Topics[topic], func(p *Partition) bool { return p.Config.Compact })
-	return a.Coalesces || a.Opaque && compacted
+	compacted := func(p *Partition) bool {
+		look := p.WholeLook()
+		return p.Config.Compact && (look == nil || int64(len(p.Slots)) < look.End)
+	}
+	return a.Coalesces || a.Opaque && slices.ContainsFunc(c.Topics[topic], compacted)
 }
 
 func (c *check) checkResults(a *facts.App, t *tally, k *keyTally) {

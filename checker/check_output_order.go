@@ -33,9 +33,19 @@ func (c *check) checkResultOrder(a *facts.App, k *keyTally) {
 	}
 }
 
-// mayOvertake reports whether the producer is one whose retries Kafka does not keep in order.
+// mayOvertake reports whether outputs can be out of order through retries without sequence numbers, which Kafka allows.
 func mayOvertake(outputs []*facts.Output) bool {
-	return slices.ContainsFunc(outputs, func(o *facts.Output) bool { return o.Send != nil && o.Send.Op.NonIdempotent })
+	unanswered := func(s *Send) bool { return s.Outcome != model.OK }
+	for _, log := range runs(outputs, samePartition) {
+		if slices.ContainsFunc(log, func(o *facts.Output) bool { return o.Send == nil || !o.Send.Op.NonIdempotent }) {
+			continue
+		}
+		byCall := func(a, b *facts.Output) int { return cmp.Compare(a.Send.Call, b.Send.Call) }
+		if !slices.IsSortedFunc(log, byCall) || slices.ContainsFunc(log[0].Send.Partition.Sends, unanswered) {
+			return true
+		}
+	}
+	return false
 }
 
 // maxInterleavings bounds the ways to deal equal results out to several input partitions that are followed at once.
@@ -74,7 +84,8 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 		switch {
 		case len(next) > 0:
 		case pruned:
-			c.Undecided("application %q has too many equal results for key %s to tell their order", a.Name, show.Bytes(o.Key))
+			c.Undecided("application %q has too many equal results for key %s to tell their order",
+				a.Name, show.Bytes(o.Key))
 			return
 		case all && n+1 < len(outputs):
 			c.reportOvertaken(a, o, firstDue(sources, ways[0], outputs[n+1:]))
@@ -141,7 +152,9 @@ func (c *check) checkOrderAmongRepeats(a *facts.App, s *series) {
 }
 
 // checkContains demands that outputs, of one partition, have in order a value that satisfies each of want.
-func (c *check) checkContains(a *facts.App, outputs []*facts.Output, want []expectation, satisfies func(got, want []byte) bool) {
+func (c *check) checkContains(
+	a *facts.App, outputs []*facts.Output, want []expectation, satisfies func(got, want []byte) bool,
+) {
 	next := 0
 	for _, e := range want {
 		fits := func(o *facts.Output) bool { return satisfies(o.Value, e.Value) }

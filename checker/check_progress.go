@@ -23,7 +23,8 @@ func checkProgress(c *check) {
 	for _, op := range c.Ops {
 		if op.Kind == model.Stuck {
 			c.ReportFunc(Stuck, promiseProgress, func() Finding {
-				return Found("%s did not finish after the faults healed: %s.", op.Client, cmp.Or(op.Error, "it gave up")).Cite(op, "")
+				return Found("%s did not finish after the faults healed: %s.",
+					op.Client, cmp.Or(op.Error, "it gave up")).Cite(op, "")
 			})
 		}
 	}
@@ -34,7 +35,8 @@ func checkProgress(c *check) {
 }
 
 func hanging(p *Partition, look *facts.FinalLook) Finding {
-	f := Found("Committed readers of %s get no further than offset %d, although the log ends at %d.", p, look.Next, look.End)
+	f := Found("Committed readers of %s get no further than offset %d, although the log ends at %d.",
+		p, look.Next, look.End)
 	if rest := p.From(look.Next); len(rest) > 0 && rest[0].Offset == look.Next {
 		f = f.CiteSlot(rest[0], "holds the last stable offset back").CiteEnd(rest[0].Txn())
 	}
@@ -48,7 +50,8 @@ func (c *check) checkConsumed(a *facts.App) {
 			continue
 		}
 		c.ReportFunc(Stuck, promiseProgress, func() Finding {
-			return Found("Application %q never consumed %s from %s on.", a.Name, show.Plural(len(rest), "record"), show.Place(rest[0].Slot.Position())).
+			return Found("Application %q never consumed %s from %s on.",
+				a.Name, show.Plural(len(rest), "record"), show.Place(rest[0].Slot.Position())).
 				CiteSlot(rest[0].Slot, "committed, but never consumed")
 		})
 	}
@@ -68,66 +71,4 @@ func unconsumed(a *facts.App, in *facts.Input) []facts.InputRecord {
 		return nil
 	}
 	return rest
-}
-
-// checkSubstance keeps a history from passing if it shows nothing, or stops before a fault would show.
-func (c *check) checkSubstance() {
-	works := func(t *Txn) bool { return t.Fate == Committed && len(t.Sends)+len(t.Offsets) > 0 }
-	stores := func(p *Partition) bool {
-		return slices.ContainsFunc(p.Slots, func(s *Slot) bool { return s.Fate() == Committed })
-	}
-	allows := func(op *model.Op) bool { return op.Kind == model.Access && op.Outcome == model.OK && !op.Denied }
-	// An application may use no transactions, while its source aborts some.
-	delivers := func(a *facts.App) bool {
-		return slices.ContainsFunc(a.Produced, func(o *facts.Output) bool { return o.Certain })
-	}
-	switch {
-	case len(c.Txns) > 0 && !slices.ContainsFunc(c.Txns, works) && !slices.ContainsFunc(c.Apps, delivers):
-		c.Undecided("no transaction committed, so the run shows nothing")
-	case !slices.ContainsFunc(c.Partitions, stores) && !slices.ContainsFunc(c.Ops, allows):
-		c.Undecided("nothing was committed, so the run shows nothing")
-	}
-	for _, p := range c.Partitions {
-		written := slices.ContainsFunc(p.Sends, func(s *Send) bool { return s.Outcome != model.Failed })
-		switch {
-		case len(p.Looks) == 0 && written:
-			c.Undecided("%s was written to but has no final read, so a loss would not show", p)
-		case slices.ContainsFunc(p.Sends, missesFinalReads):
-			c.Undecided("%s was written to after its final read, so a loss would not show", p)
-		}
-	}
-	for _, a := range c.Apps {
-		c.checkAppSubstance(a)
-	}
-}
-
-// missesFinalReads reports whether snd must be in the log, but came too late for any final look to show that it is.
-func missesFinalReads(snd *Send) bool {
-	last := snd.Records[len(snd.Records)-1].Slot
-	shows := func(look *facts.FinalLook) bool {
-		return snd.Return < look.Last.Call || last != nil && last.Offset < look.Next
-	}
-	return snd.Outcome == model.OK && snd.Fate() == Committed && !slices.ContainsFunc(snd.Partition.Looks, shows)
-}
-
-func (c *check) checkAppSubstance(a *facts.App) {
-	if a.Unpredictable != "" {
-		c.Undecided("some results of application %q cannot be predicted: %s", a.Name, a.Unpredictable)
-	}
-	if len(a.Produced) == 0 {
-		c.Undecided("application %q put out nothing, so the run shows nothing", a.Name)
-	}
-	for _, in := range a.Sources {
-		if p := in.Partition; len(p.Looks) == 0 && (len(p.Slots) > 0 || !a.Opaque && in.PerhapsConsumed > 0) {
-			c.Undecided("%s has no final read, so input that application %q left out would not show", p, a.Name)
-		}
-	}
-	for _, topic := range a.Sinks() {
-		for _, p := range c.Topics[topic] {
-			// Where the sends are recorded, they tell what the reads do not.
-			if !p.Recorded && !p.WhollyRead() {
-				c.Undecided("%s was not read from offset 0 to its end, so surplus output of application %q would not show", p, a.Name)
-			}
-		}
-	}
 }

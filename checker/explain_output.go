@@ -34,7 +34,8 @@ func (c *check) reportRepeat(a *facts.App, n *messageTally, surplus *facts.Outpu
 		if f, ok := c.repeatBySource(a, outputs); ok {
 			return f
 		}
-		return Found("Application %q put out %s more often than the %d times that its input gives.", a.Name, show.Pair(surplus.Key, surplus.Value), n.want).
+		return Found("Application %q put out %s more often than the %d times that its input gives.",
+			a.Name, show.Pair(surplus.Key, surplus.Value), n.want).
 			CiteOutput(surplus, "one too many")
 	})
 }
@@ -71,7 +72,8 @@ func (c *check) processedTwice(a *facts.App, source *Slot, first, second *facts.
 	}
 	results := fmt.Sprintf("it gave %s and %s", first, second)
 	if first.Slot != nil && second.Slot != nil && first.Digest() == second.Digest() {
-		results = fmt.Sprintf("its result is at %s and again at %s", show.Place(first.Slot.Position()), show.Place(second.Slot.Position()))
+		results = fmt.Sprintf("its result is at %s and again at %s",
+			show.Place(first.Slot.Position()), show.Place(second.Slot.Position()))
 	}
 	f := Found("Application %q processed input %s twice: %s.", a.Name, show.Place(source.Position()), results).
 		CiteSlot(source, "the input").CiteOutput(first, "its result").CiteOutput(second, "and again")
@@ -111,11 +113,13 @@ func (c *check) reportMissing(a *facts.App, e expectation) {
 		return
 	}
 	c.ReportFunc(Lost, promiseEachOnce, func() Finding {
-		f := Found("Application %q never put out %s in %s, the result of input %s.", a.Name, show.Pair(e.Key, e.Value), e.Topic, show.Place(e.source.Position())).
+		f := Found("Application %q never put out %s in %s, the result of input %s.",
+			a.Name, show.Pair(e.Key, e.Value), e.Topic, show.Place(e.source.Position())).
 			CiteSlot(e.source, "the input")
 		in := a.InputAt[e.source.Partition.PartitionID]
+		passes := func(o facts.StepOffset) bool { return o.Input == in && o.Offset > e.source.Offset }
 		for _, s := range a.Steps {
-			if s.Certain && slices.ContainsFunc(s.Offsets, func(o facts.StepOffset) bool { return o.Input == in && o.Offset > e.source.Offset }) {
+			if s.Certain && slices.ContainsFunc(s.Offsets, passes) {
 				return f.Cite(s.OffsetsOp, "moves past it").CiteEnd(s.Txn)
 			}
 		}

@@ -594,6 +594,30 @@ var illegal = []struct {
 	{"state that expired excuses only what follows from its loss", "output wrong-output", "", func(s *story) {
 		s.expiredCount("a=1", "a=9")
 	}},
+	{"one read has a value, and not its tombstone", "compaction revived", "", func(s *story) {
+		s.topic(compacted)
+		s.send("p", "t", "a=1", "a=")
+		s.now += time.Hour
+		s.drop("t", 1)
+		s.read("r", "t")
+		s.drop("t", 0)
+	}},
+	{"a producer without idempotence sends results out of order", "output reordered", "", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "a=2")
+		s.send("w", "out", "a=2").NonIdempotent = true
+		s.send("w", "out", "a=1").NonIdempotent = true
+		s.offsets("w", 2)
+	}},
+	{"a count is skipped in a compacted topic that has lost nothing", "output lost", "", func(s *story) {
+		s.topic(model.Topic{Name: "out", Compact: true})
+		s.app("count").Opaque = true
+		s.send("f", "in", "a=x", "a=x")
+		s.opaqueOutput("a=2")
+	}},
+	{"at least once, a join sees a row that it had already replaced", "join wrong-output", "", func(s *story) {
+		s.repeatedJoin("a=1,pen|old|", "a=1,pen|old|")
+	}},
 	{"a transaction hangs", "progress stuck", "", func(s *story) {
 		s.init("w", "id")
 		s.send("w", "t", "a=1")

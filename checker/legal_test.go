@@ -336,6 +336,16 @@ var legal = []struct {
 		s.now += time.Hour
 		s.log["out"] = s.log["out"][:1]
 	}},
+	{"a result without sequence numbers is overtaken", func(s *story) {
+		s.app("copy")
+		s.send("f", "in", "a=1", "a=2")
+		second, first := s.send("w", "out", "a=2"), s.send("w", "out", "a=1")
+		first.Call, first.NonIdempotent, second.NonIdempotent = second.Call-1, true, true
+		s.offsets("w", 2)
+	}},
+	{"at least once, a join's uncommitted work saw a later row", func(s *story) {
+		s.repeatedJoin("a=1,pen|newer|", "a=1,pen|new|")
+	}},
 	{"counts of two partitions interleave", func(s *story) { s.countInTwoPartitions("a=1", "a=1", "a=2", "a=2") }},
 	{"a count starts again after its row expired", func(s *story) { s.expiredCount("a=1", "a=2") }},
 	{"a worker still has the row that expired", func(s *story) { s.expiredCount("a=2", "a=3") }},
@@ -412,6 +422,11 @@ func TestHistoriesThatShowTooLittle(t *testing.T) {
 			s.send("p", "t", "a=1")
 			s.look()
 			s.send("p", "t", "b=2")
+		},
+		"after its final read, and no read shows": func(s *story) {
+			s.send("p", "t", "a=1")
+			s.look()
+			s.do("r", model.Op{Kind: model.EndOffset, Topic: "t", Offset: 5})
 		},
 		"no final fetch": func(s *story) {
 			s.send("f", "in", "a=1")

@@ -1,6 +1,7 @@
 package checker_test
 
 import (
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +45,13 @@ func ledger(entries ...string) *story {
 }
 
 func TestAnAddedPromiseGetsEachVerdict(t *testing.T) {
-	s := ledger("a=5", "b=-5")
+	s := newStory()
+	s.options.Promises = []checker.Promise{conservation}
+	s.send("p", "other", "a=1")
+	if r := s.check(t); verdictOf(r, "conservation") != checker.Undecided {
+		t.Errorf("without the topic: %s", explain(r))
+	}
+	s = ledger("a=5", "b=-5")
 	if r := s.check(t); verdictOf(r, "conservation") != checker.Undecided {
 		t.Errorf("without a final read: %s", explain(r))
 	}
@@ -93,6 +100,36 @@ func TestMalformedPromisesAreRefused(t *testing.T) {
 		spoil(&s.options.Promises[0])
 		if _, err := checker.Check(&s.History, s.options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
+		}
+	}
+}
+
+// A user's model needs only a first state and a step.
+func TestAnAddedPromiseCanUsePorcupine(t *testing.T) {
+	rising := checker.Promise{
+		Name: "rising", Text: "Each value is greater than the last.", Kinds: []checker.Kind{checker.NotLinearizable},
+		Check: func(f *checker.Facts, out *checker.Findings) {
+			values := &checker.Search{Subject: "the values", Init: ""}
+			values.Step = func(last any, e *checker.Operation) (any, bool) {
+				value := string(e.Op.Records[0].Value)
+				return value, value > last.(string)
+			}
+			for _, snd := range f.Topics["t"][0].Sends {
+				values.Events = append(values.Events,
+					&checker.Operation{Op: snd.Op, Call: snd.Call, Return: snd.Return})
+			}
+			out.Linearize(values)
+		},
+	}
+	for second, want := range map[string]checker.Verdict{"a=3": checker.OK, "a=1": checker.Violated} {
+		s := newStory()
+		s.options.Promises = []checker.Promise{rising}
+		s.send("p", "t", "a=2")
+		s.send("p", "t", second)
+		s.look()
+		r := s.check(t)
+		if err := checker.WriteReport(io.Discard, &s.History, r, checker.Run{}); err != nil || r.Verdict != want {
+			t.Errorf("%s: %v, %s", second, err, explain(r))
 		}
 	}
 }

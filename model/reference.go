@@ -79,7 +79,8 @@ func (a *Application) Spec(custom Reference) (Spec, error) {
 		spec = Spec{Resume: count, Stateful: true, Counts: true}
 	case "word-count":
 		if !a.Opaque {
-			return Spec{}, errors.New(`expected "word-count" only in an opaque application: others declare "split" and "count"`)
+			return Spec{}, errors.New(`expected "word-count" only in an opaque application: ` +
+				`others declare "split" and "count"`)
 		}
 		spec = Spec{New: wordCount, Stateful: true, Counts: true, Shared: true}
 	case "sum":
@@ -102,11 +103,13 @@ func (a *Application) Spec(custom Reference) (Spec, error) {
 		spec = Spec{New: join.stream, Join: join}
 	case "custom":
 		if custom == nil {
-			return Spec{}, errors.New(`its reference is "custom", so only the Go program that has that function can check it`)
+			return Spec{}, errors.New(`its reference is "custom", ` +
+				`so only the Go program that has that function can check it`)
 		}
 		spec = Spec{New: custom, Stateful: p.text("state") != "none"}
 	default:
-		return Spec{}, fmt.Errorf("expected the reference copy, upper, split, count, word-count, sum, tumbling, hopping, session, join or custom, found %q", a.Reference)
+		return Spec{}, fmt.Errorf("expected the reference copy, upper, split, count, word-count, sum, "+
+			"tumbling, hopping, session, join or custom, found %q", a.Reference)
 	}
 	if resume := spec.Resume; resume != nil {
 		spec.New = func() func(Message) []Message { return resume(State{}) }
@@ -130,7 +133,8 @@ func (p *params) number(name string, least int64) int64 {
 	text := strings.TrimSpace(p.text(name))
 	n, err := strconv.ParseInt(cmp.Or(text, "0"), 10, 64)
 	if err != nil || n < least || n > maxEventTime {
-		p.err = cmp.Or(p.err, fmt.Errorf("expected parameter %q to be a number from %d to 2^60, found %q", name, least, text))
+		p.err = cmp.Or(p.err, fmt.Errorf("expected parameter %q to be a number from %d to 2^60, found %q",
+			name, least, text))
 	}
 	return n
 }

@@ -46,7 +46,8 @@ type App struct {
 	// it returns is given that partition's records in order.
 	ExpectWithState func() func(in Record) []Record
 	// AtLeastOnce allows results to be repeated, though never lost. With
-	// ExpectWithState a repeat changes later results, so only their number is checked.
+	// ExpectWithState a repeat changes later results, so each must follow from
+	// a replay of its key's input, or the run is undecided.
 	AtLeastOnce bool
 
 	// Seeds is a range such as "1..50", the default. Each seed chooses a cluster

@@ -180,7 +180,8 @@ func survey(h *model.History, profile model.Profile, matching Matching) (*Facts,
 	f := &Facts{
 		Header: header, Strict: header.Profile == model.Strict,
 		Ops:          slices.Clone(h.Ops),
-		ClientByName: map[string]*Client{}, PartitionAt: map[PartitionID]*Partition{}, Topics: map[string][]*Partition{},
+		ClientByName: map[string]*Client{}, PartitionAt: map[PartitionID]*Partition{},
+		Topics:   map[string][]*Partition{},
 		cursorAt: map[cursorID]*Cursor{}, Effects: map[string][]*model.Op{},
 		matching: matching,
 	}
@@ -203,7 +204,9 @@ func survey(h *model.History, profile model.Profile, matching Matching) (*Facts,
 }
 
 // Gather adds those of the applications.
-func Gather(h *model.History, profile model.Profile, references map[string]model.Reference, m Matching) (*Facts, error) {
+func Gather(
+	h *model.History, profile model.Profile, references map[string]model.Reference, m Matching,
+) (*Facts, error) {
 	f, err := survey(h, profile, m)
 	if err != nil {
 		return nil, err

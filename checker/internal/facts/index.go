@@ -28,8 +28,11 @@ func (f *Facts) index() error {
 		switch {
 		case op.RetryOf == 0 || op.Kind != model.Send && op.Kind != model.Init && op.Kind != model.CommitOffsets:
 			a = f.file(c, op)
-		case a == nil || a.Op.Kind != op.Kind || len(a.Op.Records) != len(op.Records) || a.Op.Topic != op.Topic || a.Op.Partition != op.Partition:
-			return fmt.Errorf(`operation %d of client %q: expected "retry_of" to name an earlier attempt at the same %s`, op.ID, op.Client, op.Kind)
+		case a == nil || a.Op.Kind != op.Kind || len(a.Op.Records) != len(op.Records) || a.Op.Topic != op.Topic ||
+			a.Op.Partition != op.Partition:
+			return fmt.Errorf(`operation %d of client %q: `+
+				`expected "retry_of" to name an earlier attempt at the same %s`,
+				op.ID, op.Client, op.Kind)
 		default:
 			a.attempt(op)
 		}
@@ -42,7 +45,8 @@ func (f *Facts) index() error {
 		}
 		if op.Kind == model.Init {
 			if c.TransactionalID != "" && c.TransactionalID != op.TransactionalID {
-				return fmt.Errorf("client %q: expected one transactional id, found %q and %q", c.Name, c.TransactionalID, op.TransactionalID)
+				return fmt.Errorf("client %q: expected one transactional id, found %q and %q",
+					c.Name, c.TransactionalID, op.TransactionalID)
 			}
 			c.TransactionalID, c.TxnVersion = op.TransactionalID, cmp.Or(op.TxnVersion, c.TxnVersion)
 		}
@@ -111,7 +115,8 @@ func (f *Facts) fileObservation(op *model.Op) {
 }
 
 func (f *Facts) fileSend(c *Client, op *model.Op) *Send {
-	s := &Send{Action: newAction(op), Client: c, Txn: f.txn(c, op), Partition: f.partition(op), Records: make([]Sent, len(op.Records))}
+	s := &Send{Action: newAction(op), Client: c, Txn: f.txn(c, op), Partition: f.partition(op)}
+	s.Records = make([]Sent, len(op.Records))
 	for i := range s.Records {
 		s.Records[i] = Sent{Record: &op.Records[i], Send: s}
 	}

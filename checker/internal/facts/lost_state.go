@@ -150,7 +150,9 @@ func (t *tracker) advance(courses []*course, in model.Message) []*course {
 			for _, rows := range t.states(c, at) {
 				results := t.Spec.Resume(model.State{Rows: rows, StreamTime: t.streamTime})(in)
 				longer := t.take(c, at, results)
-				same := func(other *course) bool { return other.next == longer.next && maps.Equal(other.rows, longer.rows) }
+				same := func(other *course) bool {
+					return other.next == longer.next && maps.Equal(other.rows, longer.rows)
+				}
 				if longer != nil && !slices.ContainsFunc(next, same) {
 					next = append(next, longer)
 				}

@@ -109,7 +109,8 @@ func (cur *Cursor) FinalFetch() (CursorFetch, bool) {
 func (cur *Cursor) settle() {
 	for _, fetch := range cur.Fetches {
 		o := cur.Writer(fetch, AnyWriter)
-		if o == nil || fetch.Offset == -1 || cur.Writer(fetch, func(other *OffsetCommit) bool { return other != o }) != nil {
+		if o == nil || fetch.Offset == -1 ||
+			cur.Writer(fetch, func(other *OffsetCommit) bool { return other != o }) != nil {
 			continue
 		}
 		o.Shown = firstToReturn(o.Shown, fetch.Op)

@@ -12,7 +12,7 @@ import (
 // to its end or the outcome of a send is unknown. A check that needs every record is then undecided.
 func (f *Facts) Committed(topic string) (records []*Slot, complete bool) {
 	byIndex := func(a, b *Partition) int { return cmp.Compare(a.Index, b.Index) }
-	complete = true
+	complete = len(f.Topics[topic]) > 0
 	for _, p := range slices.SortedFunc(slices.Values(f.Topics[topic]), byIndex) {
 		for _, s := range p.Slots {
 			presence := f.Presence(s)
@@ -39,5 +39,8 @@ func (f *Facts) Reads(topic string) []*model.Op {
 
 // knowsAll reports whether every committed record of p has a slot.
 func (f *Facts) knowsAll(p *Partition) bool {
-	return p.WhollyRead() && !p.Recorded || p.Recorded && p.WholeLook() != nil && !f.mayHoldAnyUnseen(p)
+	if !p.Recorded {
+		return p.WhollyRead()
+	}
+	return p.WholeLook() != nil && !f.mayHoldAnyUnseen(p)
 }

@@ -120,7 +120,9 @@ func (f *Facts) UnplacedPresence(r *Sent) Presence {
 
 // MayHoldUnseen reports whether a record like r may have been committed to p at an offset that nobody recorded.
 func (f *Facts) MayHoldUnseen(p *Partition, r *model.Record) bool {
-	return slices.ContainsFunc(p.unplaced, func(s *Sent) bool { return SameRecord(s.Record, r) && f.mayLieUnseen(s, 0) })
+	return slices.ContainsFunc(p.unplaced, func(s *Sent) bool {
+		return SameRecord(s.Record, r) && f.mayLieUnseen(s, 0)
+	})
 }
 
 func (f *Facts) mayHoldAnyUnseen(p *Partition) bool {

@@ -164,5 +164,7 @@ func (s *Step) Effective() []*Output {
 	if s.Txn != nil {
 		return s.Outputs
 	}
-	return slices.DeleteFunc(slices.Clone(s.Outputs), func(o *Output) bool { return !o.Certain && o.Send.Outcome != model.OK })
+	return slices.DeleteFunc(slices.Clone(s.Outputs), func(o *Output) bool {
+		return !o.Certain && o.Send.Outcome != model.OK
+	})
 }

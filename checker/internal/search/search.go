@@ -186,7 +186,8 @@ type window struct {
 func (w *window) requires(e *Operation) bool { return !e.Optional && e.Return < w.horizon }
 
 func (s *Search) solve(from cut, end, budget int) *window {
-	w := &window{events: slices.Concat(from.carried, s.Events[from.next:end]), horizon: facts.Never + 1, trail: &trail{state: from.state}}
+	w := &window{horizon: facts.Never + 1, trail: &trail{state: from.state}}
+	w.events = slices.Concat(from.carried, s.Events[from.next:end])
 	if end < len(s.Events) {
 		w.horizon = s.Events[end].Call
 	}

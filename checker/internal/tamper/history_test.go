@@ -207,10 +207,20 @@ func (c *copied) appendTo(op *model.Op, r model.Record) int64 {
 	return r.Offset
 }
 
+// servedBy leaves out a member's other requests: it cannot go on in an epoch that it was never told of.
+var servedBy = map[model.Kind][]model.API{
+	model.Init:          {model.InitProducerID},
+	model.Send:          {model.Produce},
+	model.CommitOffsets: {model.OffsetCommit, model.TxnOffsetCommit},
+	model.Commit:        {model.EndTxn},
+	model.Abort:         {model.EndTxn},
+}
+
 // hideAnswer makes it so that no answer to op came, to any of its requests.
 func (c *copied) hideAnswer(op *model.Op) {
 	for _, request := range c.Ops {
-		if request.Kind == model.Request && request.Client == op.Client && op.Call <= request.Call && request.Call <= op.Return {
+		during := request.Client == op.Client && op.Call <= request.Call && request.Call <= op.Return
+		if request.Kind == model.Request && during && slices.Contains(servedBy[op.Kind], request.Asked.API) {
 			request.Outcome, request.Answer = model.Unknown, nil
 		}
 	}

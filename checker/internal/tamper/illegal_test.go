@@ -69,7 +69,9 @@ func garbled(r model.Record, key bool) model.Record {
 // neighbour returns another record of t's batch that differs from it, and is in the final read.
 func (c *copied) neighbour(t target) (target, bool) {
 	for i, r := range t.send.Records {
-		if other := c.targetAt(t.send, i); !sameContent(r, *t.record()) && slices.ContainsFunc(other.reads, isFinalRead) {
+		other := c.targetAt(t.send, i)
+		if !sameContent(r, *t.record()) &&
+			slices.ContainsFunc(other.reads, isFinalRead) {
 			return other, true
 		}
 	}
@@ -79,8 +81,7 @@ func (c *copied) neighbour(t target) (target, bool) {
 // loneBatch reports whether t's batch, were it not answered, could be told from any other send.
 func loneBatch(c *copied, t target) bool {
 	_, ok := c.neighbour(t)
-	retried := c.has(func(op *model.Op) bool { return op.Client == t.send.Client && op.RetryOf == t.send.ID })
-	return ok && c.allLocated(t.send) && !retried && t.send.RetryOf == 0 && t.record().Tag != ""
+	return ok && c.allLocated(t.send) && notRetried(c, t) && t.record().Tag != ""
 }
 
 // ofRecords are faults of a broker's logs.
@@ -117,7 +118,9 @@ var ofRecords = []change{
 		if !ok {
 			return false
 		}
-		b, ok := c.target(func(b target) bool { return sameLog(a.send, b.send) && !sameContent(*a.record(), *b.record()) })
+		b, ok := c.target(func(b target) bool {
+			return sameLog(a.send, b.send) && !sameContent(*a.record(), *b.record())
+		})
 		if ok {
 			a.show(*b.record())
 			b.show(*a.record())
@@ -130,11 +133,12 @@ var ofRecords = []change{
 		other.show(*t.record())
 		c.hideAnswer(t.send)
 	}),
-	onTarget("halve a batch that got no answer", func(c *copied, t target) bool { return loneBatch(c, t) && mustStay(c, t) },
-		func(c *copied, t target) {
-			t.hide()
-			c.hideAnswer(t.send)
-		}),
+	onTarget("halve a batch that got no answer", func(c *copied, t target) bool {
+		return loneBatch(c, t) && mustStay(c, t)
+	}, func(c *copied, t target) {
+		t.hide()
+		c.hideAnswer(t.send)
+	}),
 	onTarget("drop a batch that got no offset", func(c *copied, t target) bool {
 		return c.keepsAll(t.send) && c.allLocated(t.send)
 	}, func(c *copied, t target) {
@@ -146,7 +150,9 @@ var ofRecords = []change{
 	onTarget("cut the end off a log", anyTarget, func(c *copied, t target) {
 		for _, read := range c.readsOf(t.send) {
 			if read.Final {
-				read.Records = slices.DeleteFunc(read.Records, func(r model.Record) bool { return r.Offset >= t.offset })
+				read.Records = slices.DeleteFunc(read.Records, func(r model.Record) bool {
+					return r.Offset >= t.offset
+				})
 				read.From, read.Next, read.End = min(read.From, t.offset), min(read.Next, t.offset), t.offset
 				read.Call = max(read.Call, t.send.Return+1)
 				read.Return = max(read.Return, read.Call)
@@ -156,7 +162,9 @@ var ofRecords = []change{
 	onTarget("cut the start off a log", mayNotExpire, func(c *copied, t target) {
 		for _, read := range c.readsOf(t.send) {
 			if read.Final {
-				read.Records = slices.DeleteFunc(read.Records, func(r model.Record) bool { return r.Offset <= t.offset })
+				read.Records = slices.DeleteFunc(read.Records, func(r model.Record) bool {
+					return r.Offset <= t.offset
+				})
 				read.From, read.Next = max(read.From, t.offset+1), max(read.Next, t.offset+1)
 			}
 		}
@@ -208,13 +216,16 @@ func (c *copied) commitsOf(send *model.Op) []*model.Op {
 }
 
 func notRetried(c *copied, t target) bool {
-	return t.send.RetryOf == 0 && !c.has(func(op *model.Op) bool { return op.Client == t.send.Client && op.RetryOf == t.send.ID })
+	return t.send.RetryOf == 0 && !c.has(func(op *model.Op) bool {
+		return op.Client == t.send.Client && op.RetryOf == t.send.ID
+	})
 }
 
 // ofOutcomes are answers that disagree with what happened.
 var ofOutcomes = []change{
-	onTarget("refuse a send that arrived", func(c *copied, t target) bool { return cannotRepeat(c, t) && notRetried(c, t) },
-		func(_ *copied, t target) { t.send.Outcome, t.send.Offset = model.Failed, 0 }),
+	onTarget("refuse a send that arrived", func(c *copied, t target) bool {
+		return cannotRepeat(c, t) && notRetried(c, t)
+	}, func(_ *copied, t target) { t.send.Outcome, t.send.Offset = model.Failed, 0 }),
 	onTarget("acknowledge another offset", mustStay, func(c *copied, t target) { t.send.Offset += 1000 }),
 	onTarget("refuse a commit that won", inTxn, func(c *copied, t target) {
 		for _, commit := range c.commitsOf(t.send) {
@@ -232,11 +243,15 @@ var ofOutcomes = []change{
 		return isHiddenByAbort(c, op) && !c.topic(op.Topic).Compact
 	}, func(c *copied, send *model.Op) {
 		c.remove(func(op *model.Op) bool { return op.Kind == model.Abort && sameTxn(op, send) })
-		c.add(&model.Op{Kind: model.Commit, Client: send.Client, Txn: send.Txn, Call: send.Return, Return: send.Return + 1, Outcome: model.OK})
+		c.add(&model.Op{
+			Kind: model.Commit, Client: send.Client, Txn: send.Txn,
+			Call: send.Return, Return: send.Return + 1, Outcome: model.OK,
+		})
 	}),
 	onTarget("tear a commit that got no answer", func(c *copied, t target) bool {
 		return inTxn(c, t) && mustStay(c, t) && c.has(func(op *model.Op) bool {
-			return located(op) && op != t.send && op.RetryOf == 0 && t.send.RetryOf == 0 && sameTxn(op, t.send) && len(c.targetAt(op, 0).reads) > 0
+			return located(op) && op != t.send && op.RetryOf == 0 && t.send.RetryOf == 0 && sameTxn(op, t.send) &&
+				len(c.targetAt(op, 0).reads) > 0
 		})
 	}, func(c *copied, t target) {
 		for i := range t.send.Records {
@@ -250,14 +265,17 @@ var ofOutcomes = []change{
 		early.Return = c.commitsOf(t.send)[0].Call - 1
 		early.Call = early.Return - 1
 	}),
-	onTarget("commit after a takeover", func(c *copied, t target) bool { return inTxn(c, t) && t.send.Return+3 < c.commitsOf(t.send)[0].Call },
-		func(c *copied, t target) {
-			init := c.add(clone(c.pick(func(op *model.Op) bool { return op.Kind == model.Init && op.Client == t.send.Client })))
-			init.Outcome, init.Call, init.Return = model.OK, t.send.Return+1, t.send.Return+2
-			if c.IntN(2) == 0 {
-				init.Client = "stranger"
-			}
-		}),
+	onTarget("commit after a takeover", func(c *copied, t target) bool {
+		return inTxn(c, t) && t.send.Return+3 < c.commitsOf(t.send)[0].Call
+	}, func(c *copied, t target) {
+		init := c.add(clone(c.pick(func(op *model.Op) bool {
+			return op.Kind == model.Init && op.Client == t.send.Client
+		})))
+		init.Outcome, init.Call, init.Return = model.OK, t.send.Return+1, t.send.Return+2
+		if c.IntN(2) == 0 {
+			init.Client = "stranger"
+		}
+	}),
 }
 
 func isFinalFetch(op *model.Op) bool { return answered(model.FetchOffsets)(op) && op.Final }
@@ -293,19 +311,22 @@ var ofOffsets = []change{
 				}
 			}
 		}),
-	onOp("give a high watermark that is too high", func(_ *copied, op *model.Op) bool { return answered(model.EndOffset)(op) },
-		func(c *copied, op *model.Op) {
-			op.Offset = c.lastReads(op)[0].End + 1
-			op.Call, op.Return = c.Ops[0].Call, c.Ops[0].Call
-		}),
-	onTarget("give a high watermark that is too low", func(c *copied, _ target) bool { return c.Header.Profile == model.Strict },
-		func(c *copied, t target) {
-			after := min(t.send.Return, t.reads[0].Return) + 1
-			c.add(&model.Op{
-				Kind: model.EndOffset, Client: "stranger", Topic: t.send.Topic, Partition: t.send.Partition, Offset: t.offset,
-				Call: after, Return: after + 1, Outcome: model.OK,
-			})
-		}),
+	onOp("give a high watermark that is too high", func(_ *copied, op *model.Op) bool {
+		return answered(model.EndOffset)(op)
+	}, func(c *copied, op *model.Op) {
+		op.Offset = c.lastReads(op)[0].End + 1
+		op.Call, op.Return = 1, 1
+	}),
+	onTarget("give a high watermark that is too low", func(c *copied, _ target) bool {
+		return c.Header.Profile == model.Strict
+	}, func(c *copied, t target) {
+		after := min(t.send.Return, t.reads[0].Return) + 1
+		c.add(&model.Op{
+			Kind: model.EndOffset, Client: "stranger",
+			Topic: t.send.Topic, Partition: t.send.Partition, Offset: t.offset,
+			Call: after, Return: after + 1, Outcome: model.OK,
+		})
+	}),
 }
 
 // earlierCommit returns an acknowledged transaction's commit of the offset that a fetch has first, or with back = 1 of
@@ -315,7 +336,8 @@ func (c *copied) earlierCommit(fetch *model.Op, back int) *model.Position {
 	for _, op := range c.all(answered(model.CommitOffsets)) {
 		won := op.Txn == 0 && back == 0 || slices.ContainsFunc(c.commitsOf(op), answered(model.Commit))
 		for _, at := range op.Offsets {
-			if won && at.Topic == now.Topic && at.Partition == now.Partition && cmp.Compare(now.Offset, at.Offset) == back {
+			if won && at.Topic == now.Topic && at.Partition == now.Partition &&
+				cmp.Compare(now.Offset, at.Offset) == back {
 				return &at
 			}
 		}

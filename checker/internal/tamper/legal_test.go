@@ -33,12 +33,14 @@ var legalChanges = []change{
 	{"forget some looks", func(c *copied) bool {
 		c.forgetRequests()
 		return c.remove(func(op *model.Op) bool {
-			looks := op.Kind == model.FetchOffsets || op.Kind == model.EndOffset || op.Kind == model.Read && c.keepsAll(op)
-			return looks && !op.Final && c.IntN(2) == 0
+			looks := op.Kind == model.FetchOffsets || op.Kind == model.EndOffset
+			return (looks || isRead(op) && c.keepsAll(op)) && !op.Final && c.IntN(2) == 0
 		})
 	}},
 	{"split a read", func(c *copied) bool {
-		first := c.pick(func(op *model.Op) bool { return isRead(op) && len(op.Records) > 1 && (op.Final || c.IntN(10) == 0) })
+		first := c.pick(func(op *model.Op) bool {
+			return isRead(op) && len(op.Records) > 1 && (op.Final || c.IntN(10) == 0)
+		})
 		if first == nil {
 			return false
 		}

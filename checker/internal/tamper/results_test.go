@@ -132,7 +132,8 @@ var ofResults = []change{
 		offset := c.appendTo(read, r)
 		if !c.writer(read.Topic).Opaque {
 			c.add(&model.Op{
-				Kind: model.Send, Client: "stranger", Topic: read.Topic, Partition: read.Partition, Records: []model.Record{r},
+				Kind: model.Send, Client: "stranger",
+				Topic: read.Topic, Partition: read.Partition, Records: []model.Record{r},
 				Offset: offset, Call: read.Call - 2, Return: read.Call - 1, Outcome: model.OK,
 			})
 		}
@@ -164,7 +165,9 @@ var ofResults = []change{
 // that writes a topic.
 func (c *copied) hasSeveralInputs(topic string, key []byte) bool {
 	return c.has(func(op *model.Op) bool {
-		others := slices.DeleteFunc(slices.Clone(op.Records), func(r model.Record) bool { return !bytes.Equal(r.Key, key) })
+		others := slices.DeleteFunc(slices.Clone(op.Records), func(r model.Record) bool {
+			return !bytes.Equal(r.Key, key)
+		})
 		return isRead(op) && op.Topic == c.writer(topic).Inputs[0] && len(others) > 1
 	})
 }

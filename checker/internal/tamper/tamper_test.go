@@ -57,9 +57,11 @@ var corpus = sync.OnceValues(func() (all []*model.History, err error) {
 	return all, nil
 })
 
-// legalRuns passes over the runs that are not ok at least once, since nothing fences a zombie then.
+// legalRuns simulates small runs. A scenario always expects exactly once, so the header is set to what the workers do.
 func legalRuns(scenario string, guarantee model.Guarantee) (histories []*model.History, err error) {
-	settings := []faults.Setting{{Name: "transactions", Value: "16"}, {Name: "work-seconds", Value: "6"}, {Name: "exam", Value: "off"}}
+	settings := []faults.Setting{
+		{Name: "transactions", Value: "16"}, {Name: "work-seconds", Value: "6"}, {Name: "exam", Value: "off"},
+	}
 	if guarantee == model.AtLeastOnce {
 		settings = append(settings, faults.Setting{Name: "guarantee", Value: string(guarantee)},
 			faults.Setting{Name: "crash-percent", Value: "15"})
@@ -74,20 +76,23 @@ func legalRuns(scenario string, guarantee model.Guarantee) (histories []*model.H
 			return nil, err
 		}
 		h := run.History
+		// Nothing fences a plain commit, so a zombie's can set the offsets back for good. That run is not legal.
+		gaveUp := slices.ContainsFunc(h.Ops, func(op *model.Op) bool { return op.Kind == model.Stuck })
+		if guarantee == model.AtLeastOnce && gaveUp && seed < *firstRun+uint64(5+2**runs) {
+			continue
+		}
 		for i := range h.Header.Applications {
 			h.Header.Applications[i].Guarantee = guarantee
 		}
 		result, err := checker.Check(h, checker.Options{})
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case result.Verdict == checker.OK:
-			histories = append(histories, h)
-		case guarantee == model.ExactlyOnce || seed > *firstRun+uint64(5+2**runs):
-			return nil, fmt.Errorf("seed %d: %s", seed, result.Explain())
-		default:
-			fmt.Printf("passed over %s, %s, seed %d: %s", scenario, guarantee, seed, result.Explain())
 		}
+		// At least once, state that expired leaves a legal run undecided.
+		if result.Verdict == checker.Violated || result.Verdict != checker.OK && guarantee == model.ExactlyOnce {
+			return nil, fmt.Errorf("seed %d: %s", seed, result.Explain())
+		}
+		histories = append(histories, h)
 	}
 	return histories, nil
 }

@@ -62,7 +62,8 @@ func (c *Findings) Report(kind Kind, f evidence.Finding) {
 // place of the promise's text, and describe runs only if the violation may be listed.
 func (c *Findings) ReportFunc(kind Kind, clause string, describe func() evidence.Finding) {
 	if !slices.Contains(c.promise.Kinds, kind) {
-		c.misuse = fmt.Errorf("promise %q: expected one of its kinds %v, but it reported %q", c.promise.Name, c.promise.Kinds, kind)
+		c.misuse = fmt.Errorf("promise %q: expected one of its kinds %v, but it reported %q",
+			c.promise.Name, c.promise.Kinds, kind)
 		return
 	}
 	c.summary.Verdict, c.summary.Reason = Violated, ""
