@@ -78,6 +78,11 @@ func TestAFencedMemberEpochNeedsACause(t *testing.T) {
 	nothing := func(*story) {}
 	runWireCases(t, "refusals", []wireCase{
 		{name: "the member's own epoch", tell: refused(2, nothing), want: "the epoch that the member was last told"},
+		{name: "a join the moment it is refused", want: "the epoch that the member was last told", tell: func(s *story) {
+			refused(2, nothing)(s)
+			answered := s.now
+			s.told("a", 0, noTask, 2, theTask).Call = answered
+		}},
 		{name: "a join", tell: refused(0, nothing), want: "it was a join"},
 		{name: "an old epoch", tell: refused(2, func(s *story) { s.told("a", 2, nil, 3, nil) })},
 		{name: "a lost answer", tell: refused(2, func(s *story) { s.beat("a", 2, nil, unanswered) })},

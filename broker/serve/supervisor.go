@@ -171,7 +171,7 @@ func eventLevel(event string) slog.Level {
 		return slog.LevelWarn
 	case "damaged", "entries-lost", "short-of-space":
 		return slog.LevelWarn
-	case "txn", "follower":
+	case "txn", "follower", "group.withheld", "group.old-epoch-committed":
 		return slog.LevelDebug
 	}
 	return slog.LevelInfo

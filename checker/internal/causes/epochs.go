@@ -13,7 +13,7 @@ func (x *Index) judgeMemberEpoch(refusal *model.Op) *evidence.Finding {
 		return unexplained(refusal, "it was a join, which is how a fenced member comes back", nil, "")
 	}
 	var told *model.Op
-	for _, op := range calledBy(x.groups[refusal.Group].member(asked.Member).requests, refusal.Return) {
+	for _, op := range calledBy(x.groups[refusal.Group].member(asked.Member).requests, decided(refusal)) {
 		switch {
 		case op == refusal || !op.Asked.API.Assigns() || op.Outcome == model.Failed:
 		case !succeededBefore(op, refusal):

@@ -75,8 +75,9 @@ func (s *managedSequence) beat(m *seat, req kmsg.Request, text string) {
 	if !slices.Equal(m.assigned, assigned) {
 		m.former = assigned
 	}
+	knows := fmt.Sprintf(" epoch=%d assigned=%s statuses=%v", m.generation, s.show(m.assigned), m.statuses)
 	s.note(fmt.Sprintf("%s %s static=%v %s", kmsg.NameForKey(req.Key()), m.id, m.instance != nil, text),
-		fmt.Sprintf("%s epoch=%d assigned=%s statuses=%v", nameOf(errorIn(resp)), m.generation, s.show(m.assigned), m.statuses))
+		nameOf(errorIn(resp))+knows)
 }
 
 // settle brings a Streams group to rest.
@@ -141,7 +142,8 @@ func (s *managedSequence) somePartition(m *seat) (int32, string) {
 func (s *managedSequence) commit(m *seat) {
 	epoch := s.epoch(m)
 	if index, which := s.somePartition(m); index >= 0 {
-		s.note(fmt.Sprintf("OffsetCommit %s epoch=%d partition=%s", m.id, epoch, which), nameOf(errorIn(m.commitAt(epoch, index))))
+		s.note(fmt.Sprintf("OffsetCommit %s epoch=%d partition=%s", m.id, epoch, which),
+			nameOf(errorIn(m.commitAt(epoch, index))))
 	}
 }
 
@@ -153,7 +155,8 @@ func (s *managedSequence) commitInTransaction(m *seat) {
 	}
 	s.ok(s.send(s.writer.coordinator(), s.writer.addOffsetsRequest(m.group)))
 	req := s.writer.offsetsRequest(m.inGeneration(epoch-m.generation), partition{m.topics[0], index}, 1)
-	s.note(fmt.Sprintf("TxnOffsetCommit %s epoch=%d partition=%s", m.id, epoch, which), nameOf(errorIn(s.send(groupOf(m.group), req))))
+	s.note(fmt.Sprintf("TxnOffsetCommit %s epoch=%d partition=%s", m.id, epoch, which),
+		nameOf(errorIn(s.send(groupOf(m.group), req))))
 }
 
 func (s *managedSequence) fetchOffsets(m *seat) {

@@ -67,6 +67,9 @@ func (g *Group) ConsumerHeartbeat(
 	if h.leaves() {
 		return resp, g.leave(h)
 	}
+	if refusal := g.checkRoom(h, req); refusal != nil {
+		return nil, refusal
+	}
 	m, refusal := g.admit(h, now)
 	if refusal != nil {
 		return nil, refusal

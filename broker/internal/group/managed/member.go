@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // The member epochs that have a meaning of their own.
@@ -31,6 +32,8 @@ type member struct {
 	sessionEnd time.Duration
 	revokeBy   time.Duration
 	matches    matches
+	// storedBytes is the size of its last record.
+	storedBytes int
 }
 
 // profile is what a member has said about itself. An empty string is an absent one.
@@ -159,6 +162,29 @@ func replace(field, sent *string) {
 	if sent != nil {
 		*field = *sent
 	}
+}
+
+// maxGroupBytes bounds the records of a group's members, since one change can
+// rewrite them all in one batch.
+const maxGroupBytes = 16 << 20
+
+// framingBytes is more than a heartbeat's fixed fields take beyond their stored form.
+const framingBytes = 64
+
+// checkRoom refuses a heartbeat that may grow a group past its limit. A new group
+// has room for any request.
+func (g *Group) checkRoom(h heartbeat, req kmsg.Request) *Refusal {
+	total := len(req.AppendTo(nil))
+	if m := g.memberByID(h.memberID); m != nil && total <= m.storedBytes+len(h.group)+framingBytes {
+		return nil
+	}
+	for _, m := range g.members {
+		total += m.storedBytes + len(h.group)
+	}
+	if total > maxGroupBytes {
+		return Refuse(kerr.GroupMaxSizeReached, "the group's members would take more than %d bytes to store", maxGroupBytes)
+	}
+	return nil
 }
 
 // admit finds or creates the member of a heartbeat that does not leave, and

@@ -60,6 +60,7 @@ func (g *Group) Unsaved() ([]Record, Changes) {
 		record := Record{Key: memberKey(id)}
 		if m := g.memberByID(id); m != nil {
 			record.Value = m.encode()
+			m.storedBytes = len(record.Key) + len(record.Value)
 		}
 		records = append(records, record)
 	}
@@ -124,6 +125,7 @@ func (s *Stored) Replay(record Record) error {
 			s.members = map[string]*member{}
 		}
 		s.members[id] = readMember(r, id)
+		s.members[id].storedBytes = len(record.Key) + len(record.Value)
 	}
 	if r.More() {
 		r.Fail()

@@ -163,7 +163,8 @@ func TestReconciliation(t *testing.T) {
 		"what was never taken up is free at once": "a 0 none -> 2 01; b 0 none -> 3; a 2 none -> 3 0; b 3 ? -> 3 1",
 		"a lost answer": revoking +
 			"a 2 0 -> 3 0; a 2 01 -> FENCED_MEMBER_EPOCH; a 2 ? -> FENCED_MEMBER_EPOCH; a 2 0 -> 3 0",
-		"other epochs":               revoking + "a 3 0 -> FENCED_MEMBER_EPOCH; a 1 0 -> FENCED_MEMBER_EPOCH; c 3 ? -> UNKNOWN_MEMBER_ID",
+		"other epochs": revoking +
+			"a 3 0 -> FENCED_MEMBER_EPOCH; a 1 0 -> FENCED_MEMBER_EPOCH; c 3 ? -> UNKNOWN_MEMBER_ID",
 		"a join gives everything up": revoking + "a 0 none -> 3 0; b 3 ? -> 3 1",
 		"what comes back is still owned": revoking +
 			"b -1 ? -> ok; a 2 0 -> 4 01; c 0 none -> 5; c 5 ? -> 5; commit a 2 1 -> STALE_MEMBER_EPOCH; commit a 2 0 -> ok",
@@ -199,6 +200,29 @@ func TestTheInitialDelayGathersMembers(t *testing.T) {
 	s := newStory(Streams, 0)
 	s.cfg.InitialDelay = 3 * time.Second
 	s.play(t, "a 0 none -> 1; pass 2s -> Assigning; b 0 none -> 1; pass 1s -> Assigning; a 1 ? -> 3 0; b 1 ? -> 3 1")
+}
+
+func TestAGroupHasASizeLimit(t *testing.T) {
+	g := newStory(Consumer, 0)
+	names := make([]string, 30)
+	for i := range names {
+		names[i] = fmt.Sprintf("%032000d", i)
+	}
+	send := func(id int, epoch int32) *Refusal {
+		req := &kmsg.ConsumerGroupHeartbeatRequest{MemberID: fmt.Sprint(id), MemberEpoch: epoch, SubscribedTopicNames: names}
+		_, refusal := g.ConsumerHeartbeat(req, Caller{}, 0)
+		g.Unsaved()
+		return refusal
+	}
+	const fit = maxGroupBytes / (30 * 32000)
+	for id := range fit + 1 {
+		if refusal := send(id, joinEpoch); (refusal != nil) != (id == fit) {
+			t.Fatalf("member %d gets %v", id, refusal)
+		}
+	}
+	if refusal := send(0, 2); refusal != nil {
+		t.Errorf("a member of the full group gets %v", refusal)
+	}
 }
 
 func TestReplayRefusesDamagedRecords(t *testing.T) {
@@ -237,7 +261,12 @@ func TestLayout(t *testing.T) {
 		}
 	}
 	counts := subtopology{RepartitionSourceTopics: topics("r"), StateChangelogTopics: topics("log")}
-	relays := subtopology{RepartitionSourceTopics: topics("q"), RepartitionSinkTopics: []string{"r"}}
+	reads := func(topic string) subtopology { return subtopology{RepartitionSourceTopics: topics(topic)} }
+	relays := func(from, to string) subtopology {
+		return subtopology{RepartitionSourceTopics: topics(from), RepartitionSinkTopics: []string{to}}
+	}
+	dangling := joins("two", "r")
+	dangling.RepartitionSourceTopics = nil
 	invalid := kerr.StreamsInvalidTopology.Message
 	for _, test := range []struct {
 		name string
@@ -245,16 +274,17 @@ func TestLayout(t *testing.T) {
 		want string
 	}{
 		{"the widest writer decides", []subtopology{counts, writes("two", "r"), writes("five", "r")}, "status 3 r=5 log=5"},
-		{"through a chain", []subtopology{counts, relays, writes("two", "q")}, "status 3 r=2 log=2 q=2"},
+		{"through a chain", []subtopology{counts, relays("q", "r"), writes("two", "q")}, "status 3 r=2 log=2 q=2"},
 		{"a join decides", []subtopology{writes("five", "r"), joins("two", "r")}, "status 3 r=2"},
 		{"a join against a fixed count", []subtopology{writes("five", "r"), joins("two", "r=3")}, "status 2"},
-		{"an internal topic of the wrong width", []subtopology{writes("two", "five"), {RepartitionSourceTopics: topics("five")}}, "status 2"},
-		{"all is there", []subtopology{writes("five", "two"), {RepartitionSourceTopics: topics("two=2")}}, "ready"},
+		{"the wrong width", []subtopology{writes("two", "five"), reads("five")}, "status 2"},
+		{"all is there", []subtopology{writes("five", "two"), reads("two=2")}, "ready"},
 		{"a missing source", []subtopology{writes("absent", "r"), counts}, "status 1"},
 		{"nobody writes", []subtopology{counts}, invalid},
-		{"a cycle", []subtopology{relays, {RepartitionSourceTopics: topics("r"), RepartitionSinkTopics: []string{"q"}}}, invalid},
+		{"a cycle", []subtopology{relays("q", "r"), relays("r", "q")}, invalid},
 		{"no input", []subtopology{{}}, invalid},
-		{"a join of nothing", []subtopology{{SourceTopics: []string{"two"}, CopartitionGroups: joins("", "").CopartitionGroups}}, invalid},
+		{"a join of nothing", []subtopology{dangling}, invalid},
+		{"two readers", []subtopology{writes("two", "r"), writes("two", "q")}, invalid},
 	} {
 		for i := range test.subs {
 			test.subs[i].SubtopologyID = strconv.Itoa(i)

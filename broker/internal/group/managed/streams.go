@@ -73,6 +73,9 @@ func (g *Group) StreamsHeartbeat(
 		}
 		return resp, refusal
 	}
+	if refusal := g.checkRoom(h, req); refusal != nil {
+		return nil, refusal
+	}
 	if refusal := g.adoptTopology(req.Topology); refusal != nil {
 		return nil, refusal
 	}
@@ -84,9 +87,9 @@ func (g *Group) StreamsHeartbeat(
 		return nil, refusal
 	}
 	before := m.assigned
-	isNew := m.epoch == joinEpoch && m.instanceID == ""
+	// A new member has changed too, from an empty profile.
 	changed := g.describe(m, threadProfile(h.update(m.profile, from), req))
-	if topicsChanged := g.followTopology(); isNew || changed || topicsChanged {
+	if topicsChanged := g.followTopology(); changed || topicsChanged {
 		g.raiseEpoch()
 	}
 	if g.epoch > g.targetEpoch && now >= g.assignAt {

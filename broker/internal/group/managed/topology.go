@@ -25,8 +25,12 @@ const (
 	assignmentDelayed
 )
 
-// maxSubtopologies bounds the work of deriving partition counts, which is quadratic.
-const maxSubtopologies = 2000
+const (
+	// maxSubtopologies bounds the work of deriving partition counts, which is quadratic.
+	maxSubtopologies = 2000
+	// maxSubtopologyID is in bytes. The id is stored with each task.
+	maxSubtopologyID = 64
+)
 
 // topology is a Streams application's graph, with subtopologies in order of id.
 // It never changes.
@@ -78,13 +82,19 @@ func (t *topology) check() *Refusal {
 	if len(t.Subtopologies) > maxSubtopologies {
 		return invalidTopology("it has %d subtopologies, and the limit is %d", len(t.Subtopologies), maxSubtopologies)
 	}
-	counts := map[string]int32{}
+	counts, readers := map[string]int32{}, map[string]int{}
 	for i, sub := range t.Subtopologies {
 		if i > 0 && sub.SubtopologyID == t.Subtopologies[i-1].SubtopologyID {
 			return invalidTopology("two subtopologies have the id %.80q", sub.SubtopologyID)
 		}
 		if refusal := checkSubtopology(&sub); refusal != nil {
 			return refusal
+		}
+		for _, name := range distinct(inputs(&sub)) {
+			readers[name]++
+			if readers[name] > 1 {
+				return invalidTopology("two subtopologies read the topic %.250q", name)
+			}
 		}
 		for _, name := range sub.SourceTopics {
 			counts[name] = 1
@@ -104,6 +114,9 @@ func (t *topology) check() *Refusal {
 func checkSubtopology(sub *subtopology) *Refusal {
 	if len(sub.SourceTopicRegex) > 0 {
 		return Refuse(kerr.InvalidRequest, "source topics cannot be given by a regular expression")
+	}
+	if len(sub.SubtopologyID) > maxSubtopologyID {
+		return invalidTopology("the id of subtopology %.80q has more than %d bytes", sub.SubtopologyID, maxSubtopologyID)
 	}
 	if len(inputs(sub)) == 0 {
 		return invalidTopology("subtopology %.80q reads no topic", sub.SubtopologyID)
