@@ -84,7 +84,7 @@ Those of test, zoo and mutate are in their own help.`,
 	)
 	// These hunt with the built-in scenarios, in a checkout of oncesim.
 	if len(suite.Scenarios) == 0 {
-		root.AddCommand(newZooCommand(), newMutateCommand())
+		root.AddCommand(newZooCommand(), newMutateCommand(), newCoverageCommand())
 	}
 	if suite.Command != "" {
 		rename(root, suite.Command)

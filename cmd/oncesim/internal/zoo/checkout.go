@@ -1,7 +1,8 @@
 // Package zoo measures how well the simulator finds bugs. It builds a known bug,
 // a user's diff or a mechanical mutant into oncesim with go build -overlay, and
 // runs that build's ordinary campaign until the first finding. The sources on
-// disk are never changed. The known bugs are in faults/zoo.
+// disk are never changed. The known bugs are in faults/zoo. A build with Go's
+// coverage shows what the campaign never runs.
 package zoo
 
 import (
@@ -66,7 +67,9 @@ func FindGo() (string, error) {
 // build is a changed oncesim. Its folder keeps the sources, and the program until close.
 type build struct{ dir, program string }
 
-func (c *Checkout) build(ctx context.Context, files map[string][]byte, out, name string) (*build, error) {
+func (c *Checkout) build(
+	ctx context.Context, files map[string][]byte, out, name string, flags ...string,
+) (*build, error) {
 	goTool, err := FindGo()
 	if err != nil {
 		return nil, err
@@ -82,8 +85,8 @@ func (c *Checkout) build(ctx context.Context, files map[string][]byte, out, name
 	if err := c.writeOverlay(dir, files); err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, goTool, "build", "-overlay", filepath.Join(dir, overlayFile),
-		"-buildvcs=false", "-ldflags=-s -w", "-o", b.program, "./cmd/oncesim")
+	args := []string{"build", "-overlay", filepath.Join(dir, overlayFile), "-buildvcs=false", "-ldflags=-s -w"}
+	cmd := exec.CommandContext(ctx, goTool, slices.Concat(args, flags, []string{"-o", b.program, "./cmd/oncesim"})...)
 	cmd.Dir = c.root
 	if output, err := cmd.CombinedOutput(); ctx.Err() != nil {
 		return nil, ctx.Err()
