@@ -18,7 +18,7 @@ const promiseExactlyOnce = "The application behaves like one processor that neve
 func checkExactlyOnce(c *check) {
 	for _, a := range c.Apps {
 		switch {
-		case a.Opaque || a.Guarantee == model.AtLeastOnce:
+		case a.Opaque || a.LooseSteps || a.Guarantee == model.AtLeastOnce:
 		case a.Doubt != "":
 			c.Undecided("application %q cannot be judged: %s", a.Name, a.Doubt)
 		default:

@@ -14,7 +14,13 @@ const promiseKeyOrder = "Within a partition, the results for one key keep the or
 
 // checkResultOrder takes a key all of whose outputs are expected ones.
 func (c *check) checkResultOrder(a *facts.App, k *keyTally) {
-	if len(k.want) < 2 || k.want[0].Key == nil || mayOvertake(k.outputs) {
+	switch {
+	case len(k.want) < 2 || k.want[0].Key == nil || a.Order == model.AnyOrder:
+		return
+	case a.Order == model.KeyOrder:
+		c.checkOrderOfKey(a, k)
+		return
+	case mayOvertake(k.outputs):
 		return
 	}
 	for _, s := range k.series(a) {

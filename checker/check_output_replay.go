@@ -187,6 +187,5 @@ func (p *replay) restart(to *attempt) {
 
 func (p *replay) give(input int) []model.Message {
 	p.budget--
-	s := p.inputs[input]
-	return p.apply(model.Message{Topic: s.Partition.Topic, Key: s.Key, Value: s.Value})
+	return p.apply(p.app.MessageOf(p.inputs[input]))
 }

@@ -14,11 +14,8 @@ func (c *check) checkSubstance() {
 		return slices.ContainsFunc(p.Slots, func(s *Slot) bool { return s.Fate() == Committed })
 	}
 	allows := func(op *model.Op) bool { return op.Kind == model.Access && op.Outcome == model.OK && !op.Denied }
-	// An application may use no transactions, while its source aborts some.
-	delivers := func(a *facts.App) bool {
-		return slices.ContainsFunc(a.Produced, func(o *facts.Output) bool { return o.Certain })
-	}
 	switch {
+	// An application may use no transactions, while its source aborts some.
 	case len(c.Txns) > 0 && !slices.ContainsFunc(c.Txns, works) && !slices.ContainsFunc(c.Apps, delivers):
 		c.Undecided("no transaction committed, so the run shows nothing")
 	case !slices.ContainsFunc(c.Partitions, stores) && !slices.ContainsFunc(c.Ops, allows):
@@ -38,6 +35,11 @@ func (c *check) checkSubstance() {
 	}
 }
 
+// delivers reports whether an application put something out, or has no output for the checker to look at.
+func delivers(a *facts.App) bool {
+	return len(a.Sinks()) == 0 || slices.ContainsFunc(a.Produced, func(o *facts.Output) bool { return o.Certain })
+}
+
 // missesFinalReads reports whether snd must be in the log, but came too late for any final look to show that it is.
 func missesFinalReads(snd *Send) bool {
 	last := snd.Records[len(snd.Records)-1].Slot
@@ -51,7 +53,8 @@ func (c *check) checkAppSubstance(a *facts.App) {
 	if a.Unpredictable != "" {
 		c.Undecided("some results of application %q cannot be predicted: %s", a.Name, a.Unpredictable)
 	}
-	if len(a.Produced) == 0 {
+	// One of several may have nothing to do, as one that writes only dead letters.
+	if len(a.Produced) == 0 && !slices.ContainsFunc(c.Apps, delivers) {
 		c.Undecided("application %q put out nothing, so the run shows nothing", a.Name)
 	}
 	for _, in := range a.Sources {

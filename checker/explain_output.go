@@ -115,7 +115,7 @@ func (c *check) reportMissing(a *facts.App, e expectation) {
 	c.ReportFunc(Lost, promiseEachOnce, func() Finding {
 		f := Found("Application %q never put out %s in %s, the result of input %s.",
 			a.Name, show.Pair(e.Key, e.Value), e.Topic, show.Place(e.source.Position())).
-			CiteSlot(e.source, "the input")
+			CiteSlot(e.source, "the input"+expectedAs(a, e))
 		in := a.InputAt[e.source.Partition.PartitionID]
 		passes := func(o facts.StepOffset) bool { return o.Input == in && o.Offset > e.source.Offset }
 		for _, s := range a.Steps {
@@ -138,8 +138,24 @@ func (c *check) whollyRead(a *facts.App, topic string) bool {
 	return true
 }
 
+// comparedAs and expectedAs spell out values that a user's own functions made, which may differ only near their end.
+func comparedAs(a *facts.App, o *facts.Output) string {
+	if a.Compared == nil {
+		return ""
+	}
+	return "compared as " + show.Long(o.Value)
+}
+
+func expectedAs(a *facts.App, e expectation) string {
+	if a.Compared == nil || show.Long(e.Value) == show.Bytes(e.Value) {
+		return ""
+	}
+	return ", which should give " + show.Long(e.Value)
+}
+
 func (c *check) reportStray(a *facts.App, o *facts.Output) {
 	c.ReportFunc(WrongOutput, promiseCorrect, func() Finding {
-		return Found("Application %q put out %s, which its committed input does not give.", a.Name, o).CiteOutput(o, "")
+		return Found("Application %q put out %s, which its committed input does not give.", a.Name, o).
+			CiteOutput(o, comparedAs(a, o))
 	})
 }

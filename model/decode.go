@@ -165,6 +165,7 @@ func (d *decoder) header() (Header, error) {
 	for i := range line.Applications {
 		app := &line.Applications[i]
 		app.Guarantee, app.Reference = fold(app.Guarantee), fold(app.Reference)
+		app.Order = fold(app.Order)
 	}
 	return line.Header, line.validate()
 }

@@ -33,6 +33,19 @@ const (
 	AtLeastOnce Guarantee = "at-least-once"
 )
 
+// An Order is what an application promises of the order of its results. By
+// default, those with one key keep the order of their input partition wherever
+// they share a partition, if an idempotent producer sent them.
+type Order string
+
+const (
+	// KeyOrder expects results with one key, from input with one key, to be
+	// readable in the order of that input, however they were sent. It covers effects.
+	KeyOrder Order = "key"
+	// AnyOrder expects nothing.
+	AnyOrder Order = "any"
+)
+
 // A Header describes the setting of a history. Topics and groups are taken to
 // be empty when it begins.
 type Header struct {
@@ -98,6 +111,13 @@ type Application struct {
 	Reference string            `json:"reference"`
 	Params    map[string]string `json:"params,omitzero"`
 	Guarantee Guarantee         `json:"guarantee,omitzero"`
+	Order     Order             `json:"order,omitzero"`
+	// Compared, if set, gives the part of an output that a custom reference
+	// predicts. It is called only once the reference has had all the input.
+	Compared func(Message) Message `json:"-"`
+	// LooseSteps says that results need not commit together with the offsets of
+	// their input, so that only the outcome is judged.
+	LooseSteps bool `json:"loose_steps,omitzero"`
 
 	// Opaque says that the workers record nothing, as with Kafka Streams.
 	// The final output is then compared with the whole input.

@@ -15,6 +15,7 @@ type Recorder struct {
 	mu     sync.Mutex
 	header Header
 	ops    []*Op
+	lastID int64
 }
 
 // NewRecorder returns a Recorder that stamps operations with now, the true
@@ -29,7 +30,8 @@ func NewRecorder(header Header, now func() time.Duration) *Recorder {
 func (r *Recorder) Call(op Op) *Op {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	op.ID, op.Call, op.Outcome = int64(len(r.ops)+1), r.now(), Unknown
+	r.lastID++
+	op.ID, op.Call, op.Outcome = r.lastID, r.now(), Unknown
 	r.ops = append(r.ops, &op)
 	return &op
 }
@@ -49,7 +51,8 @@ func (r *Recorder) Return(op *Op, outcome Outcome, err error) {
 func (r *Recorder) Done(call time.Duration, op Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	op.ID = int64(len(r.ops) + 1)
+	r.lastID++
+	op.ID = r.lastID
 	op.Call, op.Return = call, r.now()
 	op.Outcome = cmp.Or(op.Outcome, OK)
 	r.ops = append(r.ops, &op)
@@ -70,6 +73,15 @@ func (r *Recorder) Merge(part io.Reader) error {
 	defer r.mu.Unlock()
 	r.ops = append(r.ops, ops...)
 	return nil
+}
+
+// Amend changes what has been recorded so far, for a setting that only the run itself reveals.
+func (r *Recorder) Amend(change func(*History)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := History{Header: r.header, Ops: r.ops}
+	change(&h)
+	r.header, r.ops = h.Header, h.Ops
 }
 
 // History returns what was recorded. Call it once the clients have stopped.

@@ -17,6 +17,16 @@ type Message struct {
 	// and the changelog. The kind of an [Effect] counts as a topic.
 	Topic      string
 	Key, Value Bytes
+	// Details is set in what a custom reference, or its Compared, is given. No check compares it.
+	Details *Details
+}
+
+// Details are the rest of a record. An effect has no partition or offset.
+type Details struct {
+	Headers   []RecordHeader
+	Timestamp int64
+	Partition int32
+	Offset    int64
 }
 
 // A Reference says what an application should put out. It is called once for

@@ -88,7 +88,9 @@ func (a *Application) validate(h *Header) error {
 	switch {
 	case a.Guarantee != "" && a.Guarantee != ExactlyOnce && a.Guarantee != AtLeastOnce:
 		return fmt.Errorf("expected guarantee %q or %q, found %q", ExactlyOnce, AtLeastOnce, a.Guarantee)
-	case len(a.Inputs) == 0 || len(a.Sinks()) == 0:
+	case a.Order != "" && a.Order != KeyOrder && a.Order != AnyOrder:
+		return fmt.Errorf("expected order %q or %q, found %q", KeyOrder, AnyOrder, a.Order)
+	case len(a.Inputs) == 0 || len(a.Sinks()) == 0 && a.Reference != "custom":
 		return errors.New(`expected "inputs", and "outputs" or "changelog"`)
 	case a.Group == "" && !a.Opaque:
 		return errors.New(`expected "group", unless the application is opaque`)

@@ -61,7 +61,7 @@ func (r *runner) history() *model.History {
 	h := r.env.Recorder.History()
 	h.Header.ClockSkew += r.injector.ClockSkew()
 	h.Header.TransactionalIDExpiryMs = r.clusterPlan.TransactionalIDExpiry.Milliseconds()
-	h.Header.NoLateRequests = !r.clusterPlan.World.LateRequests
+	h.Header.NoLateRequests = !r.world.LateRequests()
 	// In the history, so that checking it again says why the work was not done.
 	if f := r.failure; f != nil && (f.Kind == checker.Stuck || f.Kind == kindWrongAnswer && r.phase == phaseRead) {
 		now := r.world.Now()

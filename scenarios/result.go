@@ -43,6 +43,8 @@ type Result struct {
 	Title string `json:"-"`
 	// Replay, if set, is the command that the report gives for seeing the run again.
 	Replay string `json:"-"`
+	// Log, if set, is what the application printed, for the report.
+	Log string `json:"-"`
 
 	suite Suite
 	// timeline is what the report shows beside the history. If the run is

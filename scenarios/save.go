@@ -47,6 +47,7 @@ func (r *Result) Save(dir string) (err error) {
 func (r *Result) writeReport(w io.Writer, replay string) error {
 	run := checker.Run{
 		Title: fmt.Sprintf("%s, seed %d", r.Scenario, r.Seed), Replay: replay, Script: r.Script.String(), Events: r.timeline,
+		Log: r.Log,
 		Facts: []string{
 			"digest " + r.Digest, "build " + Build(), fmt.Sprintf("%d events in %.1f simulated seconds", r.Events, r.SimSeconds),
 		},

@@ -164,6 +164,15 @@ func (w *World) Close() {
 	w.queue.clear()
 }
 
+// Observe folds something that happened outside the network and the disks into the digest.
+func (w *World) Observe(p []byte) { w.record(0, 0, p) }
+
+// LateRequests reports whether [Config.LateRequests] is in force.
+func (w *World) LateRequests() bool { return w.config.LateRequests }
+
+// EndLateRequests turns [Config.LateRequests] off, for connections that are abandoned from now on.
+func (w *World) EndLateRequests() { w.config.LateRequests = false }
+
 // record folds one observable fact into the digest.
 func (w *World) record(subject, detail uint64, p []byte) {
 	const odd = 0x9e3779b97f4a7c15

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/oncesim/oncesim/model"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/model"
 )
 
 func placed(t *testing.T, encoded []byte, offset int64, change func(*kmsg.RecordBatch)) []byte {

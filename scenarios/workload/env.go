@@ -38,9 +38,19 @@ type Env struct {
 	Complaint error
 	// ReadUpTo has the partitions whose final read stops short of their end.
 	ReadUpTo map[client.Partition]int64
+	// Found, if set, adds to the final read what no plan could know.
+	Found Discoveries
 
 	driver *Session
 	tags   int64
+}
+
+// Discoveries are what a program turned out to use.
+type Discoveries interface {
+	// Created lists the partitions of the topics that it made itself.
+	Created() []client.Partition
+	// Groups lists, in order, the partitions for which it committed each group's offsets.
+	Groups() map[string][]client.Partition
 }
 
 // Phase is how far the work has come.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -83,18 +84,37 @@ func below(offset int64, records []model.Record) []model.Record {
 // runner calls it.
 func (s *Session) FinalRead() error {
 	plan := &s.Env.Plan
-	for _, p := range plan.Partitions() {
+	partitions := plan.Partitions()
+	var found map[string][]client.Partition
+	if s.Env.Found != nil {
+		partitions, found = append(partitions, s.Env.Found.Created()...), s.Env.Found.Groups()
+	}
+	for _, p := range partitions {
 		if err := s.readWhole(p); err != nil {
 			return err
 		}
 	}
 	for _, group := range plan.Groups() {
-		s.Env.Awaiting = "stable offsets of group " + group
-		if _, err := s.stableOffsets(group, plan.Inputs(group), true); err != nil {
+		if err := s.readOffsets(group, plan.Inputs(group)); err != nil {
+			return err
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(found)) {
+		planned := func(p client.Partition) bool { return slices.Contains(plan.Inputs(group), p) }
+		if err := s.readOffsets(group, slices.DeleteFunc(found[group], planned)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Session) readOffsets(group string, of []client.Partition) error {
+	if len(of) == 0 {
+		return nil
+	}
+	s.Env.Awaiting = "stable offsets of group " + group
+	_, err := s.stableOffsets(group, of, true)
+	return err
 }
 
 func (s *Session) readWhole(p client.Partition) (err error) {

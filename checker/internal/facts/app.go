@@ -151,12 +151,31 @@ func (f *Facts) runReference(a *App) {
 			in := a.input(p)
 			for _, s := range p.Slots {
 				if f.Presence(s) == Visible && s.Usurper == nil && s.Fate() != Aborted {
-					results := apply(model.Message{Topic: topic, Key: s.Key, Value: s.Value})
+					results := apply(a.MessageOf(s))
 					in.Records = append(in.Records, InputRecord{s, a.address(results)})
 				}
 			}
 		}
 	}
+}
+
+// MessageOf is a record as the application's reference gets it.
+func (a *App) MessageOf(s *Slot) model.Message {
+	m := model.Message{Topic: s.Partition.Topic, Key: s.Key, Value: s.Value}
+	if a.Reference == "custom" {
+		m.Details = &model.Details{Headers: s.Headers, Timestamp: s.Timestamp, Partition: s.Partition.Index, Offset: s.Offset}
+	}
+	return m
+}
+
+// compared returns the part of an output that the reference predicts.
+func (a *App) compared(o *Output) model.Message {
+	if o.Slot != nil {
+		return a.Compared(a.MessageOf(o.Slot))
+	}
+	m := o.Message
+	m.Details = &model.Details{Headers: o.Record.Headers, Timestamp: o.Record.Timestamp}
+	return a.Compared(m)
 }
 
 func (a *App) input(p *Partition) *Input {
@@ -188,6 +207,9 @@ func (f *Facts) collectOutputs(a *App) {
 	add := func(topic string, o Output, p Presence) {
 		o.Message = model.Message{Topic: topic, Key: o.Record.Key, Value: o.Record.Value}
 		o.Certain = p == Visible
+		if a.Compared != nil && p != Invisible {
+			o.Message = a.compared(&o)
+		}
 		if a.Spec.Join != nil {
 			if stream, _, _, ok := SplitJoined(o.Value); ok {
 				o.Value = stream

@@ -78,6 +78,9 @@ func (f *Facts) deletable(p *Partition, offset int64, sent, at time.Duration) bo
 // and headers that a history does not hold. It also bounds a marker.
 const recordOverhead = 256
 
+// headerOverhead bounds the two lengths of a header.
+const headerOverhead = 10
+
 // sizes bound the bytes of a log from above.
 type sizes struct {
 	// from[i] is the bytes of Slots[i:], and unplaced those of the records without a slot.
@@ -89,6 +92,9 @@ func (p *Partition) measure() *sizes {
 	z := &sizes{from: make([]int64, len(p.Slots)+1), largest: recordOverhead}
 	size := func(r *model.Record) int64 {
 		n := int64(recordOverhead + len(r.Key) + len(r.Value) + len(r.Tag))
+		for _, h := range r.Headers {
+			n += int64(headerOverhead + len(h.Key) + len(h.Value))
+		}
 		z.largest = max(z.largest, n)
 		return n
 	}

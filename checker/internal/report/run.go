@@ -10,6 +10,8 @@ type Run struct {
 	Replay string
 	// Script is the text of the fault script.
 	Script string
+	// Log is what the application printed.
+	Log string
 	// Facts are short lines such as "digest 9f2c41d07be3a655".
 	Facts  []string
 	Events []Event

@@ -121,8 +121,12 @@ func Pair(key, value []byte) string {
 	return Bytes(key) + "=" + Bytes(value)
 }
 
-func Bytes(b []byte) string {
-	const longest = 48
+func Bytes(b []byte) string { return quote(b, 48) }
+
+// Long is Bytes where there is room for a line or two.
+func Long(b []byte) string { return quote(b, 300) }
+
+func quote(b []byte, longest int) string {
 	switch {
 	case b == nil:
 		return "null"

@@ -80,6 +80,7 @@ func (r *Run) Start(env *workload.Env) {
 	r.env, r.fedTo = env, map[client.Partition]int64{}
 	r.tap = wiretap.Tap{Recorder: env.Recorder, Topics: r.app.Topics}
 	r.tap.Complain = func(err error) { env.Complaint = cmp.Or(env.Complaint, err) }
+	env.Found = &r.tap
 	r.host = env.World.Machine("source").Run(r.feed).Host()
 	for i := range r.Values.Int("workers") {
 		r.addWorker(workerName(i), workerName(i))

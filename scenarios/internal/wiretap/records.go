@@ -21,6 +21,7 @@ type batchID struct {
 }
 
 func (p *Process) produce(r *kmsg.ProduceRequest) answer {
+	const allReplicas = -1
 	sends := map[client.Partition]*model.Op{}
 	for _, t := range r.Topics {
 		topic, ok := p.tap.watched(t.Topic, t.TopicID)
@@ -30,6 +31,9 @@ func (p *Process) produce(r *kmsg.ProduceRequest) answer {
 		for _, part := range t.Partitions {
 			to := client.Partition{Topic: topic, Index: part.Partition}
 			sends[to] = p.send(r.TransactionID, to, part.Records)
+			if sends[to] != nil && r.Acks != allReplicas {
+				p.tap.Hasty = append(p.tap.Hasty, HastySend{sends[to], r.Acks})
+			}
 		}
 	}
 	return func(response kmsg.Response) {
@@ -93,7 +97,9 @@ func (p *Process) fetch(r *kmsg.FetchRequest) answer {
 	for _, t := range r.Topics {
 		if topic, ok := p.tap.watched(t.Topic, t.TopicID); ok {
 			for _, part := range t.Partitions {
-				offsets[client.Partition{Topic: topic, Index: part.Partition}] = part.FetchOffset
+				of := client.Partition{Topic: topic, Index: part.Partition}
+				offsets[of] = part.FetchOffset
+				p.noteStart(of, part.FetchOffset)
 			}
 		}
 	}

@@ -6,23 +6,27 @@ package wiretap
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/internal/requests"
 )
 
 // Tap is shared by the processes of a run. Only one may use it at a time.
 type Tap struct {
 	Recorder *model.Recorder
-	// Topics are those whose traffic belongs in the history.
+	// Topics are those whose traffic belongs in the history, besides any that the processes create.
 	Topics []string
 	// Complain hears of each answer that cannot be read. Its request stays unanswered in the history.
 	Complain func(error)
+	// SpeaksVersion1, if set, hears of each request that opens a transaction of version 1, before it leaves.
+	SpeaksVersion1 func()
+	Habits
 
-	names map[[16]byte]string
+	names   map[[16]byte]string
+	created map[string]*createdTopic
 }
 
 // Process watches one life of one process.
@@ -34,20 +38,40 @@ type Process struct {
 	producers []*producer
 	// batches holds the first attempt at each batch that has a sequence number.
 	batches map[batchID]*model.Op
+	// ends has the end offsets that it has been told of, and has not fetched since.
+	ends map[client.Partition]int64
 }
 
 // Process begins to watch a process, which has that name in the history.
 func (t *Tap) Process(name string, succeeded func(*model.Op)) *Process {
-	return &Process{tap: t, name: name, succeeded: succeeded, batches: map[batchID]*model.Op{}}
+	return &Process{
+		tap: t, name: name, succeeded: succeeded,
+		batches: map[batchID]*model.Op{}, ends: map[client.Partition]int64{},
+	}
 }
 
 func (p *Process) complain(err error) { p.tap.Complain(fmt.Errorf("%s: %w", p.name, err)) }
 
 // called records a request, and returns nil if its response is of no interest.
 func (p *Process) called(request kmsg.Request) answer {
+	if p.tap.SpeaksVersion1 != nil && opensVersion1(request) {
+		p.tap.SpeaksVersion1()
+	}
 	switch r := request.(type) {
 	case *kmsg.MetadataRequest:
-		return p.tap.learnNames
+		return p.tap.learnTopics
+	case *kmsg.CreateTopicsRequest:
+		p.tap.createTopics(r)
+	case *kmsg.AlterConfigsRequest:
+		p.tap.alterConfigs(r)
+	case *kmsg.IncrementalAlterConfigsRequest:
+		p.tap.alterSomeConfigs(r)
+	case *kmsg.DeleteTopicsRequest:
+		p.tap.deleteTopics(r)
+	case *kmsg.DeleteRecordsRequest:
+		return p.deleteRecords(r)
+	case *kmsg.ListOffsetsRequest:
+		return p.listOffsets(r)
 	case *kmsg.FetchRequest:
 		return p.fetch(r)
 	case *kmsg.ProduceRequest:
@@ -62,25 +86,6 @@ func (p *Process) called(request kmsg.Request) answer {
 		return p.endTxn(r)
 	}
 	return nil
-}
-
-func (t *Tap) learnNames(response kmsg.Response) {
-	if t.names == nil {
-		t.names = map[[16]byte]string{}
-	}
-	for _, topic := range response.(*kmsg.MetadataResponse).Topics {
-		if topic.Topic != nil && topic.ErrorCode == 0 {
-			t.names[topic.TopicID] = *topic.Topic
-		}
-	}
-}
-
-// watched names a topic that a message gives by name or by id.
-func (t *Tap) watched(name string, id [16]byte) (string, bool) {
-	if name == "" {
-		name = t.names[id]
-	}
-	return name, slices.Contains(t.Topics, name)
 }
 
 // finish records the outcome of op, given an error code for each of its parts.

@@ -193,3 +193,20 @@ func TestFetchByTopicIDIsARead(t *testing.T) {
 		&kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{TopicID: id, Partitions: found}}})
 	w.expect(t, "read txn=0 ok a")
 }
+
+func TestACreatedTopicIsFollowedUntilItIsDeleted(t *testing.T) {
+	w := watch()
+	compact := []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}
+	w.exchange(&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{
+		{Topic: "state", Configs: compact}, {Topic: "orders", Configs: compact},
+	}}, nil)
+	if got := w.recorder.History().Header.Topics; len(got) != 1 || got[0].Name != "state" || !got[0].Compact {
+		t.Errorf("the header lists %+v, want only the new topic, compacted", got)
+	}
+	w.exchange(&kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+		{Topic: "state", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 3}}},
+	}}, nil)
+	w.expect(t, "delete-records txn=0 unknown")
+	w.exchange(&kmsg.DeleteTopicsRequest{TopicNames: []string{"state"}}, nil)
+	w.expect(t)
+}
