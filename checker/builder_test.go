@@ -362,3 +362,35 @@ func (s *story) repeatedJoin(first, second string) {
 	s.send("w", "out", second)
 	s.offsets("w", 1)
 }
+
+// lostSend is output that was refused.
+func (s *story) lostSend(text string) *model.Op {
+	return s.do("w", model.Op{Kind: model.Send, Topic: "out", Records: records(text), Outcome: model.Failed})
+}
+
+// cutOff has the log start after a send that got no answer.
+func (s *story) cutOff() {
+	s.send("p", "t", "a=1").Outcome = model.Unknown
+	s.send("p", "t", "b=2")
+	s.drop("t", 0)
+	s.final("t").From = 1
+}
+
+// passesBeforeAbort has a reader get beyond a transaction that its client aborts only later.
+func (s *story) passesBeforeAbort() {
+	s.init("other", "other")
+	s.send("other", "t", "b=2")
+	s.commit("other")
+	s.init("w", "id")
+	s.send("w", "t", "a=1")
+	s.read("r", "t")
+	s.abort("w")
+}
+
+// hurry makes the story so far a thousand times quicker.
+func (s *story) hurry() {
+	for _, op := range s.Ops {
+		op.Call /= 1000
+		op.Return /= 1000
+	}
+}

@@ -12,10 +12,13 @@ import (
 
 const promiseACL = "Once an ACL change is acknowledged, no later request is judged by the old rules."
 
+const promiseGranted = "A request goes through only if a rule that allows it has been granted."
+
 // checkACL runs the ACL model on each principal and kind of resource. Kafka's
 // brokers learn of a change one by one, so only the strict profile has it.
 func checkACL(c *check) {
 	if !c.Strict {
+		c.checkGranted()
 		return
 	}
 	type scope struct{ principal, resource string }
@@ -54,6 +57,30 @@ func checkACL(c *check) {
 		}
 		authorizer := model.ACLs{Rules: rules, GroupWriteGrantsRead: c.Header.GroupWriteGrantsRead}
 		c.Linearize(aclSearch("the "+s.resource+" rights of "+s.principal, authorizer, events))
+	}
+}
+
+// checkGranted holds however far a broker lags.
+func (c *check) checkGranted() {
+	authorizer := model.ACLs{GroupWriteGrantsRead: c.Header.GroupWriteGrantsRead}
+	var grants []*model.Op
+	for _, op := range c.Ops {
+		if op.Kind == model.Grant && op.Outcome != model.Failed && !op.ACL.Deny {
+			grants = append(grants, op)
+		}
+	}
+	for _, op := range c.Ops {
+		if op.Kind != model.Access || op.Outcome != model.OK || op.Denied {
+			continue
+		}
+		c.Count(1)
+		allows := func(grant *model.Op) bool { return grant.Call <= op.Return && authorizer.Covers(*grant.ACL, *op.ACL) }
+		if !slices.ContainsFunc(grants, allows) {
+			c.ReportFunc(NotLinearizable, promiseGranted, func() Finding {
+				return Found("No rule had ever allowed %s, but the request went through.", show.Request(*op.ACL)).
+					Cite(op, "")
+			})
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ func checkAtomicity(c *check) {
 		if t.Shown == nil {
 			continue
 		}
+		c.checkSealed(t)
 		var shown, hidden *Slot
 		for _, snd := range t.Sends {
 			for _, r := range snd.Records {
@@ -36,6 +37,20 @@ func checkAtomicity(c *check) {
 					CiteSlot(shown, "this part shows").CiteSlot(hidden, "this part does not").CiteEnd(t).
 					Cite(t.Shown, "sees the transaction as committed").Cite(hidden.Missed, "passes over the other part")
 			})
+		}
+	}
+}
+
+// checkSealed looks for a visible record that was sent when its transaction was over.
+func (c *check) checkSealed(t *Txn) {
+	if !t.Acknowledged() {
+		return
+	}
+	for _, snd := range t.Sends {
+		if s := snd.Records[0].Slot; s != nil && s.Shown != nil && snd.Call > t.Commit.Return {
+			c.Report(TornTransaction, Found("%s is visible, although it was sent after %s had committed.", s, t).
+				CiteEnd(t).CiteSlot(s, "comes too late").Cite(s.Shown, "has it"))
+			return
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package checker
 
-import "github.com/oncesim/oncesim/checker/internal/facts"
+import (
+	"github.com/oncesim/oncesim/checker/internal/facts"
+	"github.com/oncesim/oncesim/model"
+)
 
 const promiseBatch = "A batch is appended whole and in order, at consecutive offsets, whether or not it is answered."
 
@@ -42,15 +45,32 @@ func (c *check) reportTorn(snd *Send) {
 func (c *check) checkUnseenPart(snd *Send) {
 	for _, r := range snd.Records {
 		for s := r.Slot; s != nil; s = s.Copy {
-			if s.ImpliedBy == nil || !c.Absent(s) || s.Fate() != Committed && s.Miss != facts.BeyondEnd {
+			missed := c.missedPart(s)
+			if missed == nil {
 				continue
 			}
 			c.ReportFunc(TornBatch, promiseBatch, func() Finding {
 				return Found("%s is there, but %s, of the same batch, is not.", s.ImpliedBy, s).
 					CiteSlot(s.ImpliedBy, "one batch").Cite(s.Witness(), "has one part").
-					Cite(s.Missed, "lacks the other")
+					Cite(missed, "lacks the other")
 			})
 			return
 		}
 	}
+}
+
+// missedPart returns a read that had to show s, if nobody saw s and only its batch says that it is there.
+func (c *check) missedPart(s *Slot) *model.Op {
+	if s.ImpliedBy == nil {
+		return nil
+	}
+	if c.Absent(s) && (s.Fate() == Committed || s.Miss == facts.BeyondEnd) {
+		return s.Missed
+	}
+	// A read that has one record of a batch must have the others in its range, whatever their fate.
+	read := s.ImpliedBy.FirstRead
+	if !s.Partition.Config.Compact && read.From <= s.Offset && s.Offset < read.Next {
+		return read
+	}
+	return nil
 }

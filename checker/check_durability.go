@@ -33,6 +33,7 @@ func checkDurability(c *check) {
 			c.checkUnplaced(snd)
 		}
 		for _, look := range p.Looks {
+			c.checkStart(p, look)
 			c.checkEnd(p, look)
 		}
 	}
@@ -102,6 +103,22 @@ func (c *check) checkUnplaced(snd *Send) {
 			})
 			return
 		}
+	}
+}
+
+// checkStart looks for a log that has lost its beginning, where only sends without an answer can have been.
+func (c *check) checkStart(p *Partition, look *facts.FinalLook) {
+	first := look.Reads[0]
+	r := c.CutOff(p, first)
+	switch {
+	case r == nil:
+	case slices.ContainsFunc(p.Sends, func(s *Send) bool { return s.Txn != nil }):
+		c.Undecided("the final read of %s starts at offset %d, so a loss before that would not show", p, first.From)
+	default:
+		c.ReportFunc(Lost, promiseDurable, func() Finding {
+			return Found("%s starts at offset %d, although nothing may have removed the record before that.",
+				p, first.From).Cite(r.Send.Op, "can have been there").Cite(first, "starts too late")
+		})
 	}
 }
 

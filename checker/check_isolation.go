@@ -34,10 +34,12 @@ func (c *check) checkRead(op *model.Op, s *Slot) bool {
 			switch {
 			case s.Owner.Send.Outcome == model.Failed:
 				f = Found("%s read %s, although its send was refused.", op.Client, s)
-			case t.Commit == nil && t.Abort == nil:
+			case t.Hidden != nil || t.Abort != nil && t.Abort.Outcome == model.OK:
+				f = Found("%s read %s, although %s was aborted.", op.Client, s, t)
+			case t.Commit == nil:
 				f = Found("%s read %s, although %s never asked to commit.", op.Client, s, t)
 			default:
-				f = Found("%s read %s, although %s was aborted.", op.Client, s, t)
+				f = Found("%s read %s, although the commit of %s was refused.", op.Client, s, t)
 			}
 			if op.Uncommitted {
 				f.Hint = "the reader uses isolation.level=read_uncommitted"

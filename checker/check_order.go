@@ -8,7 +8,7 @@ import (
 const (
 	promiseReadOrder = "A read returns records in rising offset order, from the offset it asked for."
 	promiseSendOrder = "An idempotent producer's records lie in the order it sent them, but for one that it gave up on."
-	promiseSerial    = "The transactions of one transactional id never interleave."
+	promiseSerial    = "The transactions of one transactional id lie one after the other, in order."
 )
 
 // checkOrder holds readers and writers to the order of the log.
@@ -81,6 +81,12 @@ func (c *check) checkSerial(p *Partition) {
 				return Found("%s of %s lies inside %s, which has the same transactional id.",
 					between, between.Txn(), t).
 					CiteSlot(first, "").CiteSlot(between, "lies between the other two").CiteSlot(s, "")
+			})
+		} else if t.Client != between.Txn().Client && t.Commit.Call < between.Owner.Send.Call {
+			c.ReportFunc(Reordered, promiseSerial, func() Finding {
+				return Found("%s of %s lies after %s, which a later holder of its transactional id sent.",
+					s, t, between).
+					CiteSlot(s, "sent first").CiteEnd(t).CiteSlot(between, "sent later, but lies earlier")
 			})
 		}
 	}

@@ -71,6 +71,32 @@ func (c *check) checkResults(a *facts.App, t *tally, k *keyTally) {
 		c.reportStray(a, k.stray)
 	} else if missing == nil {
 		c.checkResultOrder(a, k)
+		c.checkNotEarly(a, k)
+	}
+}
+
+// checkNotEarly looks for a result that was there before any input that gives it.
+func (c *check) checkNotEarly(a *facts.App, k *keyTally) {
+	if a.Spec.Shared {
+		return // which input gives which result is not known
+	}
+	first := map[model.Digest]*Slot{}
+	for _, e := range k.want {
+		if e.source.Owner == nil {
+			return
+		}
+		if s := first[e.Digest()]; s == nil || e.source.Owner.Send.Call < s.Owner.Send.Call {
+			first[e.Digest()] = e.source
+		}
+	}
+	for _, o := range k.certain {
+		if source := first[o.Digest()]; madeBy(o) < source.Owner.Send.Call {
+			c.ReportFunc(WrongOutput, promiseCorrect, func() Finding {
+				return Found("Application %q put out %s before its input %s was sent.", a.Name, o, source).
+					CiteOutput(o, "").CiteSlot(source, "sent only now")
+			})
+			return
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ func (c *check) checkResultOrder(a *facts.App, k *keyTally) {
 	for _, s := range k.series(a) {
 		if a.Guarantee == model.AtLeastOnce {
 			c.checkOrderAmongRepeats(a, s)
+			c.checkFirstCopies(a, s)
 			continue
 		}
 		sources := bySource(a, s.want)
@@ -154,6 +155,32 @@ func (c *check) checkOrderAmongRepeats(a *facts.App, s *series) {
 			elsewhere := func(e expectation) bool { return home[e.Digest()] != outputs[0].Slot.Partition }
 			c.checkContains(a, outputs, slices.DeleteFunc(slices.Clone(want), elsewhere), facts.SameBytes)
 		}
+	}
+}
+
+// checkFirstCopies demands that results first appear in their order, if no attempt at one can have been lost.
+func (c *check) checkFirstCopies(a *facts.App, s *series) {
+	if a.Spec.Stateful || a.MayHaveLostResults || !s.inOneLog() || len(bySource(a, s.want)) != 1 {
+		return
+	}
+	seen, want := map[model.Digest]bool{}, s.want
+	for i, o := range s.outputs {
+		for len(want) > 0 && seen[want[0].Digest()] {
+			want = want[1:]
+		}
+		if len(want) == 0 {
+			return
+		}
+		if due := want[0].Digest(); !seen[o.Digest()] && o.Digest() != due {
+			late := slices.IndexFunc(s.outputs[i:], func(o *facts.Output) bool { return o.Digest() == due })
+			// If no copy of o follows, checkOrderAmongRepeats has said so.
+			repeats := func(other *facts.Output) bool { return other.Digest() == o.Digest() }
+			if late >= 0 && slices.ContainsFunc(s.outputs[i+late:], repeats) {
+				c.reportOvertaken(a, o, s.outputs[i+late])
+			}
+			return
+		}
+		seen[o.Digest()] = true
 	}
 }
 

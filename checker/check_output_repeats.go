@@ -222,7 +222,7 @@ func (r *repeatCheck) isLastWord(o *facts.Output, source *Slot) bool {
 
 // reportShort is for a result that no output is good for.
 func (r *repeatCheck) reportShort(e expectation) {
-	if r.app.Spec.Closed(e.Key, r.streamTime[e.source.Partition]) {
+	if r.app.MayHaveLostResults && r.app.Spec.Closed(e.Key, r.streamTime[e.source.Partition]) {
 		r.Undecided("application %q falls short of %s, but a repeat may have come after that window closed",
 			r.app.Name, show.Pair(e.Key, e.Value))
 	} else {
@@ -235,28 +235,4 @@ func (r *repeatCheck) reportInvented(o *facts.Output) {
 		return Found("Application %q put out %s, which no repeats of its input can give.", r.app.Name, o).
 			CiteOutput(o, "")
 	})
-}
-
-// checkSum rules out what arithmetic can, and leaves the rest to a replay.
-func (r *repeatCheck) checkSum(k *keyTally, coalesced bool) {
-	var least, most float64
-	deletes := false
-	for _, s := range sourcesOf(k.want) {
-		least, most = min(least, float64(number(s.Value))), max(most, float64(number(s.Value)))
-		deletes = deletes || s.Value == nil
-	}
-	uses := float64(r.mostUses(k.subject, sourcesOf(k.want)))
-	overflows := max(-least, most)*uses > math.MaxInt64
-	for _, o := range k.certain {
-		n, ok := decimal(o.Value)
-		inBounds := ok && (overflows || least*uses <= float64(n) && float64(n) <= most*uses)
-		if len(k.want) == 0 || !inBounds && (o.Value != nil || !deletes) {
-			r.reportInvented(o)
-			return
-		}
-	}
-	if least == 0 && !deletes && !overflows {
-		r.checkNotTooLow(&series{k.want, k.outputs}, coalesced)
-	}
-	r.checkByReplay(k, coalesced)
 }

@@ -26,8 +26,16 @@ func (r *repeatCheck) checkSessions(k *keyTally) {
 		}
 	}
 	for _, e := range k.want {
-		if e.due && e.Value != nil && r.tally.messages[e.Digest()].possible == 0 && !covers(k.outputs, e) {
+		if !e.due || r.tally.messages[e.Digest()].possible > 0 {
+			continue
+		}
+		if e.Value != nil && !covers(k.outputs, e) {
 			r.reportShort(e)
+			return
+		}
+		began := func(o *facts.Output) bool { return bytes.Equal(o.Key, e.Key) }
+		if e.Value == nil && !r.app.MayHaveLostResults && r.workers == 1 && slices.ContainsFunc(k.certain, began) {
+			r.reportMissing(r.app, e)
 			return
 		}
 	}

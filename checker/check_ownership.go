@@ -64,6 +64,9 @@ func findGrants(requests []*model.Op) (order []groupShare, grants map[groupShare
 		}
 		sent[who] = cmp.Or(sent[who], new([]*model.Op))
 		*sent[who] = append(*sent[who], op)
+		if op.Outcome == model.Unknown && op.Asked.Generation == 0 {
+			delete(stays, who) // what follows may belong to a new stay
+		}
 		if op.Outcome != model.OK || op.Asked.Generation < 0 {
 			continue
 		}

@@ -2,6 +2,7 @@ package checker
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
@@ -23,8 +24,9 @@ func checkProgress(c *check) {
 	for _, op := range c.Ops {
 		if op.Kind == model.Stuck {
 			c.ReportFunc(Stuck, promiseProgress, func() Finding {
-				return Found("%s did not finish after the faults healed: %s.",
-					op.Client, cmp.Or(op.Error, "it gave up")).Cite(op, "")
+				f := Found("%s did not finish after the faults healed: %s.", op.Client, cmp.Or(op.Error, "it gave up"))
+				f.Hint = c.rewind()
+				return f.Cite(op, "")
 			})
 		}
 	}
@@ -32,6 +34,27 @@ func checkProgress(c *check) {
 		c.checkConsumed(a)
 	}
 	c.checkSubstance()
+}
+
+// rewind names a commit that took a group back for good, if there is one.
+func (c *check) rewind() string {
+	for _, a := range c.Apps {
+		for _, in := range a.Sources {
+			if in.Final.Op == nil || in.Final.Offset >= in.Consumed {
+				continue
+			}
+			passed := false
+			for _, s := range a.Steps {
+				if passed && slices.Contains(s.Offsets, facts.StepOffset{Input: in, Offset: in.Final.Offset}) {
+					return fmt.Sprintf("%s took group %s back from %s to %d, and nobody committed again",
+						s.Client.Name, a.Group, show.Place(in.Partition.At(in.Consumed)), in.Final.Offset)
+				}
+				furthest := slices.Contains(s.Offsets, facts.StepOffset{Input: in, Offset: in.Consumed})
+				passed = passed || furthest && s.LastCommit.Fate() == Committed
+			}
+		}
+	}
+	return ""
 }
 
 func hanging(p *Partition, look *facts.FinalLook) Finding {

@@ -44,7 +44,9 @@ func (c *check) checkStable(p *facts.Partition) {
 			continue
 		}
 		later := sendAfter(s, first.Return)
-		if t.Fate != facts.Committed && later == nil && !c.causes().MustBeOpen(s.Ack, first.Return) {
+		open := t.Fate == facts.Committed || later != nil ||
+			c.awaitsOwnAbort(t, first.Return) || c.causes().MustBeOpen(s.Ack, first.Return)
+		if !open {
 			continue
 		}
 		c.Report(UnstableRead, Found("%s read %s up to offset %d while %s, which holds %s, was still open.",
@@ -57,11 +59,34 @@ func askedToEnd(t *facts.Txn, at time.Duration) bool {
 	return t.Commit != nil && t.Commit.Call <= at || t.Abort != nil && t.Abort.Call <= at
 }
 
-// sendAfter returns an acknowledged send of the same transaction to the same partition that began after a time. The
-// marker of an abort would have shut it out.
+// awaitsOwnAbort reports whether t, which its client aborts later, cannot have been aborted for it by a time: that
+// takes another init, or a timeout, of which the shortest is a millisecond.
+func (c *check) awaitsOwnAbort(t *facts.Txn, at time.Duration) bool {
+	if t.Abort == nil || t.Abort.Outcome != model.OK || len(t.Client.Inits) == 0 {
+		return false
+	}
+	own := t.Client.Inits[0]
+	if c.Outlasts(own.Call, at, 1) {
+		return false
+	}
+	rivals := func(init *facts.Action) bool {
+		return init != own && init.Outcome != model.Failed && init.Call <= at && init.Return >= own.Call
+	}
+	return !slices.ContainsFunc(c.Clients, func(other *facts.Client) bool {
+		return other.TransactionalID == t.Client.TransactionalID && slices.ContainsFunc(other.Inits, rivals)
+	})
+}
+
+// sendAfter returns an acknowledged send of the same transaction that began after a time, and that an abort would have
+// shut out: by its marker or, in version 2, at the coordinator, which a partition asks before its first batch.
 func sendAfter(s *facts.Slot, at time.Duration) *model.Op {
-	for _, snd := range slices.Backward(s.Txn().Sends) {
-		if snd.Call > at && snd.Outcome == model.OK && snd.Partition == s.Partition {
+	t := s.Txn()
+	for i, snd := range t.Sends {
+		if snd.Call <= at || snd.Outcome != model.OK {
+			continue
+		}
+		beside := func(other *Send) bool { return other.Partition == snd.Partition }
+		if snd.Partition == s.Partition || t.Client.TxnVersion == 2 && !slices.ContainsFunc(t.Sends[:i], beside) {
 			return snd.Op
 		}
 	}

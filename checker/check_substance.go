@@ -61,6 +61,9 @@ func (c *check) checkAppSubstance(a *facts.App) {
 		if p := in.Partition; len(p.Looks) == 0 && (len(p.Slots) > 0 || !a.Opaque && in.PerhapsConsumed > 0) {
 			c.Undecided("%s has no final read, so input that application %q left out would not show", p, a.Name)
 		}
+		if in.Final.Op == nil && endsInDoubt(a, in) {
+			c.Undecided("group %s has no final fetch of %s, and its last commit got no answer", a.Group, in.Partition)
+		}
 	}
 	for _, topic := range a.Sinks() {
 		for _, p := range c.Topics[topic] {
@@ -71,4 +74,12 @@ func (c *check) checkAppSubstance(a *facts.App) {
 			}
 		}
 	}
+}
+
+// endsInDoubt reports whether nothing shows that the application's furthest commit in an input took effect.
+func endsInDoubt(a *facts.App, in *facts.Input) bool {
+	furthest := facts.StepOffset{Input: in, Offset: in.PerhapsConsumed}
+	reaches := func(s *facts.Step) bool { return slices.Contains(s.Offsets, furthest) }
+	tookEffect := func(s *facts.Step) bool { return reaches(s) && s.LastCommit.Fate() == Committed }
+	return slices.ContainsFunc(a.Steps, reaches) && !slices.ContainsFunc(a.Steps, tookEffect)
 }

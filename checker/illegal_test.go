@@ -24,6 +24,73 @@ var illegal = []struct {
 		s.drop("t", 1)
 		s.end["t"] = 1
 	}},
+	{"the log starts after an unanswered send, with nothing to move it", "durability lost", "", func(s *story) {
+		s.cutOff()
+	}},
+	{"an uncommitted reader gets half of an aborted batch", "batches torn-batch", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1", "b=2").Outcome = model.Unknown
+		s.abort("w")
+		read := s.read("r", "t")
+		read.Records, read.Uncommitted, read.Inspect = records("a=1"), true, true
+	}},
+	{"a send joins a transaction that has committed", "atomicity torn-transaction", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.commit("w")
+		late := s.send("w", "t", "b=2")
+		late.Txn--
+		s.reveal(late)
+	}},
+	{"an unanswered transaction lies after its successor's", "order reordered", "", func(s *story) {
+		for _, client := range []string{"v", "w"} {
+			s.init(client, "id")
+			s.send(client, "t", "a="+client).Outcome = model.Unknown
+			s.commit(client)
+		}
+		log := s.log["t"]
+		log[0].Value, log[1].Value = log[1].Value, log[0].Value
+	}},
+	{"a reader passes a transaction too young to have timed out", "readers unstable-read", "", func(s *story) {
+		s.passesBeforeAbort()
+		s.hurry()
+	}},
+	{"a reader passes a transaction that then adds a partition", "readers unstable-read", "", func(s *story) {
+		s.init("w", "id")
+		s.send("w", "t", "a=1")
+		s.read("r", "t")
+		s.send("w", "u", "a=1")
+		s.abort("w")
+	}},
+	{"Kafka allows what was never granted", "acl not-linearizable", "", func(s *story) {
+		s.options.Profile = model.Kafka
+		s.change(model.Grant, rule("read", "t"))
+		s.access(rule("write", "t"), true)
+	}},
+	{"a result is read before its input is sent", "output wrong-output", "", func(s *story) {
+		s.app("copy").Opaque = true
+		s.opaqueOutput("a=1")
+		s.read("r", "out")
+		s.send("f", "in", "a=1")
+	}},
+	{"at least once, a result overtakes before it is repeated", "output reordered", "", func(s *story) {
+		s.redelivered("copy", "a=1 a=2", "a=2 a=1 a=2")
+	}},
+	{"at least once, a sum is no sum of its inputs", "output wrong-output", "", func(s *story) {
+		s.redelivered("sum", "a=5 a=7", "a=5 a=12 a=13")
+	}},
+	{"at least once, a sum leaves out a negative input", "output lost", "", func(s *story) {
+		s.redelivered("sum", "a=5 a=-2", "a=5 a=10")
+	}},
+	{"at least once, a sum is never deleted", "output lost", "", func(s *story) {
+		s.redelivered("sum", "a=5 a=", "a=5 a=10")
+	}},
+	{"at least once, nobody tried to send a window that has closed", "output lost", "", func(s *story) {
+		s.redelivered("tumbling", "a=1 a=12", "a@10-20=1 a@10-20=2", "size", "10")
+	}},
+	{"at least once, a merged session is never deleted", "output lost", "", func(s *story) {
+		s.redelivered("session", "a=1 a=3", "a@1-1=1 a@1-3=2", "gap", "5")
+	}},
 	{"an acknowledged offset is reused", "durability lost", "log", func(s *story) {
 		s.send("p", "t", "a=1")
 		s.drop("t", 0)
@@ -670,6 +737,37 @@ func TestIllegalHistories(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestExplanationsSayWhatHappened(t *testing.T) {
+	shownAfter := func(kind model.Kind, outcome model.Outcome) func(*story) {
+		return func(s *story) {
+			s.init("w", "id")
+			s.send("w", "t", "a=1")
+			s.finish("w", kind, outcome, true)
+		}
+	}
+	for want, tell := range map[string]func(*story){
+		"transaction 1 of w was aborted":               shownAfter(model.Abort, model.OK),
+		"transaction 1 of w never asked to commit":     shownAfter(model.Abort, model.Unknown),
+		"the commit of transaction 1 of w was refused": shownAfter(model.Commit, model.Failed),
+		"its send was refused": func(s *story) {
+			s.send("p", "t", "a=1")
+			s.send("p", "t", "a=1").Outcome = model.Failed
+		},
+		"zombie took group g back from in/0@2 to 1": func(s *story) {
+			s.redelivered("copy", "a=1 a=2", "a=1 a=2")
+			s.offsets("zombie", 1)
+			s.do("driver", model.Op{Kind: model.Stuck})
+		},
+	} {
+		s := newStory()
+		tell(s)
+		s.look()
+		if r := s.check(t); len(r.Violations) == 0 || !strings.Contains(r.Violations[0].String(), want) {
+			t.Errorf("want a headline with %q, got %s", want, explain(r))
+		}
 	}
 }
 

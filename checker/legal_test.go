@@ -24,6 +24,24 @@ var legal = []struct {
 		s.abort("w")
 		s.commit("v")
 	}},
+	{"a purge takes an unanswered send", func(s *story) {
+		s.cutOff()
+		purge := s.do("admin", model.Op{Kind: model.DeleteRecords, Topic: "t", Offset: 1})
+		purge.Call = s.Ops[1].Return
+	}},
+	{"a reader passes a transaction that can have timed out", func(s *story) { s.passesBeforeAbort() }},
+	{"a reader passes a transaction that a new instance aborts", func(s *story) {
+		s.passesBeforeAbort()
+		s.init("v", "id").Call = 0
+		s.hurry()
+	}},
+	{"at least once, a result is lost and overtaken before it is repeated", func(s *story) {
+		s.redelivered("copy", "a=1 a=2", "a=2 a=1 a=2")
+		s.lostSend("a=1").Call = s.Ops[1].Return
+	}},
+	{"at least once, a sum repeats a negative input", func(s *story) {
+		s.redelivered("sum", "a=5 a=-2", "a=5 a=10 a=8")
+	}},
 	{"a commit shows on one partition first, and a reader lags", func(s *story) {
 		s.init("w", "id")
 		s.send("w", "t", "a=1")
@@ -349,7 +367,7 @@ var legal = []struct {
 	{"counts of two partitions interleave", func(s *story) { s.countInTwoPartitions("a=1", "a=1", "a=2", "a=2") }},
 	{"a count starts again after its row expired", func(s *story) { s.expiredCount("a=1", "a=2") }},
 	{"a worker still has the row that expired", func(s *story) { s.expiredCount("a=2", "a=3") }},
-	{"at least once, results are replayed", func(s *story) { s.redelivered("copy", "a=1 a=2", "a=2 a=1 a=2") }},
+	{"at least once, results are replayed", func(s *story) { s.redelivered("copy", "a=1 a=2", "a=1 a=2 a=1 a=2") }},
 	{"at least once, a count includes a lost output", func(s *story) { s.redelivered("count", "a=x a=x", "a=1 a=3 a=4") }},
 	{"at least once, a sum takes its input twice", func(s *story) { s.redelivered("sum", "a=5 a=-3", "a=5 a=7 a=4") }},
 	{"at least once, a replay meets a grown session", func(s *story) {
@@ -455,7 +473,25 @@ func TestHistoriesThatShowTooLittle(t *testing.T) {
 		},
 		"after that window closed": func(s *story) {
 			s.redelivered("tumbling", "a=1 a=12", "a@10-20=1 a@10-20=2", "size", "10")
+			s.lostSend("a@0-10=1")
 			s.look()
+		},
+		"its last commit got no answer": func(s *story) {
+			s.app("copy")
+			s.send("f", "in", "a=1")
+			s.init("w", "id")
+			s.send("w", "out", "a=1")
+			s.offsets("w", 1).Outcome = model.Unknown
+			s.commit("w")
+			s.look()
+		},
+		"starts at offset 1": func(s *story) {
+			s.init("w", "id")
+			s.send("w", "t", "a=1").Outcome = model.Unknown
+			s.send("w", "t", "b=2")
+			s.commit("w")
+			s.drop("t", 0)
+			s.final("t").From = 1
 		},
 		"too many ways": func(s *story) {
 			for i := range 8 {

@@ -52,6 +52,13 @@ func TestATaskHasOneOwner(t *testing.T) {
 			s.told("a", 2, theTask, 2, theTask)
 			s.told("b", 4, theTask, 4, nil)
 		}},
+		{name: "its owner was removed, and the answer to its next join is not recorded", tell: func(s *story) {
+			s.told("a", 0, noTask, 2, theTask)
+			s.told("b", 0, noTask, 4, theTask)
+			s.beat("a", 0, noTask, unanswered)
+			s.told("a", 5, noTask, 5, nil)
+			s.told("b", 4, theTask, 5, nil)
+		}},
 		{name: "twice in one epoch", want: "were both given task 0_0", tell: func(s *story) {
 			s.told("a", 0, noTask, 2, noTask)
 			s.told("b", 0, noTask, 3, theTask)

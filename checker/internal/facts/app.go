@@ -21,6 +21,9 @@ type App struct {
 	Produced []*Output
 	Steps    []*Step
 
+	// MayHaveLostResults says that a worker's state can have moved on from an input whose results never landed.
+	MayHaveLostResults bool
+
 	// Doubt, if set, says why the expected output is not known.
 	Doubt string
 	// Unpredictable, if set, says why some results were left out, of the expected and of the produced.
@@ -78,6 +81,7 @@ func (f *Facts) newApp(decl *model.Application, custom map[string]model.Referenc
 	a := &App{Application: decl, Spec: spec, sinks: decl.Sinks(), InputAt: map[PartitionID]*Input{}}
 	f.runReference(a)
 	f.collectOutputs(a)
+	a.MayHaveLostResults = f.mayHaveLostResults(a)
 	f.allowForLostState(a)
 	a.leaveOut(func(m model.Message) bool { return m.Topic == a.Changelog && Private(m.Key) })
 	if !a.Opaque {
@@ -90,6 +94,27 @@ func (f *Facts) newApp(decl *model.Application, custom map[string]model.Referenc
 		}
 	}
 	return a, nil
+}
+
+// mayHaveLostResults is false if every send is recorded and took effect. A worker's own row can outlive results that
+// it died before sending.
+func (f *Facts) mayHaveLostResults(a *App) bool {
+	private := func(r Sent) bool { return Private(r.Key) }
+	doubtful := func(s *Send) bool {
+		own := s.Partition.Topic == a.Changelog && slices.ContainsFunc(s.Records, private)
+		return own || s.Outcome != model.OK || s.Fate() != Committed
+	}
+	for _, topic := range a.sinks {
+		for _, p := range f.Topics[topic] {
+			if slices.ContainsFunc(p.Sends, doubtful) {
+				return true
+			}
+		}
+		if len(f.Effects[topic]) > 0 {
+			return true
+		}
+	}
+	return a.Opaque
 }
 
 // applyFinalFetch settles how far the application got, where its commits leave that open.

@@ -104,7 +104,7 @@ func (f *Facts) blame(s *Slot, r *Sent) int {
 		r.Slot != nil && !f.MayRepeat(snd, s),
 		snd.Outcome == model.Failed,
 		snd.Call > s.KnownBy.Return,
-		s.Shown != nil && (snd.Fate() == Aborted || snd.VisibleFrom() > s.Shown.Return),
+		s.Shown != nil && (snd.Txn != nil && snd.Txn.Fate == Aborted || snd.VisibleFrom() > s.Shown.Return),
 		s.Shown == nil && s.absent && snd.Fate() == Committed,
 	} {
 		if broken {

@@ -74,6 +74,26 @@ func (f *Facts) deletable(p *Partition, offset int64, sent, at time.Duration) bo
 	return false
 }
 
+// CutOff returns a record that nobody saw and that can lie just below where a read starts, unless the start of the log
+// can have passed that offset by right.
+func (f *Facts) CutOff(p *Partition, read *model.Op) *Sent {
+	offset := read.From - 1
+	if offset < 0 || p.Config.Compact || p.gapFrom(offset) != offset || p.unreadFrom(offset) != offset {
+		return nil
+	}
+	var found *Sent
+	for _, r := range p.unplaced {
+		switch {
+		case r.Send.Fate() == Aborted || r.Send.Call > read.Return:
+		case f.deletable(p, offset, r.Send.Call, read.Return):
+			return nil
+		case r.Send.Outcome == model.Unknown:
+			found = r
+		}
+	}
+	return found
+}
+
 // recordOverhead bounds what a record takes on disk beyond its key, value and tag: a batch of its own, its framing,
 // and headers that a history does not hold. It also bounds a marker.
 const recordOverhead = 256

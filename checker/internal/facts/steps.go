@@ -13,6 +13,7 @@ import (
 type Step struct {
 	Client       *Client
 	Txn          *Txn // nil for a batch
+	LastCommit   *OffsetCommit
 	OffsetsOp    *model.Op
 	Offsets      []StepOffset
 	Outputs      []*Output
@@ -49,7 +50,7 @@ func (f *Facts) collectSteps(a *App) {
 					plain[c] = append(plain[c], s)
 				}
 			}
-			s.OffsetsOp = o.Op
+			s.LastCommit, s.OffsetsOp = o, o.Op
 			s.advance(offsets)
 		}
 	}
