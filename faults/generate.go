@@ -22,13 +22,19 @@ type Profile struct {
 	ElectionTimeout, RequestTimeout time.Duration
 	// Moments are the probes and messages that a fault can wait for.
 	Moments []Moment
+	// Focus, if set, gets most of the faults.
+	Focus Focus
 }
 
 // Moment is something that happens in a run, and how often.
 type Moment struct {
-	// Kind is OnProbe, or OnRequest for both a request and its reply.
+	// Kind is OnProbe, OnRaft, or OnRequest for both a request and its reply.
 	Kind TriggerKind
 	Name string
+	// Group is that of an OnRaft trigger.
+	Group string
+	// Focus is the one that the moment is part of, if any.
+	Focus Focus
 	// The occurrence that a fault waits for is drawn from 1 to Last.
 	Last int
 	// Weight is how likely the moment is to be picked, relative to the others.
@@ -76,6 +82,9 @@ func (g generator) fault() (Fault, bool) {
 	if f, ok := g.opening(); ok {
 		return f, true
 	}
+	if f, ok := g.focused(); ok {
+		return f, true
+	}
 	if f, ok := g.accomplice(); ok {
 		return f, true
 	}
@@ -119,12 +128,16 @@ func (g generator) accomplice() (Fault, bool) {
 	kinds := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool {
 		return !slices.Contains([]Kind{Kill, PowerOff, Restart, Isolate, Partition, MoveLeader}, k)
 	})
-	if window.Kind != Stall && window.Kind != Hold && window.Kind != SlowDisk || len(kinds) == 0 || g.percent(50) {
+	if !slices.Contains([]Kind{Stall, Hold, SlowDisk, Delay, Repeat}, window.Kind) || len(kinds) == 0 || g.percent(50) {
 		return Fault{}, false
+	}
+	if window.Kind.StrikesRaft() {
+		window.For = window.By
 	}
 	f := Fault{Trigger: window.Trigger, Kind: oneOf(g.Rand, kinds...), Target: g.node(), For: g.Between(5*time.Millisecond, window.For)}
 	// Only a handover changes a node's role and leaves its waiting tasks alive.
-	if slices.Contains(kinds, MoveLeader) && g.percent(50) {
+	// It also spares the connection on which a raft message is still to come.
+	if slices.Contains(kinds, MoveLeader) && (window.Kind.StrikesRaft() || g.percent(50)) {
 		f.Kind = MoveLeader
 	}
 	spec, _ := g.language.spec(f.Kind)
@@ -187,7 +200,7 @@ func (g generator) kind() Kind {
 		switch kind {
 		case Hold:
 			kinds = append(kinds, kind, kind, kind)
-		case Kill, PowerOff, Stall, Drop:
+		case Kill, PowerOff, Stall, Drop, Delay, Lose:
 			kinds = append(kinds, kind, kind)
 		default:
 		}
@@ -199,8 +212,8 @@ func (g generator) kind() Kind {
 // which it will happen, if there is one.
 func (g generator) trigger(f *Fault) (Role, bool) {
 	switch {
-	case f.Kind == Stall:
-		return g.moment(f, func(m Moment) bool { return m.Stalls })
+	case f.Kind == Stall || f.Kind.StrikesRaft():
+		return g.moment(f, func(m Moment) bool { return m.suits(f.Kind) })
 	case f.Kind == Hold || f.Kind == Drop:
 		return g.moment(f, func(m Moment) bool { return m.Kind == OnRequest })
 	case len(g.earlier) > 0 && g.percent(20):
@@ -214,8 +227,12 @@ func (g generator) trigger(f *Fault) (Role, bool) {
 			return role, true
 		}
 	}
-	f.Trigger = Trigger{Kind: AtTime, Time: time.Duration(g.Rand.Int64N(g.Span.Milliseconds()+1)) * time.Millisecond}
+	f.Trigger = Trigger{Kind: AtTime, Time: g.anyTime()}
 	return "", true
+}
+
+func (g generator) anyTime() time.Duration {
+	return time.Duration(g.Rand.Int64N(g.Span.Milliseconds()+1)) * time.Millisecond
 }
 
 // followUp strikes while the cluster deals with an earlier fault, or just as it
@@ -240,7 +257,8 @@ func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
 	if total == 0 {
 		return "", false
 	}
-	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Count: uint64(1 + g.Rand.IntN(max(chosen.Last, 1)))}
+	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Group: chosen.Group}
+	f.Trigger.Count = uint64(1 + g.Rand.IntN(max(chosen.Last, 1)))
 	if chosen.Kind == OnRequest && g.percent(40) {
 		f.Trigger.Kind = OnReply
 	}

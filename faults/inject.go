@@ -45,7 +45,7 @@ type Cluster struct {
 }
 
 // Injector carries out a script's faults. Its owner calls [Injector.Probe],
-// [Injector.Message] and [Injector.BeforeStep].
+// [Injector.Message], [Injector.Raft] and [Injector.BeforeStep].
 type Injector struct {
 	language *Language
 	world    *sim.World
@@ -56,6 +56,7 @@ type Injector struct {
 	byEvent   []*strike // still to come, in order
 	byProbe   map[string][]*strike
 	byMessage map[message]*messageWatch
+	raft      []*raftWatch
 	probeHits map[string]int
 
 	effects []*effect
@@ -120,6 +121,8 @@ func (in *Injector) arm(f Fault) {
 		in.byProbe[t.Name] = append(in.byProbe[t.Name], s)
 	case OnRequest, OnReply:
 		in.watchMessage(s)
+	case OnRaft:
+		in.raft = append(in.raft, &raftWatch{strike: s})
 	}
 }
 

@@ -10,6 +10,7 @@ func (in *Injector) Add(f Fault) {
 		t.Count += in.world.Events()
 	case OnProbe:
 		t.Count += uint64(in.world.Probes()[t.Name])
+	case OnRaft: // each has a count of its own
 	case OnRequest, OnReply:
 		if watch := in.byMessage[messageOf(*t)]; watch != nil {
 			t.Count += uint64(watch.seen)

@@ -13,6 +13,9 @@ const (
 	Stall      Kind = "stall"
 	Hold       Kind = "hold"
 	Drop       Kind = "drop"
+	Delay      Kind = "delay"
+	Lose       Kind = "lose"
+	Repeat     Kind = "repeat"
 	Isolate    Kind = "isolate"
 	Partition  Kind = "partition"
 	Block      Kind = "block"
@@ -31,8 +34,8 @@ const (
 	Reseed     Kind = "reseed"
 )
 
-// builtinSpecs is the table of our own faults. Stall, Hold and Drop have no Do:
-// they act on the task or message of their trigger, inside the world's hooks.
+// builtinSpecs is the table of our own faults. Those that have no Do
+// act on the task or message of their trigger, inside the world's hooks.
 func builtinSpecs() []Spec {
 	const (
 		nodes   = HasTarget | NodesOnly
@@ -62,6 +65,15 @@ func builtinSpecs() []Spec {
 	}, {
 		Kind: Drop, Shape: MayLast,
 		Help: "silently lose the request or reply and all behind it, then reset its connection",
+	}, {
+		Kind: Delay, Shape: HasBy | MayLast, Draw: drawLateness, Check: checkLateness,
+		Help: "let later messages overtake the raft message; with for, also those like it",
+	}, {
+		Kind: Lose, Shape: MayLast, Draw: drawSpell,
+		Help: "lose the raft message and no other; with for, also those like it",
+	}, {
+		Kind: Repeat, Shape: HasBy | MayLast, Draw: drawLateness, Check: checkLateness,
+		Help: "send the raft message again later; with for, also those like it",
 	}, {
 		Kind: Isolate, Shape: HasTarget | MayLast, Do: own((*Injector).isolate),
 		Help: "cut the target off from all nodes and clients",

@@ -193,8 +193,11 @@ func parseTrigger(w *words) Trigger {
 		t.Kind, t.Name = OnRequest, parseAPI(w)
 	case w.accept("reply"):
 		t.Kind, t.Name = OnReply, parseAPI(w)
+	case w.accept("raft"):
+		t.Kind = OnRaft
+		t.Name, t.Group = parseRaft(w)
 	default:
-		t.Name = w.keyword(`a probe, "request" or "reply"`)
+		t.Name = w.keyword(`a probe, "raft", "request" or "reply"`)
 	}
 	if next := w.peek(); next != ":" && next != "after" {
 		t.Count = w.number(`":" or a count`, 1, math.MaxInt64)

@@ -106,9 +106,15 @@ func (t Trigger) String() string {
 		text += "request "
 	case OnReply:
 		text += "reply "
+	case OnRaft:
+		text += "raft "
 	case OnProbe:
 	}
-	text += fmt.Sprintf("%s %d", t.Name, t.Count)
+	text += t.Name
+	if t.Group != "" {
+		text += " of " + t.Group
+	}
+	text += fmt.Sprintf(" %d", t.Count)
 	if t.Time != 0 {
 		text += " after " + duration(t.Time)
 	}

@@ -64,7 +64,7 @@ type Fault struct {
 	Target  Target
 	// To is the far end of a Block.
 	To Target
-	// By is the size of a Jump, or the latency that SlowDisk adds.
+	// By is the size of a Jump, the latency that SlowDisk adds, or the lateness of a Delay or Repeat.
 	By time.Duration
 	// Percent is how much faster a clock runs under Drift.
 	Percent int
@@ -92,6 +92,7 @@ const (
 	OnProbe
 	OnRequest
 	OnReply
+	OnRaft
 )
 
 // Trigger is the moment at which a fault strikes.
@@ -99,8 +100,10 @@ type Trigger struct {
 	Kind TriggerKind
 	// Time is the simulated time of AtTime, and for the On kinds a delay.
 	Time time.Duration
-	// Name is a probe, or a Kafka API such as EndTxn.
+	// Name is a probe, a Kafka API such as EndTxn, or a raft message such as Vote.
 	Name string
+	// Group narrows OnRaft to a sort of group, such as [MetadataGroup], or to TOPIC/N.
+	Group string
 	// Count is the event number, or which occurrence of Name, from 1.
 	Count uint64
 }

@@ -158,6 +158,11 @@ var faultEdits = []func(*Fault){
 	func(f *Fault) { f.Trigger.Time = 0 },
 	func(f *Fault) { f.Trigger.Time = halved(f.Trigger.Time) },
 	func(f *Fault) { f.Trigger.Time = rounded(f.Trigger.Time, 1) },
+	func(f *Fault) {
+		if f.Kind.StrikesRaft() {
+			f.For = 0 // one message
+		}
+	},
 	func(f *Fault) { f.For = min(f.For, shortestTime) },
 	func(f *Fault) { f.For = halved(f.For) },
 	func(f *Fault) { f.For = rounded(f.For, 1) },

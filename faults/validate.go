@@ -46,7 +46,7 @@ func (r Role) known() bool {
 
 func (t Trigger) onMessage() bool { return t.Kind == OnRequest || t.Kind == OnReply }
 
-func (t Trigger) onSomething() bool { return t.Kind == OnProbe || t.onMessage() }
+func (t Trigger) onSomething() bool { return t.Kind == OnProbe || t.Kind == OnRaft || t.onMessage() }
 
 // Validate is [Language.Validate] in the built-in language.
 func (f Fault) Validate() error { return Builtin().Validate(f) }
@@ -57,7 +57,8 @@ func (l *Language) Validate(f Fault) error {
 	if !ok {
 		return fmt.Errorf("expected a fault (%s), found %q", names(l.Kinds()), f.Kind)
 	}
-	for _, check := range []func(Spec) error{f.validateTrigger, f.validateTargets, f.validateAmounts, f.validateParts} {
+	checks := []func(Spec) error{f.validateRaft, f.validateTrigger, f.validateTargets, f.validateAmounts, f.validateParts}
+	for _, check := range checks {
 		if err := check(spec); err != nil {
 			return err
 		}

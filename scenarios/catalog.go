@@ -14,7 +14,9 @@ type Catalog struct {
 	Settings  []SettingInfo
 	Faults    []faults.Info
 	Targets   []faults.Info
-	Probes    []ProbeInfo
+	// Raft lists the messages between nodes.
+	Raft   []faults.Info
+	Probes []ProbeInfo
 }
 
 // ScenarioInfo describes a scenario.
@@ -49,7 +51,7 @@ func (s Suite) List() Catalog {
 		language = faults.Builtin()
 	}
 	abilities := s.newCluster().Abilities()
-	c := Catalog{Faults: language.Kinds(), Targets: faults.Roles()}
+	c := Catalog{Faults: language.Kinds(), Targets: faults.Roles(), Raft: faults.RaftMessages()}
 	probes := slices.Clone(abilities.Probes)
 	for _, scenario := range s.scenarios() {
 		c.Scenarios = append(c.Scenarios, ScenarioInfo{scenario.Name, scenario.Help})

@@ -32,6 +32,7 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 		ElectionTimeout: p.clusterPlan.ElectionTimeout,
 		RequestTimeout:  p.workPlan.RequestTimeout,
 		Moments:         p.moments(),
+		Focus:           focusOf(p.values),
 	})
 	if more := p.workPlan.MoreFaults; more != nil {
 		p.script.Faults = append(p.script.Faults, more(seed)...)
@@ -58,7 +59,7 @@ func (p *prepared) moments() []faults.Moment {
 		}
 	}
 	// So that the order in which they are declared does not change what a seed stands for.
-	slices.SortFunc(moments, func(a, b faults.Moment) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(moments, func(a, b faults.Moment) int { return cmp.Compare(a.Name, b.Name) })
 	return moments
 }
 

@@ -178,6 +178,9 @@ func (p *prepared) checkFault(f faults.Fault) error {
 	if err := cmp.Or(p.checkTarget(f.Target), p.checkTarget(f.To)); err != nil {
 		return err
 	}
+	if topic, index, ok := f.Trigger.Partition(); ok {
+		return p.checkPartition(topic, index)
+	}
 	if f.Trigger.Kind != faults.OnProbe {
 		return nil
 	}
@@ -201,7 +204,7 @@ func (p *prepared) probesLike(name string) string {
 		}
 	}
 	if len(names) == 0 {
-		return fmt.Sprintf(`"request API", "reply API", or a probe from "%s list probes"`, p.suite.CommandName())
+		return fmt.Sprintf(`"request API", "reply API", "raft MESSAGE", or a probe from "%s list probes"`, p.suite.CommandName())
 	}
 	slices.Sort(names)
 	return "one of " + strings.Join(names, ", ")

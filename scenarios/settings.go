@@ -93,13 +93,38 @@ func (p *prepared) pin() {
 func generatorSettings(abilities cluster.Abilities, language *faults.Language) []workload.Setting {
 	known := kindsFor(abilities, language)
 	return []workload.Setting{
-		{Name: "fault-count", Help: "how many faults a seed generates",
-			Min: 0, Max: 1000, Draw: workload.Among(4, 8, 12, 16, 16, 24, 32, 48)},
+		{Name: "fault-focus", Help: "what most of the faults that a seed generates aim at",
+			Choices: []string{noFocus, string(faults.Elections), string(faults.LongJobs)},
+			Default: noFocus, Before: noFocus, Draw: drawFocus},
+		{Name: "fault-count", Help: "how many faults a seed generates", Min: 0, Max: 1000, Draw: drawCount},
 		{Name: "fault-kinds", Help: "the kinds of fault that a seed generates",
 			Usage: "all|none|KIND,KIND,...",
 			Parse: func(value string) (string, error) { return spellKinds(value, known) },
-			Draw:  func(r *rand.Rand, _ workload.Values) string { return drawKinds(r, known) }},
+			Draw:  func(r *rand.Rand, v workload.Values) string { return drawKinds(r, known, focusOf(v)) }},
 	}
+}
+
+const noFocus = "none"
+
+func drawFocus(r *rand.Rand, _ workload.Values) string {
+	if r.IntN(4) > 0 {
+		return noFocus
+	}
+	return string(workload.Pick(r, []faults.Focus{faults.Elections, faults.LongJobs}))
+}
+
+func focusOf(v workload.Values) faults.Focus {
+	if word := v.Word("fault-focus"); word != noFocus {
+		return faults.Focus(word)
+	}
+	return ""
+}
+
+func drawCount(r *rand.Rand, v workload.Values) string {
+	if focusOf(v) != "" {
+		return workload.Among(24, 32, 48, 64)(r, v)
+	}
+	return workload.Among(4, 8, 12, 16, 16, 24, 32, 48)(r, v)
 }
 
 // kindsFor lists the kinds of fault that a cluster can take.
@@ -128,7 +153,7 @@ var builtinKinds = sync.OnceValue(faults.Kinds)
 
 // drawKinds leaves most kinds off in most runs: runs with few kinds find bugs
 // that runs with all of them hide.
-func drawKinds(r *rand.Rand, known []string) string {
+func drawKinds(r *rand.Rand, known []string, focus faults.Focus) string {
 	usual := workload.Pick(r, []int{8, 20, 20, 50})
 	var kinds []string
 	for _, name := range known {
@@ -138,7 +163,7 @@ func drawKinds(r *rand.Rand, known []string) string {
 			percent = 65
 		case faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader:
 			percent = 55
-		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.SlowDisk:
+		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.SlowDisk, faults.Delay, faults.Lose:
 			percent += 15
 		case faults.Reseed:
 			percent = 2
@@ -146,6 +171,9 @@ func drawKinds(r *rand.Rand, known []string) string {
 			if !isBuiltin(kind) {
 				percent = 55 // whoever wrote it wants it tried
 			}
+		}
+		if slices.Contains(focus.Kinds(), faults.Kind(name)) {
+			percent = 80
 		}
 		if r.IntN(100) < percent {
 			kinds = append(kinds, name)

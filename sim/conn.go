@@ -49,6 +49,17 @@ func (c *Conn) Receiver(dir Direction) *Process { return c.ends[dir].peer.proces
 // Queued is the size of the send queue of the process that writes in a direction.
 func (c *Conn) Queued(dir Direction) int { return c.ends[dir].Queued() }
 
+// Insert sends bytes that their sender did not write now, and that no Write hook
+// hears of. It reports false if that end is closed or reset.
+func (c *Conn) Insert(dir Direction, p []byte) bool {
+	s := &c.ends[dir]
+	if s.broken() != nil {
+		return false
+	}
+	s.out.send(p)
+	return true
+}
+
 // Reset breaks the connection. Both ends learn of it at once, and lose what
 // they had not read, except as Config.LateRequests allows.
 func (c *Conn) Reset() {
@@ -125,7 +136,13 @@ func (s *socket) Write(p []byte) error {
 	if w.Hooks.Write == nil {
 		return nil
 	}
-	switch action := w.Hooks.Write(s.conn, s.dir, p); {
+	action := w.Hooks.Write(s.conn, s.dir, p)
+	if action.Replace != nil && s.broken() == nil {
+		s.out.unsend(before)
+		s.out.outstanding -= len(p)
+		s.out.send(action.Replace)
+	}
+	switch {
 	case action.Reset:
 		s.out.unsend(before)
 		s.conn.Reset()

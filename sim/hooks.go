@@ -43,6 +43,8 @@ type Action struct {
 	Drop bool
 	// Reset loses the write and resets the connection.
 	Reset bool
+	// Replace, if not nil, is sent in place of the write.
+	Replace []byte
 }
 
 // TraceEvent is one line of a trace.

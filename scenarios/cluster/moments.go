@@ -21,9 +21,55 @@ func brokerMoments(v workload.Values, traffic workload.Traffic) []faults.Moment 
 	}
 	for _, probe := range broker.Probes() {
 		m := weigh(probe.Name, v, traffic)
-		m.Kind, m.Name = faults.OnProbe, probe.Name
+		m.Kind, m.Name, m.Focus = faults.OnProbe, probe.Name, focusOf(probe.Name)
 		moments = append(moments, m)
 	}
+	return append(moments, raftMoments(v)...)
+}
+
+func focusOf(probe string) faults.Focus {
+	switch area, _, _ := strings.Cut(probe, "."); area {
+	case "raft", "controller":
+		return faults.Elections
+	case "snapshot", "checkpoint", "compaction", "coordinator", "recovery", "disk", "work":
+		return faults.LongJobs
+	}
+	return ""
+}
+
+// elections is about how many a run has: one in each group at its start, and those that faults cause.
+func elections(v workload.Values) int {
+	if v.Word("fault-focus") == string(faults.Elections) {
+		return 10 + 2*v.Int("fault-count")
+	}
+	return 10 + v.Int("fault-count")
+}
+
+// raftMoments is brokerMoments for raft's messages. Each goes to, or comes from, every other node.
+func raftMoments(v workload.Values) (moments []faults.Moment) {
+	others, bursts, terms := v.Int("nodes")-1, v.Int(workload.Size), elections(v)
+	if others == 0 {
+		return nil
+	}
+	add := func(focus faults.Focus, group string, last, weight int, names ...string) {
+		for _, name := range names {
+			moments = append(moments, faults.Moment{
+				Kind: faults.OnRaft, Name: name, Group: group, Focus: focus, Last: last, Weight: weight,
+			})
+		}
+	}
+	add(faults.Elections, "", others*terms, 2, "PreVote", "PreVoteReply")
+	add(faults.Elections, "", others*terms, 4, "Vote", "VoteReply")
+	add(faults.Elections, faults.MetadataGroup, others*terms/8, 1, "Vote", "VoteReply")
+	add(faults.Elections, "", terms/4, 1, "Stand", "Handover")
+	for _, group := range []string{faults.PartitionGroup, faults.CoordinatorGroup} {
+		// A leader that hears no answers is deposed with writes pending, while its node stays alive.
+		add(faults.Elections, group, 3*others*bursts, 2, "Append", "AppendReply")
+		add("", group, others*bursts, 1, "Heartbeat", "HeartbeatReply")
+	}
+	add("", faults.MetadataGroup, 10*others, 1, "Append", "AppendReply", "Heartbeat", "HeartbeatReply")
+	add("", "", 8, 1, "ReadIndex", "ReadIndexReply", "Proposal")
+	add(faults.LongJobs, "", 8, 1, "Snapshot")
 	return moments
 }
 
@@ -62,7 +108,7 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 	case "recovery.replayed":
 		return moment("", nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":
-		return moment("", 40, 8)
+		return moment("", max(40, elections(v)), 8)
 	case "work.paused":
 		if v.Int("work-slice-bytes") > 8192 {
 			return moment("", 2, 0) // hardly reached

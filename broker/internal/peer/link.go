@@ -44,16 +44,18 @@ type Link struct {
 }
 
 // Send writes one frame.
-func (l *Link) Send(payload []byte) error {
-	frame := append(make([]byte, frameHeader, frameHeader+len(payload)), payload...)
-	return l.sendFrame(frame)
+func (l *Link) Send(payload []byte) error { return l.Frames.Conn.Write(Frame(payload)) }
+
+// Frame returns a copy of a payload, with the header in front.
+func Frame(payload []byte) []byte {
+	return withHeader(append(make([]byte, frameHeader, frameHeader+len(payload)), payload...))
 }
 
-// sendFrame writes a payload that has room for the header in front.
-func (l *Link) sendFrame(frame []byte) error {
+// withHeader fills in the header of a payload that has room for it in front.
+func withHeader(frame []byte) []byte {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	binary.BigEndian.PutUint16(frame[4:], frameTag)
-	return l.Frames.Conn.Write(frame)
+	return frame
 }
 
 // Receive waits for one frame, which is valid until the next call.

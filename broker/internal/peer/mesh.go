@@ -163,7 +163,8 @@ func (m *Mesh) Tick() {
 }
 
 func (p *remote) flush() {
-	if p.link.sendFrame(p.out.Buf) != nil || p.link.Frames.Conn.Queued() > maxQueuedBytes {
+	conn := p.link.Frames.Conn
+	if conn.Write(withHeader(p.out.Buf)) != nil || conn.Queued() > maxQueuedBytes {
 		p.hangUp()
 	}
 	p.out.Buf, p.spoken = p.out.Buf[:frameHeader], true

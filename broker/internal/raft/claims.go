@@ -65,8 +65,10 @@ func (g *Group) encodeClaim(w *codec.Writer) {
 	w.Uint(uint64(g.inSync))
 }
 
-func (e *Engine) receiveClaim(node int32, id GroupID, r *codec.Reader) {
-	if c := (claim{term: r.Uint(), inSync: peer.Set(r.Uint())}); c.term != 0 {
+func decodeClaim(r *codec.Reader) claim { return claim{term: r.Uint(), inSync: peer.Set(r.Uint())} }
+
+func (e *Engine) receiveClaim(node int32, id GroupID, c claim) {
+	if c.term != 0 {
 		e.claims[node-1][id] = c
 	} else {
 		delete(e.claims[node-1], id)

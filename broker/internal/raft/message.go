@@ -11,6 +11,7 @@ import (
 )
 
 // A session's frame is a sequence of these. All but the last start with a group id.
+// Receive and skipMessage must both know each.
 const (
 	messageRaft byte = iota + 1
 	messageClaim
@@ -98,7 +99,7 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 				g.receive(&m)
 			}
 		case messageClaim:
-			e.receiveClaim(from.Node(), id, &r)
+			e.receiveClaim(from.Node(), id, decodeClaim(&r))
 		case messageProgress:
 			if progress := r.Int(); g != nil {
 				g.progress[from.Node()] = progress

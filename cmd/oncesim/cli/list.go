@@ -11,14 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 )
 
 func newListCommand(suite scenarios.Suite) *cobra.Command {
 	var asJSON bool
-	known := []string{"scenarios", "settings", "faults", "targets", "probes"}
+	known := []string{"scenarios", "settings", "faults", "targets", "raft", "probes"}
 	cmd := &cobra.Command{
-		Use:     "list [scenarios|settings|faults|targets|probes]...",
+		Use:     "list [scenarios|settings|faults|targets|raft|probes]...",
 		Short:   "List scenarios, settings, faults and probes",
 		Example: "  oncesim list\n  oncesim list faults targets",
 		Args: func(_ *cobra.Command, sections []string) error {
@@ -42,7 +43,7 @@ func newListCommand(suite scenarios.Suite) *cobra.Command {
 		}
 		all := map[string]any{
 			"scenarios": catalog.Scenarios, "settings": catalog.Settings,
-			"faults": catalog.Faults, "targets": catalog.Targets, "probes": catalog.Probes,
+			"faults": catalog.Faults, "targets": catalog.Targets, "raft": catalog.Raft, "probes": catalog.Probes,
 		}
 		maps.DeleteFunc(all, func(section string, _ any) bool { return !slices.Contains(sections, section) })
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(all)
@@ -67,13 +68,11 @@ func printCatalog(out io.Writer, catalog scenarios.Catalog, sections []string) e
 				fmt.Fprintf(w, "  %s\t%s (%s%s)\n", s.Name, s.Help, s.Allowed, scope(s, catalog.Scenarios))
 			}
 		case "faults":
-			for _, f := range catalog.Faults {
-				fmt.Fprintf(w, "  %s\t%s\n", f.Usage, f.Help)
-			}
+			printUsages(w, catalog.Faults)
 		case "targets":
-			for _, t := range catalog.Targets {
-				fmt.Fprintf(w, "  %s\t%s\n", t.Usage, t.Help)
-			}
+			printUsages(w, catalog.Targets)
+		case "raft":
+			printUsages(w, catalog.Raft)
 		case "probes":
 			for _, p := range catalog.Probes {
 				stalls := ""
@@ -85,6 +84,12 @@ func printCatalog(out io.Writer, catalog scenarios.Catalog, sections []string) e
 		}
 	}
 	return w.Flush()
+}
+
+func printUsages(w io.Writer, infos []faults.Info) {
+	for _, info := range infos {
+		fmt.Fprintf(w, "  %s\t%s\n", info.Usage, info.Help)
+	}
 }
 
 // scope names the scenarios that have a setting, or those that lack it if they are fewer.

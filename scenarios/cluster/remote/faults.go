@@ -38,7 +38,7 @@ func (c *Cluster) CheckFault(f faults.Fault) error {
 		return errors.New(`a real run has no events to count; expected "at TIME" or "on"`)
 	case slices.ContainsFunc(broker.Probes(), isNodeProbe):
 		return errors.New(`a real node has no probes; expected a client's, "on request API" or "on reply API"`)
-	case strings.EqualFold(trigger.Name, faults.PeerAPI), blocksNodes:
+	case trigger.Kind == faults.OnRaft, strings.EqualFold(trigger.Name, faults.PeerAPI), blocksNodes:
 		return errors.New("traffic between real nodes is out of reach; expected a client at one end")
 	case isKind(faults.Clog, faults.Drift, faults.Jump, faults.Wipe) && !isClient(f.Target):
 		return fmt.Errorf("on a real cluster %s strikes only a client", f.Kind)

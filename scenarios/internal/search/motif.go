@@ -166,7 +166,7 @@ func (m *NearMiss) follow(f faults.Fault, index int, anchor faults.Fault, anchor
 
 // sameOccurrence is also true of a request and its reply.
 func sameOccurrence(a, b faults.Trigger) bool {
-	return isOn(a) && a.Name == b.Name && a.Count == b.Count
+	return isOn(a) && a.Name == b.Name && a.Group == b.Group && a.Count == b.Count
 }
 
 func jitter(d time.Duration, r *rand.Rand) time.Duration {

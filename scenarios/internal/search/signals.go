@@ -115,7 +115,7 @@ func (o *Observer) Observation(outcomes []faults.Outcome) *Observation {
 // outlived names the signal of a task or a message that waited while roles
 // changed, and so acts on what may no longer be true. It is empty if there is none.
 func (o *Observer) outlived(f faults.Fault, wait Strike) string {
-	if f.Kind != faults.Stall && f.Kind != faults.Hold {
+	if !slices.Contains([]faults.Kind{faults.Stall, faults.Hold, faults.Delay, faults.Repeat}, f.Kind) {
 		return ""
 	}
 	during := func(probe string, here bool) bool {
@@ -126,6 +126,9 @@ func (o *Observer) outlived(f faults.Fault, wait Strike) string {
 	name := f.Trigger.Name
 	if f.Trigger.Kind == faults.OnReply {
 		name += "'s reply"
+	}
+	if f.Trigger.Kind == faults.OnRaft {
+		name = "raft's " + name
 	}
 	switch {
 	case during(deposed, true) && during(elected, true):

@@ -22,6 +22,9 @@ type splitter struct {
 	streams       [2]stream
 	// unanswered holds requests in the order sent, which is the order of replies.
 	unanswered []request
+	// firstNodeFrame and nodeFrames, by direction, are of a connection between nodes.
+	firstNodeFrame []byte
+	nodeFrames     [2]int
 }
 
 type request struct {

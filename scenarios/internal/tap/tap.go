@@ -21,6 +21,8 @@ type Listener struct {
 	// Header hears of each frame, those between nodes too, and decides the fate
 	// of the write that completes its header. It costs no copy.
 	Header func(Header) sim.Action
+	// NodeFrame decides the fate of each frame of our nodes' own protocol. It costs no copy.
+	NodeFrame func(NodeFrame) sim.Action
 	// Sent receives each whole request and reply, and Arrived the same message
 	// when its last byte reaches a live receiver. Both may keep it.
 	Sent, Arrived func(*Message)
@@ -94,6 +96,9 @@ func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Acti
 		}
 	}
 	s := t.splitter(c)
+	if frame, ok := s.nodeFrame(dir, p); ok {
+		action = t.nodeFrameSent(frame)
+	}
 	for len(p) > 0 {
 		header, whole := s.advance(dir, &p)
 		if whole != nil {
