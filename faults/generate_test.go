@@ -13,6 +13,8 @@ func testProfile() Profile {
 			{Kind: OnProbe, Name: "txn.prepared", Last: 50, Weight: 3, Stalls: true, Role: Coordinator},
 			{Kind: OnProbe, Name: "raft.elected", Last: 5, Weight: 1},
 			{Kind: OnRequest, Name: "EndTxn", Last: 50, Weight: 3},
+			{Kind: OnRaft, Name: "Vote", Group: MetadataGroup, Last: 5, Weight: 1, Focus: Elections},
+			{Kind: OnRaft, Name: "Snapshot", Last: 5, Weight: 1, Focus: LongJobs},
 		},
 	}
 	for _, spec := range builtinSpecs() {
@@ -24,7 +26,9 @@ func testProfile() Profile {
 func TestGeneratedFaultsAreValidAndOfEveryKind(t *testing.T) {
 	seen := map[Kind]bool{}
 	for seed := range uint64(200) {
-		script := &Script{Scenario: "pipeline", Faults: Generate(seed, testProfile())}
+		profile := testProfile()
+		profile.Focus = []Focus{"", "", Elections, LongJobs}[seed%4]
+		script := &Script{Scenario: "pipeline", Faults: Generate(seed, profile)}
 		for i, f := range mustParse(t, script.String()).Faults {
 			if f.Line = 0; f != script.Faults[i] {
 				t.Fatalf("seed %d: %#v is read back as %#v", seed, script.Faults[i], f)

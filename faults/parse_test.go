@@ -161,6 +161,8 @@ func drawFault(t *rapid.T) Fault {
 		{Kind: OnProbe, Name: "txn.prepared", Count: count, Time: drawTime(t, 0)},
 		{Kind: OnRequest, Name: "EndTxn", Count: count},
 		{Kind: OnReply, Name: PeerAPI, Count: count},
+		{Kind: OnRaft, Name: "Vote", Count: count},
+		{Kind: OnRaft, Name: "Append", Group: "My.topic/2", Count: count},
 	}).Draw(t, "trigger")}
 	if spec.has(HasTarget) {
 		f.Target = drawTarget(t)

@@ -84,7 +84,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 	}
 	var again *worker.Outcome
 	if c.rechecks(run) && !outcome.Died {
-		if again, err = worker.Once(ctx, w.Limits, worker.Request{Script: request.Script}); err != nil {
+		if again, err = worker.Once(ctx, w.Limits, worker.Request{Script: request.Script, Traced: true}); err != nil {
 			return err
 		}
 	}

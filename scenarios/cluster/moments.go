@@ -114,7 +114,9 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 			return moment("", 2, 0) // hardly reached
 		}
 		return moment("", 100_000/v.Int("work-slice-bytes"), 16)
-	case "compaction.swapped", "log.segment-rolled":
+	case "coordinator.loading":
+		return moment("", elections(v)/2, 8)
+	case "compaction.cleaning", "compaction.swapped", "log.segment-rolled":
 		return moment("", 100, 2+4*txns)
 	}
 	switch area, _, _ := strings.Cut(probe, "."); area {

@@ -81,6 +81,13 @@ func (p *Pacer) AwaitTurn() (waited bool) {
 	return true
 }
 
+// Mark is a probe in the middle of long work, at which a script can make it wait.
+func (p *Pacer) Mark(probe string) {
+	if p != nil {
+		p.host.ProbeStall(probe)
+	}
+}
+
 // Pause is AwaitTurn in the middle of long work, where a script can strike.
 func (p *Pacer) Pause() {
 	if p.AwaitTurn() {

@@ -111,8 +111,15 @@ type coordinatorLog struct {
 func (l coordinatorLog) over() bool { return l.replica.Group.ServingTerm() != l.term }
 
 func (l coordinatorLog) replay(visit func(batch.Batch) error) error {
+	h, batches, nextMark := l.replica.node.Host, 0, 1
 	return l.replica.Log.Scan(func(b batch.Batch) (bool, error) {
+		batches++
+		if batches == nextMark {
+			nextMark *= 4 // a long log is marked only a few times
+			h.ProbeStall(probeLoading)
+		}
 		if l.over() {
+			h.Probe(probeLoadAbandoned)
 			return false, nil
 		}
 		return true, visit(b)

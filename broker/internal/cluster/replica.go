@@ -94,6 +94,7 @@ type Write struct {
 
 // Propose proposes a command that was decided in term.
 func (r *Replica) Propose(term uint64, command []byte) Write {
+	r.noteTerm(term)
 	if !r.hasRoomFor(command) {
 		return Write{}
 	}
@@ -117,4 +118,7 @@ func (w Write) Wait(timeout time.Duration) partition.Result {
 }
 
 // Confirm waits until a quorum confirms that this replica still leads in term.
-func (r *Replica) Confirm(term uint64) bool { return r.Group.Confirm(term, r.node.Patience()) == nil }
+func (r *Replica) Confirm(term uint64) bool {
+	r.noteTerm(term)
+	return r.Group.Confirm(term, r.node.Patience()) == nil
+}

@@ -23,6 +23,7 @@ const probeRecoveryDamage = "recovery.damage-found"
 // Probes lists the probes of the node and its parts.
 func Probes() []host.ProbeInfo {
 	own := []host.ProbeInfo{{Name: probeRecoveryDamage, Help: "a starting node found its data damaged, and is taking a new identity", Stalls: true}}
+	own = append(own, termProbes()...)
 	return slices.Concat(txn.Probes(), raft.Probes(), own, controller.Probes(), partition.Probes(), group.Probes(), budget.Probes())
 }
 

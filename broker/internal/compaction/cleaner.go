@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	probeCleaning         = "compaction.cleaning"
+	probeOvertaken        = "compaction.overtaken"
 	probeSwapped          = "compaction.swapped"
 	probeSuperseded       = "compaction.superseded"
 	probeAbortedRemoved   = "compaction.aborted-removed"
@@ -23,6 +25,8 @@ const (
 // Probes lists the package's probes.
 func Probes() []host.ProbeInfo {
 	return []host.ProbeInfo{
+		{Name: probeCleaning, Help: "a pass of compaction has begun to read some segments", Stalls: true},
+		{Name: probeOvertaken, Help: "a pass of compaction was given up, since the log changed under it"},
 		{Name: probeSwapped, Help: "cleaned segments replaced old ones, ahead of the checkpoint that lists them"},
 		{Name: probeSuperseded, Help: "compaction removed a record that a later one supersedes"},
 		{Name: probeAbortedRemoved, Help: "compaction removed an aborted transaction's data"},
@@ -94,6 +98,7 @@ func (c *Cleaner) Step(policy Policy, now int64) error {
 		done, err := p.advance()
 		switch {
 		case errors.Is(err, errOvertaken):
+			c.Probe(probeOvertaken)
 			c.pass = nil
 			return nil
 		case err != nil:

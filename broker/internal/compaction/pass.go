@@ -102,8 +102,13 @@ func (p *pass) mapKeys(s *partlog.Segment) error {
 
 // walk visits batches at the node's pace, until the pass is cancelled.
 func (p *pass) walk(from, to int64, visit partlog.Visitor) error {
+	marked := false
 	return p.Log.Walk(from, to, func(b batch.Batch) (bool, error) {
 		more, err := visit(b)
+		if !marked {
+			marked = true
+			p.policy.Work.Mark(probeCleaning)
+		}
 		p.policy.Work.Spend(batch.HeaderSize)
 		p.policy.Work.Pause()
 		if p.Cleaner.pass != p {

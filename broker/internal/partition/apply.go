@@ -69,6 +69,9 @@ func (p *Partition) applyAppend(epoch int32, c Append) (Result, error) {
 		return refused(refusal), nil
 	}
 	if original != nil {
+		if p.EpochAt(original.BaseOffset) < epoch {
+			p.probe(probeRetryCrossed)
+		}
 		result := resultAt(original.BaseOffset)
 		if c.StampTime {
 			result.LogAppendTime = original.Timestamp

@@ -23,8 +23,9 @@ import (
 const imageVersion = 1
 
 const (
-	probeRolled  = "log.segment-rolled"
-	probeTrimmed = "log.trimmed"
+	probeRolled       = "log.segment-rolled"
+	probeTrimmed      = "log.trimmed"
+	probeRetryCrossed = "log.retry-crossed-failover"
 )
 
 // Probes lists the probes of this package and of those under it.
@@ -32,6 +33,7 @@ func Probes() []host.ProbeInfo {
 	return slices.Concat([]host.ProbeInfo{
 		{Name: probeRolled, Help: "a partition sealed its active segment"},
 		{Name: probeTrimmed, Help: "a partition's log start advanced"},
+		{Name: probeRetryCrossed, Help: "a batch came again to a later leader than the one that stored it"},
 	}, producer.Probes(), compaction.Probes())
 }
 
@@ -92,9 +94,6 @@ func (p *Partition) install(log *partlog.Log, producers *producer.Table, cleaned
 	p.log, p.producers = log, producers
 	p.cleaner = compaction.Cleaner{Log: log, Producers: producers, Probe: p.probe, CleanedTo: cleanedTo, HoldFrom: p.cleaner.HoldFrom}
 }
-
-// Config is the current settings.
-func (p *Partition) Config() Config { return p.cfg }
 
 // Configure changes the settings.
 func (p *Partition) Configure(cfg Config) {

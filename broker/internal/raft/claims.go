@@ -90,7 +90,7 @@ func (e *Engine) SessionOpened(node int32) {
 	e.encodeShort(w)
 	for _, g := range e.groups {
 		g.wakeFor(2)
-		g.progress[node], g.toldCommit = 0, 0
+		g.progress[node], g.heard[node] = 0, heard{}
 		g.encodeProgress(w)
 		g.setDamaged(node, false) // until it says so again
 		if g.leadingTerm != 0 {

@@ -54,6 +54,7 @@ type Group struct {
 
 	// progress is what each node last shared, by node id.
 	progress [peer.MaxNodes + 1]int64
+	heard    [peer.MaxNodes + 1]heard
 
 	timers
 	changingMembers bool

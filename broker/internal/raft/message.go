@@ -42,6 +42,9 @@ func (g *Group) send(m *pb.Message) {
 		}
 		return
 	}
+	if m.Type == pb.MsgHeartbeatResp {
+		m.Commit = g.stored.commit // etcd has no use for the field here
+	}
 	// The session implies the sender and the receiver.
 	w.Byte(messageRaft)
 	w.Uint(uint64(g.id))
@@ -126,6 +129,12 @@ func (g *Group) receive(m *pb.Message) {
 	g.engine.Check(g.checkLeader(m))
 	if g.stored.abstains(m) || !g.admits(m) {
 		return
+	}
+	if fresh := g.heard[peer.ID(m.From).Node()].note(m); !fresh {
+		return
+	}
+	if m.Term != 0 && m.Term < g.stored.term {
+		g.engine.host.Probe(probeStaleMessage)
 	}
 	switch m.Type {
 	case pb.MsgHeartbeatResp, pb.MsgAppResp:

@@ -7,6 +7,8 @@ const (
 	probeVoted         = "raft.voted"
 	probeDeposed       = "raft.deposed"
 	probeProposalLost  = "raft.proposal-lost"
+	probeReadLost      = "raft.read-lost"
+	probeStaleMessage  = "raft.stale-message"
 	probeTruncated     = "raft.log-truncated"
 	probeFallback      = "raft.election-timeout"
 	probeMemberRemoved = "raft.old-identity-removed"
@@ -27,6 +29,8 @@ const (
 	probeSnapshotChunk     = "snapshot.chunk-received"
 	probeSnapshotStaged    = "snapshot.staged"
 	probeSnapshotInstalled = "snapshot.installed"
+	probeSnapshotOutlived  = "snapshot.term-outlived"
+	probeSnapshotUnused    = "snapshot.unused"
 )
 
 // Probes lists this package's probes.
@@ -36,6 +40,8 @@ func Probes() []host.ProbeInfo {
 		{Name: probeVoted, Help: "a node sent its vote"},
 		{Name: probeDeposed, Help: "a running leader stepped down"},
 		{Name: probeProposalLost, Help: "a leader stepped down with a write in flight"},
+		{Name: probeReadLost, Help: "a leader stepped down while a read waited for its quorum"},
+		{Name: probeStaleMessage, Help: "a replica got a message from an earlier term"},
 		{Name: probeTruncated, Help: "a new leader overwrote a follower's uncommitted entries"},
 		{Name: probeFallback, Help: "a leaderless replica stood for election on its own timer"},
 		{Name: probeMemberRemoved, Help: "a group removed the identity of a node that lost its data"},
@@ -53,5 +59,7 @@ func Probes() []host.ProbeInfo {
 		{Name: probeSnapshotChunk, Help: "a follower stored a piece of a snapshot", Stalls: true},
 		{Name: probeSnapshotStaged, Help: "a follower synced a whole snapshot and has not installed it", Stalls: true},
 		{Name: probeSnapshotInstalled, Help: "a follower installed a snapshot and has not synced that fact"},
+		{Name: probeSnapshotOutlived, Help: "a snapshot's transfer ended after the term of its sender"},
+		{Name: probeSnapshotUnused, Help: "a follower threw away a snapshot that was cut short, or that came too late"},
 	}
 }

@@ -154,6 +154,9 @@ func (g *Group) observeRole(soft *etcd.SoftState) error {
 		if len(g.proposals) > 0 {
 			h.Probe(probeProposalLost)
 		}
+		if len(g.reads.waiting) > 0 {
+			h.Probe(probeReadLost)
+		}
 	}
 	if err := g.resign(); err != nil {
 		return err

@@ -26,15 +26,14 @@ type rest struct {
 	owedBeats int
 	// commitUntoldTicks counts down from quietTicks, after the commit index has moved.
 	commitUntoldTicks int
-	// toldCommit is the commit index that a heartbeat has given every live follower.
-	// Only that counts: a follower ignores the index on an append that it has already.
-	toldCommit uint64
 }
 
 // leaderView is what a leader finds at a tick. It covers only members on live
 // nodes, since a node's return wakes every group.
 type leaderView struct {
-	commit uint64
+	// allKnowCommit says that every member has answered a heartbeat with the commit index.
+	// Sending it is not enough: a heartbeat can be lost, and an append ignored.
+	allKnowCommit bool
 	// allMatch says that every member has the whole log.
 	allMatch bool
 	// lagging says that a member lacks entries that the last tick saw already.
@@ -51,15 +50,11 @@ type leaderView struct {
 func (r rest) tick(view leaderView) (activity, rest) {
 	r.commitUntoldTicks = max(0, r.commitUntoldTicks-1)
 	quiet := view.allMatch && r.commitUntoldTicks == 0
-	owesCommit := quiet && r.toldCommit != view.commit
+	owesCommit := quiet && !view.allKnowCommit
 	troubled := view.lagging || view.noQuorum || view.changingMembers
 	switch {
 	case troubled, view.readsWaiting, owesCommit, r.owedBeats > 0:
 		r.owedBeats = max(0, r.owedBeats-1)
-		// A heartbeat commits no further than its receiver is known to match.
-		if view.allMatch {
-			r.toldCommit = view.commit
-		}
 		return beating, r
 	case quiet && !view.snapshotting:
 		return sleeping, r

@@ -65,6 +65,8 @@ func (g *Group) sendSnapshot(to peer.ID) {
 		if g.leadingTerm == term {
 			g.raw.ReportSnapshot(uint64(to), status)
 			g.touch()
+		} else {
+			e.host.Probe(probeSnapshotOutlived)
 		}
 	})
 }
@@ -145,6 +147,7 @@ func (e *Engine) ReceiveSnapshot(link *peer.Link) {
 		_ = link.Send(nil) // without it the leader just asks again
 	}
 	if !installed {
+		e.host.Probe(probeSnapshotUnused)
 		for _, ref := range stored {
 			e.dir.Retire(ref.ID)
 		}

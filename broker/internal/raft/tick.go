@@ -58,7 +58,7 @@ func (g *Group) tickLeader() {
 	}
 	changing := g.serving && g.replaceMembers(members.caughtUpLearner)
 	next, rest := g.rest.tick(leaderView{
-		commit:          g.stored.commit,
+		allKnowCommit:   members.allKnowCommit,
 		allMatch:        members.allMatch,
 		lagging:         members.lagging,
 		noQuorum:        members.voters <= len(g.stored.conf.Voters)/2,
@@ -75,15 +75,15 @@ func (g *Group) tickLeader() {
 
 // liveMembers is how far the members on live nodes have come.
 type liveMembers struct {
-	voters            int
-	inSync            peer.Set
-	caughtUpLearner   peer.ID
-	allMatch, lagging bool
+	voters                           int
+	inSync                           peer.Set
+	caughtUpLearner                  peer.ID
+	allMatch, allKnowCommit, lagging bool
 }
 
 func (g *Group) surveyMembers() liveMembers {
 	mesh, last := g.engine.mesh, g.stored.lastIndex()
-	members := liveMembers{allMatch: true}
+	members := liveMembers{allMatch: true, allKnowCommit: true}
 	g.raw.WithProgress(func(member uint64, _ etcd.ProgressType, progress tracker.Progress) {
 		id := peer.ID(member)
 		if !mesh.Alive(id.Node()) || mesh.CurrentID(id.Node()) != id {
@@ -91,6 +91,8 @@ func (g *Group) surveyMembers() liveMembers {
 		}
 		replicating := progress.State == tracker.StateReplicate
 		members.allMatch = members.allMatch && progress.Match == last
+		knowsCommit := id == g.engine.self || g.heard[id.Node()].commit >= g.stored.commit
+		members.allKnowCommit = members.allKnowCommit && knowsCommit
 		members.lagging = members.lagging || !replicating || progress.Match < g.tickLast
 		current := replicating && progress.Match >= g.tickCommit
 		switch {

@@ -28,6 +28,8 @@ type Request struct {
 	SaveTo string `json:",omitempty"`
 	// TrailTo is a file for all that happens, event by event.
 	TrailTo string `json:",omitempty"`
+	// Traced has the run make its trace events, which must not change it.
+	Traced bool `json:",omitempty"`
 	// Observe asks for the run's signals.
 	Observe bool `json:",omitempty"`
 }

@@ -122,6 +122,9 @@ func (s *server) run(request Request) *Outcome {
 		if kept != nil {
 			listeners = append(listeners, kept.listener(world))
 		}
+		if request.Traced {
+			listeners = append(listeners, tap.Listener{Event: func(sim.TraceEvent) {}})
+		}
 		if request.Observe {
 			span, _ := script.Get(workload.Span)
 			until, _ := time.ParseDuration(span + "s")

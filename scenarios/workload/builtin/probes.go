@@ -7,18 +7,21 @@ import (
 )
 
 const (
-	probeSent         = "worker.sent"
-	probeOffsetsSent  = "worker.offsets-sent"
-	probeCommitted    = "worker.committed"
-	probeHasty        = "worker.hasty-abort"
-	probeReplaced     = "worker.replaced"
-	probeFenced       = "worker.fenced"
-	probeRestored     = "worker.restored"
-	probeResumed      = "worker.resumed"
-	probePurged       = "worker.purged"
-	probeTopicDeleted = "operator.topic-deleted"
-	probeRecreated    = "recreator.committed"
-	probeDenied       = "user.denied"
+	probeSent               = "worker.sent"
+	probeOffsetsSent        = "worker.offsets-sent"
+	probeCommitted          = "worker.committed"
+	probeHasty              = "worker.hasty-abort"
+	probeReplaced           = "worker.replaced"
+	probeFenced             = "worker.fenced"
+	probeRestored           = "worker.restored"
+	probeResumed            = "worker.resumed"
+	probeRestoring          = "worker.restoring"
+	probeRestoreInterrupted = "worker.restore-interrupted"
+	probeRestoreStopped     = "worker.restore-stopped"
+	probePurged             = "worker.purged"
+	probeTopicDeleted       = "operator.topic-deleted"
+	probeRecreated          = "recreator.committed"
+	probeDenied             = "user.denied"
 )
 
 // Probes lists those of the built-in scenarios, beside [workload.Probes].
@@ -32,6 +35,9 @@ func Probes() []host.ProbeInfo {
 		{Name: probeFenced, Help: "a worker lost its producer to a fatal error"},
 		{Name: probeRestored, Help: "a worker rebuilt a store from nothing"},
 		{Name: probeResumed, Help: "a worker brought a cleanly closed store up to date"},
+		{Name: probeRestoring, Help: "a worker has restored part of a store", Stalls: true},
+		{Name: probeRestoreInterrupted, Help: "a worker left a store half restored, to take part in a rebalance"},
+		{Name: probeRestoreStopped, Help: "a worker is about to stop cleanly with a store half restored"},
 		{Name: probePurged, Help: "a worker deleted the records it had committed from a repartition topic"},
 		{Name: probeTopicDeleted, Help: "the operator deleted a topic under an open transaction"},
 		{Name: probeRecreated, Help: "an offset was committed for a topic that was just deleted and created"},
@@ -46,6 +52,8 @@ func weighProbes(b *workload.Builder) {
 		switch probe.Name {
 		case probeSent, probeOffsetsSent, probeCommitted:
 			m.Last, m.Weight = b.Values.Int(workload.Size)*3/4, 6
+		case probeRestoring:
+			m.Last, m.Weight, m.Focus = 12, 3*b.Values.IntOr("restore-stops", 0), faults.LongJobs
 		}
 		if !b.Plan.Traffic.Transactions {
 			m.Weight = 0

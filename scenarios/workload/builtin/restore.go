@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -19,14 +20,15 @@ func (w *worker) adopt(owned, kept []client.Partition) {
 		}
 		return closes
 	})
-	var opened []*task
+	// These are the kept tasks whose restore a rebalance interrupted.
+	idle := slices.DeleteFunc(slices.Clone(w.tasks), func(t *task) bool { return !t.reviving })
 	for _, p := range owned {
 		if !slices.ContainsFunc(w.tasks, func(t *task) bool { return t.stream().partition == p }) {
-			opened = append(opened, w.openTask(p))
+			t := w.openTask(p)
+			w.tasks, idle = append(w.tasks, t), append(idle, t)
 		}
 	}
-	w.tasks = append(w.tasks, opened...)
-	w.revive(opened)
+	w.revive(idle)
 }
 
 func (w *worker) openTask(stream client.Partition) *task {
@@ -63,10 +65,14 @@ func (w *worker) forgets(topic string) bool {
 }
 
 // revive puts tasks where the group's offsets say, in their input and their state.
+// It gives way to a rebalance, which must then come before any work.
 func (w *worker) revive(tasks []*task) {
+	for _, t := range tasks {
+		t.reviving = true
+	}
 	for len(tasks) > 0 && !w.s.Over() {
 		err := w.tryRevive(tasks)
-		if err == nil {
+		if err == nil || errors.Is(err, errInterrupted) {
 			return
 		}
 		w.s.Complain(err)
@@ -95,6 +101,7 @@ func (w *worker) tryRevive(tasks []*task) error {
 		if err := w.rewind(t, stable); err != nil {
 			return err
 		}
+		t.reviving = false
 	}
 	return nil
 }
@@ -102,10 +109,10 @@ func (w *worker) tryRevive(tasks []*task) error {
 // rewind starts a task from the stable offsets, unless that is where it stands.
 func (w *worker) rewind(t *task, stable map[client.Partition]client.Offset) error {
 	moved := slices.ContainsFunc(t.feeds, func(f *feed) bool { return f.committed != stable[f.partition].Offset })
-	if !moved && !t.dirty {
+	if !moved && !t.dirty && !t.store.partial {
 		return nil
 	}
-	if justOpened := t.stream().committed < 0; !justOpened {
+	if justOpened := t.stream().committed < 0; !justOpened && !t.store.partial {
 		t.store.wipe()
 	}
 	for _, f := range t.feeds {
@@ -115,7 +122,7 @@ func (w *worker) rewind(t *task, stable map[client.Partition]client.Offset) erro
 	}
 	t.streamTime = integer([]byte(stable[t.stream().partition].Metadata))
 	err := w.restore(t)
-	t.dirty = err != nil
+	t.dirty = err != nil && !errors.Is(err, errInterrupted)
 	return err
 }
 
@@ -123,7 +130,7 @@ func (w *worker) rewind(t *task, stable map[client.Partition]client.Offset) erro
 func (w *worker) restore(t *task) error {
 	if len(t.feeds) > 1 {
 		table := t.feeds[1]
-		return w.load(t.store, table.partition, table.committed)
+		return w.load(t, table.partition, table.committed)
 	}
 	if t.stage.Changelog == "" {
 		return nil
@@ -134,15 +141,16 @@ func (w *worker) restore(t *task) error {
 	if err != nil {
 		return err
 	}
-	return w.load(t.store, changelog, end)
+	return w.load(t, changelog, end)
 }
 
-// load applies a partition's committed records to a store, up to an offset.
-func (w *worker) load(st *store, p client.Partition, end int64) error {
+// load applies a partition's committed records to a task's store, up to an offset.
+func (w *worker) load(t *task, p client.Partition, end int64) error {
+	st := t.store
 	whole := st.offset == 0
 	op := model.Op{Kind: model.Restore, Client: w.s.Name, Topic: p.Topic, Partition: p.Index, Next: end}
 	call := w.s.Env.Recorder.Now()
-	err := w.s.ReadRange(p, st.offset, end, func(f client.Fetched) {
+	apply := func(f client.Fetched) {
 		if f.From == f.Next {
 			op.From = min(f.From, end)
 			st.wipe()
@@ -150,8 +158,20 @@ func (w *worker) load(st *store, p client.Partition, end int64) error {
 		for _, r := range f.Records {
 			st.put(string(r.Key), r.Value)
 		}
-	})
-	if err != nil || end == 0 {
+	}
+	st.partial = false
+	for _, stop := range w.restoreStops(p, st.offset, end) {
+		if err := w.s.ReadRange(p, st.offset, stop, apply); err != nil {
+			return err
+		}
+		// The store is a true copy of its log up to here, so it can be closed cleanly.
+		st.offset, st.partial, t.dirty = stop, true, false
+		if w.interruptsRestore() {
+			return errInterrupted
+		}
+		st.partial = false
+	}
+	if err := w.s.ReadRange(p, st.offset, end, apply); err != nil || end == 0 {
 		return err
 	}
 	st.offset = end

@@ -61,6 +61,13 @@ func breaks() []workload.Setting {
 	}}
 }
 
+func restores() []workload.Setting {
+	return []workload.Setting{{
+		Name: "restore-stops", Help: "the points in a store's restore at which a rebalance or a clean stop can interrupt it",
+		Min: 0, Max: 16, Default: "0", Before: "0", Shrinks: true, Draw: workload.Among(0, 1, 2, 3),
+	}}
+}
+
 func groups() []workload.Setting {
 	protocols := []string{"classic", "consumer", "streams"}
 	return []workload.Setting{

@@ -23,6 +23,8 @@ type store struct {
 	rows map[string][]byte
 	// offset is how much of the changelog the rows are known to include.
 	offset int64
+	// partial is true while a restore that stopped at that offset has not gone on.
+	partial bool
 
 	disk host.Disk
 	name string

@@ -40,6 +40,8 @@ type task struct {
 	streamTime int64
 	// dirty is true while the task is ahead of what is committed.
 	dirty bool
+	// reviving is true until the task has found its place in its input and its state.
+	reviving bool
 }
 
 // feed is a task's place in one input partition.
