@@ -41,7 +41,8 @@ func checkACL(c *check) {
 		var rules []model.ACL
 		var events []*Operation
 		for _, op := range changes {
-			if rule := *op.ACL; rule.Resource == s.resource && (rule.Principal == s.principal || rule.Principal == "User:*") {
+			rule := *op.ACL
+			if rule.Resource == s.resource && (rule.Principal == s.principal || rule.Principal == "User:*") {
 				if !slices.Contains(rules, rule) {
 					rules = append(rules, rule)
 				}
@@ -74,7 +75,9 @@ func (c *check) checkGranted() {
 			continue
 		}
 		c.Count(1)
-		allows := func(grant *model.Op) bool { return grant.Call <= op.Return && authorizer.Covers(*grant.ACL, *op.ACL) }
+		allows := func(grant *model.Op) bool {
+			return grant.Call <= op.Return && authorizer.Covers(*grant.ACL, *op.ACL)
+		}
 		if !slices.ContainsFunc(grants, allows) {
 			c.ReportFunc(NotLinearizable, promiseGranted, func() Finding {
 				return Found("No rule had ever allowed %s, but the request went through.", show.Request(*op.ACL)).

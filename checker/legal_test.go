@@ -505,6 +505,16 @@ func TestHistoriesThatShowTooLittle(t *testing.T) {
 			s.fetch("audit", -1).Final = true
 			s.look()
 		},
+		`application "app" put out nothing`: func(s *story) {
+			s.app("copy")
+			s.init("f", "source")
+			s.send("f", "other", "a=1")
+			s.commit("f")
+			s.init("w", "id")
+			s.send("w", "out", "a=1")
+			s.finish("w", model.Commit, model.Unknown, false)
+			s.look()
+		},
 		"put out nothing": func(s *story) {
 			s.app("copy").Opaque = true
 			s.send("f", "other", "a=1")

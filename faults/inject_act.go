@@ -3,6 +3,7 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -25,6 +26,9 @@ func (in *Injector) act(s *strike) error {
 			return fmt.Errorf("no machine fitted %s", quote(f.Target.String()))
 		}
 	}
+	if in.workload == nil {
+		defer blameMissingState(f.Kind)
+	}
 	undo, err := spec.Do(&Strike{
 		Fault: f, World: in.world, Targets: targets, Rand: s.rand, Workload: in.workload, injector: in, state: s,
 	})
@@ -38,6 +42,17 @@ func (in *Injector) act(s *strike) error {
 		in.hold(s, f.For, undo)
 	}
 	return nil
+}
+
+// blameMissingState is deferred, and adds its likely cause to the panic of a failed type assertion.
+func blameMissingState(kind Kind) {
+	switch value := recover().(type) {
+	case nil:
+	case *runtime.TypeAssertionError:
+		panic(fmt.Sprintf("fault %s: %v; its Workload is nil, since the plan has set no State", kind, value))
+	default:
+		panic(value)
+	}
 }
 
 // own makes a [Spec.Do] of a built-in fault. These call fired and hold

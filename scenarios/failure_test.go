@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -57,6 +58,26 @@ func TestAFullDiskExcusesNoDamage(t *testing.T) {
 		r := sabotaged(t, "at 1s: fill-disk node 2 for 1ns", func(h host.Host) { h.Probe(probe) })
 		if r.Verdict != checker.Violated || !strings.Contains(r.Signature, "damaged") {
 			t.Errorf("%s: %v with signature %q", probe, r, r.Signature)
+		}
+	}
+}
+
+func TestAUsersMistakeIsNamed(t *testing.T) {
+	suite := planning(workload.Values{"work-seconds": "1", "heal-seconds": "10"}, idler)
+	suite.Faults = []faults.Spec{{Kind: "jam", Help: "jams", Do: func(s *faults.Strike) (func(), error) {
+		*s.Workload.(*bool) = true
+		return nil, nil
+	}}}
+	for want, script := range map[string]*faults.Script{
+		"waiting for clerk to finish": {Scenario: "mine"},
+		"the plan has set no State":   {Scenario: "mine", Faults: []faults.Fault{{Kind: "jam"}}},
+	} {
+		r, err := suite.Run(script, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(r.Explain(), want) {
+			t.Errorf("want %q, got %s", want, r.Explain())
 		}
 	}
 }

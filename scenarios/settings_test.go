@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
@@ -67,6 +68,21 @@ func TestALaterSettingKeepsAPinnedScriptAsItWas(t *testing.T) {
 	}
 }
 
+func planning(defaults workload.Values, processes ...*workload.Process) Suite {
+	scenario := workload.Build(workload.Scenario{Name: "mine", Defaults: defaults}, func(b *workload.Builder) {
+		for _, p := range processes {
+			b.Add(new(*p))
+		}
+	})
+	return Suite{Scenarios: []workload.Scenario{scenario}}
+}
+
+var idler = &workload.Process{Name: "clerk", Main: func(s *workload.Session) {
+	for {
+		s.Idle(time.Second)
+	}
+}}
+
 func TestAMalformedScenarioIsRefused(t *testing.T) {
 	width := workload.Setting{Name: "width", Min: 1, Max: 9, Default: "1"}
 	for want, suite := range map[string]Suite{
@@ -74,6 +90,8 @@ func TestAMalformedScenarioIsRefused(t *testing.T) {
 		`width is "10", expected a whole number from 1`: suiteWith(workload.Setting{Name: "width", Min: 1, Max: 9, Draw: workload.Among(10)}),
 		`two settings are named nodes`:                  suiteWith(width, workload.Setting{Name: "nodes"}),
 		`found "Two Words"`:                             suiteWith(width, workload.Setting{Name: "Two Words"}),
+		`to have a Name and a Main`:                     planning(nil, &workload.Process{Name: "clerk"}),
+		`two processes are named "clerk"`:               planning(nil, idler, idler),
 		`expected New`:                                  {Scenarios: []workload.Scenario{{Name: "mine"}}},
 	} {
 		if _, err := suite.Generate("mine", 1); err == nil || !strings.Contains(err.Error(), want) {

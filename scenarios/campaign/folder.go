@@ -12,8 +12,6 @@ import (
 	"strconv"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // What a campaign's folder holds.
@@ -121,9 +119,6 @@ func readJSON(path string, value any) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
 	}
 	var header struct{ Version int }
 	if err = json.Unmarshal(data, &header); err == nil && header.Version != formatVersion {

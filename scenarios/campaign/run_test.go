@@ -140,7 +140,7 @@ func TestFilesThatAreNotOursAreLeftAlone(t *testing.T) {
 		{indexFile, "my page", "belongs to no campaign"},
 		{stateFile, `{"version":1,"plan":`, "is damaged"},
 		{stateFile, `{"version":1}`, "is damaged"},
-		{stateFile, "\ufeff{\"version\":2}", "expected version 1"},
+		{stateFile, `{"version":2}`, "expected version 1"},
 	} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, test.file)

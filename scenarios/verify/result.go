@@ -45,40 +45,15 @@ func newResult(run *scenarios.Result, brokers *remote.Cluster, took time.Duratio
 	}
 }
 
-// doubtIfUntested keeps a run from being ok that did less than it was asked to.
-func (r *Result) doubtIfUntested(cutShort error) {
-	doubt := func(check, reason string) {
-		r.Verdict = checker.Undecided
-		r.Checks = append(r.Checks, checker.CheckResult{Name: check, Verdict: checker.Undecided, Reason: reason})
+// doubtIfCutShort keeps a run from being ok that did less than it was asked to.
+func (r *Result) doubtIfCutShort(cause error) {
+	if cause == nil || r.Verdict == checker.Violated {
+		return
 	}
-	switch {
-	case r.Verdict == checker.Violated:
-	case cutShort != nil:
-		first, _, _ := strings.Cut(cutShort.Error(), "\n")
-		doubt("run", "it was cut short: "+first)
-	case !committedAnything(r.History):
-		doubt("work", "nothing was committed, so nothing was tested")
-	}
-}
-
-// committedAnything looks for the work that the scenario is about: an
-// application's commit or, where there is no application, an acknowledged write.
-func committedAnything(h *model.History) bool {
-	withOffsets := map[string]bool{}
-	for _, op := range h.Ops {
-		if op.Kind == model.CommitOffsets && op.Outcome == model.OK {
-			withOffsets[fmt.Sprint(op.Client, " ", op.Txn)] = true
-		}
-	}
-	return slices.ContainsFunc(h.Ops, func(op *model.Op) bool {
-		switch {
-		case op.Outcome != model.OK:
-			return false
-		case len(h.Header.Applications) == 0:
-			return op.Kind == model.Commit || op.Kind == model.Send && op.Txn == 0
-		}
-		commitsOffsets := op.Kind == model.Commit && withOffsets[fmt.Sprint(op.Client, " ", op.Txn)]
-		return commitsOffsets || op.Kind == model.CommitOffsets && op.Txn == 0
+	first, _, _ := strings.Cut(cause.Error(), "\n")
+	r.Verdict = checker.Undecided
+	r.Checks = append(r.Checks, checker.CheckResult{
+		Name: "run", Verdict: checker.Undecided, Reason: "it was cut short: " + first,
 	})
 }
 

@@ -61,7 +61,7 @@ func (v Runner) Run(ctx context.Context, script *faults.Script, o Options) (*Res
 	}
 	run.Replay = v.Suite.CommandName() + " check " + scenarios.HistoryFile
 	r := newResult(run, brokers, time.Since(began))
-	r.doubtIfUntested(err)
+	r.doubtIfCutShort(err)
 	return r, err
 }
 

@@ -194,22 +194,6 @@ func TestStuckRunSuggestsALongerSettle(t *testing.T) {
 	}
 }
 
-func TestRunThatCommitsNothingIsNotOK(t *testing.T) {
-	t.Parallel()
-	history := &model.History{Header: model.Header{Applications: []model.Application{{Name: "app"}}}, Ops: []*model.Op{
-		{Kind: model.Send, Client: "source", Outcome: model.OK},
-		{Kind: model.Commit, Client: "source", Txn: 1, Outcome: model.OK},
-		{Kind: model.CommitOffsets, Client: "worker", Txn: 1, Outcome: model.OK},
-		{Kind: model.Commit, Client: "worker", Txn: 1, Outcome: model.Unknown},
-	}}
-	if verify.CommittedAnything(history) {
-		t.Error("input alone counts as committed work")
-	}
-	if history.Ops[3].Outcome = model.OK; !verify.CommittedAnything(history) {
-		t.Error("a worker's commit does not count")
-	}
-}
-
 func TestFaultCommand(t *testing.T) {
 	t.Parallel()
 	bootstrap, _ := startNode(t, broker.Config{})

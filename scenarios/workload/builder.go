@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -59,6 +60,12 @@ type Builder struct {
 // is done once every process that does not just follow has returned. A script can
 // name one that starts later only if that is in Plan.Clients.
 func (b *Builder) Add(p *Process) {
+	if p.Name == "" || p.Main == nil {
+		panic(fmt.Sprintf("expected process %q to have a Name and a Main", p.Name))
+	}
+	if b.env == nil && slices.ContainsFunc(b.processes, func(other *Process) bool { return other.Name == p.Name }) {
+		panic(fmt.Sprintf("two processes are named %q", p.Name))
+	}
 	b.processes = append(b.processes, p)
 	if b.env != nil {
 		b.launch(p)

@@ -23,6 +23,9 @@ type Session struct {
 
 	// txn numbers the session's latest transaction.
 	txn int64
+	// hurried counts the calls of Idle that did not wait, at the time hurriedAt.
+	hurried   int
+	hurriedAt time.Duration
 }
 
 // LogIn gives a session that has yet to connect another identity.
@@ -66,6 +69,15 @@ func (s *Session) Around(d time.Duration) time.Duration {
 func (s *Session) Idle(d time.Duration) {
 	for left := s.Around(d); left > 0 && s.Working(); left -= time.Second {
 		s.Host.Sleep(min(left, time.Second))
+	}
+	if now := s.Env.World.Now(); now != s.hurriedAt {
+		s.hurried, s.hurriedAt = 0, now
+	}
+	// A loop that waits for nothing else would keep time from ever passing.
+	const mostAtOnce = 1000
+	s.hurried++
+	if s.hurried > mostAtOnce {
+		s.Host.Sleep(Glance)
 	}
 }
 

@@ -244,7 +244,13 @@ func (r *runCommand) runSeed(seed uint64) (*scenarios.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := r.suite.Run(script, r.options())
+	options := r.options()
+	if !r.trace { // a pager may hold a trace up
+		var stop func()
+		options.Watch, stop = warnIfStill(r.cmd.ErrOrStderr(), seed, stillLimit)
+		defer stop()
+	}
+	result, err := r.suite.Run(script, options)
 	if err != nil || result.Verdict == checker.OK && !r.report {
 		return result, err
 	}

@@ -1,3 +1,0 @@
-package verify
-
-var CommittedAnything = committedAnything
