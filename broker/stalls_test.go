@@ -137,6 +137,39 @@ func TestALogMayChangeInTheMiddleOfCompaction(t *testing.T) {
 	}
 }
 
+func TestASearchThatWaitedDoesNotReadADeletedTopicAsEmpty(t *testing.T) {
+	s := slowNode(t, Config{})
+	s.mustProduce(zeros(t, "a", 4<<20, 10, batch.Zstd))
+	asked := kmsg.ListOffsetsRequestTopicPartition{Timestamp: 5, CurrentLeaderEpoch: -1}
+	search := &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{
+		{Topic: testTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}},
+	}}
+	connect(t, s.cluster, 1, "").post(search) // which takes seconds
+	admin := connect(t, s.cluster, 1, "")
+	s.cluster.world.After(time.Second, func() {
+		admin.post(&kmsg.DeleteTopicsRequest{Version: 4, TopicNames: []string{testTopic}, TimeoutMillis: 1000})
+	})
+	found := send[*kmsg.ListOffsetsResponse](s, search).Topics[0].Partitions[0]
+	wantCode(t, "the second search", found.ErrorCode, kerr.NotLeaderForPartition)
+}
+
+func TestManyMarkersAreProposedInParts(t *testing.T) {
+	s := slowNode(t, Config{})
+	const markers = 1000
+	topic := kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: testTopic, Partitions: make([]int32, markers)}
+	s.post(&kmsg.WriteTxnMarkersRequest{Version: 1, Markers: []kmsg.WriteTxnMarkersRequestMarker{
+		{Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{topic}},
+	}})
+	log := s.cluster.nodes[0].node.Replica(testTopic, 0).Log
+	for log.HighWatermark() == 0 && s.cluster.world.Now() < time.Minute {
+		s.cluster.world.Step()
+	}
+	if first := log.HighWatermark(); first == 0 || first > markers/2 {
+		t.Errorf("%d markers were applied in one turn", first)
+	}
+	s.cluster.until("the rest", func() bool { return log.HighWatermark() == markers })
+}
+
 func TestACoordinatorLoadsALongLogBitByBit(t *testing.T) {
 	s := slowNode(t, Config{})
 	for range 50 {

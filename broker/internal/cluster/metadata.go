@@ -57,13 +57,15 @@ func (n *Node) followTopics() error {
 // reconcile opens a replica for each partition in the metadata, and drops the others.
 func (n *Node) reconcile() error {
 	n.topicsVersion = n.Metadata.TopicsVersion()
+	var deleted []*raft.Group
 	for _, r := range n.replicas {
 		if n.Metadata.TopicByID(r.Topic.ID) == nil {
-			if err := n.engine.Drop(r.Group); err != nil {
-				return err
-			}
+			deleted = append(deleted, r.Group)
 			r.Log.Retire()
 		}
+	}
+	if err := n.engine.Drop(deleted); err != nil {
+		return err
 	}
 	var all []*Replica
 	byTopic := make(map[string][]*Replica, len(n.byTopic)+1)

@@ -102,11 +102,13 @@ func (c *Coordinator) DeleteOffsets(group string, partitions []TopicPartition) (
 	}
 	errs := make([]*kerr.Error, len(partitions))
 	var tombstones []batch.Record
+	deleted := map[TopicPartition]bool{} // each tombstone repeats the group's id, so none is written twice
 	for i, tp := range partitions {
 		switch {
 		case subscribes(tp.Topic):
 			errs[i] = kerr.GroupSubscribedToTopic
-		case c.store.offsets[group][tp] != nil:
+		case c.store.offsets[group][tp] != nil && !deleted[tp]:
+			deleted[tp] = true
 			tombstones = append(tombstones, offsetRecord(group, tp, nil, c.host.UnixMilli()))
 		}
 	}

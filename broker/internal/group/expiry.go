@@ -9,13 +9,19 @@ import (
 // expiryInterval is Kafka's offsets.retention.check.interval.ms.
 const expiryInterval = 10 * time.Minute
 
+// groupsPerTurn is how many a scan looks at before it lets the node's other tasks run.
+const groupsPerTurn = 256
+
 func (c *Coordinator) scheduleExpiry() {
 	if c.closed || c.cfg.OffsetsRetention == 0 {
 		return
 	}
 	c.expiry.setNoLaterThan(c.host, c.host.Now()+min(expiryInterval, c.cfg.OffsetsRetention), func() {
 		c.host.Go("expire-offsets", func() {
-			for _, id := range c.groupIDs() {
+			for i, id := range c.groupIDs() {
+				if (i+1)%groupsPerTurn == 0 {
+					c.host.Sleep(0)
+				}
 				c.expire(id)
 			}
 			c.scheduleExpiry()
@@ -64,12 +70,7 @@ type usage struct {
 }
 
 // last is the time from which an offset's retention counts.
-func (u usage) last(offset *storedOffset) int64 {
-	if u.emptySince > 0 {
-		return u.emptySince
-	}
-	return offset.CommitTimestamp
-}
+func (u usage) last(offset *storedOffset) int64 { return max(u.emptySince, offset.CommitTimestamp) }
 
 func (c *Coordinator) usage(id string) (usage, bool) {
 	if g := c.managed[id]; g != nil {

@@ -130,6 +130,16 @@ func TestAClassicGroupsOffsetsCountFromItsEmptying(t *testing.T) {
 	p.hasGroup("none")
 }
 
+// A consumer that assigns itself partitions may use the id of a group that once had members.
+func TestAnOffsetCommittedToAnEmptyGroupGetsItsWholeRetention(t *testing.T) {
+	p := expiring(t)
+	p.commit(nil, p.enter(), nil, orders, 1)
+	p.pass(retention + retention/2)
+	p.commit(nil, outsider, nil, orders, 2)
+	p.pass(retention - time.Second)
+	p.hasOffsets(true, "orders=2")
+}
+
 func TestExpirySparesACommitOnItsWay(t *testing.T) {
 	p := expiring(t)
 	p.commit(nil, outsider, nil, orders, 1)

@@ -2,6 +2,7 @@ package group
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,6 +15,13 @@ const (
 	joinHasRebalanceTimeout = 1
 	joinNeedsMemberID       = 4
 	joinCanSkipAssignment   = 9
+)
+
+const (
+	// maxProtocols bounds a member's offers, each of which is looked for among those of the others.
+	maxProtocols = 32
+	// maxGroupBytes bounds what the members have sent, which goes into one record and one answer.
+	maxGroupBytes = 16 << 20
 )
 
 type joinAnswer struct {
@@ -45,8 +53,11 @@ func (m *membership) join(req *kmsg.JoinGroupRequest, client Client, newID strin
 	refuse := func(err *kerr.Error, memberID string) (*joinAnswer, *takeover) {
 		return &joinAnswer{done: true, err: err, memberID: memberID}, nil
 	}
-	if !m.compatible(req) {
+	if len(req.Protocols) > maxProtocols || !m.compatible(req) {
 		return refuse(kerr.InconsistentGroupProtocol, req.MemberID)
+	}
+	if !m.hasRoomFor(req, client) {
+		return refuse(kerr.GroupMaxSizeReached, req.MemberID)
 	}
 	if req.MemberID == "" {
 		if mem := m.memberByInstance(req.InstanceID); mem != nil {
@@ -76,6 +87,32 @@ func (m *membership) join(req *kmsg.JoinGroupRequest, client Client, newID strin
 	answer := mem.park(req)
 	m.rebalance(now)
 	return answer, nil
+}
+
+// hasRoomFor counts the request in place of the member that it names, if any.
+func (m *membership) hasRoomFor(req *kmsg.JoinGroupRequest, client Client) bool {
+	known := cmp.Or(m.memberByInstance(req.InstanceID), m.memberByID(req.MemberID))
+	total := sentBytes(client, req.InstanceID, req.Protocols)
+	if known != nil && total <= sentBytes(known.client, known.instanceID, known.protocols) {
+		return true
+	}
+	for _, mem := range m.members {
+		if mem != known {
+			total += sentBytes(mem.client, mem.instanceID, mem.protocols)
+		}
+	}
+	return total <= maxGroupBytes
+}
+
+func sentBytes(client Client, instanceID *string, protocols []kmsg.JoinGroupRequestProtocol) int {
+	size := len(client.ID)
+	if instanceID != nil {
+		size += len(*instanceID)
+	}
+	for _, p := range protocols {
+		size += len(p.Name) + len(p.Metadata)
+	}
+	return size
 }
 
 func sameProtocol(a, b kmsg.JoinGroupRequestProtocol) bool {

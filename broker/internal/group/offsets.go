@@ -60,6 +60,9 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 	if len(offsets) == 0 {
 		return nil
 	}
+	if c.outgrowsDeletion(group, offsets) {
+		return kerr.InvalidCommitOffsetSize
+	}
 	now := c.host.UnixMilli()
 	records, size := make([]batch.Record, len(offsets)), 0
 	for i, o := range offsets {
@@ -79,6 +82,18 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 		c.host.ProbeStall(probeOffsetsPending)
 	}
 	return err
+}
+
+// outgrowsDeletion reports whether new offsets would make a group too large to
+// delete, which takes one batch that repeats its id for each offset.
+func (c *Coordinator) outgrowsDeletion(group string, offsets []Offset) bool {
+	held, added := c.store.offsets[group], 0
+	for _, o := range offsets {
+		if held[o.TopicPartition] == nil {
+			added++
+		}
+	}
+	return added > 0 && (len(held)+added)*len(group) > maxCommitBytes
 }
 
 func (c *Coordinator) commitEnded(group string) {

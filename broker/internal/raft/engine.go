@@ -113,10 +113,21 @@ func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine)
 	return g, g.drain()
 }
 
-// Drop forgets a group for good.
-func (e *Engine) Drop(g *Group) error {
-	at, _ := e.position(g.id)
-	e.groups = slices.Concat(e.groups[:at], e.groups[at+1:])
+// Drop forgets groups for good. It copies the list of all groups, so call it once for many.
+func (e *Engine) Drop(groups []*Group) error {
+	if len(groups) == 0 {
+		return nil
+	}
+	for _, g := range groups {
+		if err := e.drop(g); err != nil {
+			return err
+		}
+	}
+	e.groups = slices.DeleteFunc(slices.Clone(e.groups), func(g *Group) bool { return g.dropped })
+	return nil
+}
+
+func (e *Engine) drop(g *Group) error {
 	delete(e.byID, g.id)
 	g.dropped = true
 	return g.resign()

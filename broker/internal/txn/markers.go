@@ -72,10 +72,11 @@ func (d *delivery) deliver() bool {
 }
 
 func (d *delivery) route() (destinations []destination) {
-	for _, p := range slices.Clone(d.due) {
+	gone := map[Partition]bool{}
+	for _, p := range d.due {
 		node, deleted := d.cluster.Leader(p)
 		if deleted {
-			d.settle(p)
+			gone[p] = true
 		} else if node != 0 {
 			i := slices.IndexFunc(destinations, func(to destination) bool { return to.node == node })
 			if i < 0 {
@@ -84,6 +85,7 @@ func (d *delivery) route() (destinations []destination) {
 			destinations[i].partitions = append(destinations[i].partitions, p)
 		}
 	}
+	d.settle(gone)
 	return destinations
 }
 
@@ -108,18 +110,18 @@ func (d *delivery) send(to destination) {
 	if d.closed {
 		return
 	}
+	written := map[Partition]bool{}
 	for i, err := range d.cluster.WriteMarker(to.node, d.marker, to.partitions) {
 		switch err {
 		case nil:
-			d.settle(to.partitions[i])
+			written[to.partitions[i]] = true
 		case kerr.InvalidProducerEpoch, kerr.TransactionCoordinatorFenced:
 			d.superseded = true
 		}
 	}
+	d.settle(written)
 }
 
-func (d *delivery) settle(p Partition) {
-	if i := slices.Index(d.due, p); i >= 0 {
-		d.due = slices.Delete(d.due, i, i+1)
-	}
+func (d *delivery) settle(done map[Partition]bool) {
+	d.due = slices.DeleteFunc(d.due, func(p Partition) bool { return done[p] })
 }

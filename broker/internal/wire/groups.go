@@ -141,15 +141,25 @@ func (c *connection) permittedOnGroup(id string) int32 {
 func (c *connection) listGroups(request *kmsg.ListGroupsRequest) kmsg.Response {
 	groups, err := c.coordinatedGroups()
 	seesAll := c.authorizeCluster(kmsg.ACLOperationDescribe) == nil
+	states, types := newWordFilter(request.StatesFilter), newWordFilter(request.TypesFilter)
 	return &kmsg.ListGroupsResponse{ErrorCode: code(err), Groups: slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
-		return !passesFilter(request.StatesFilter, g.GroupState) || !passesFilter(request.TypesFilter, g.GroupType) ||
+		return !states.passes(g.GroupState) || !types.passes(g.GroupType) ||
 			!seesAll && c.authorizeGroup(kmsg.ACLOperationDescribe, g.Group) != nil
 	})}
 }
 
-func passesFilter(filter []string, value string) bool {
-	return len(filter) == 0 || slices.ContainsFunc(filter, func(wanted string) bool { return strings.EqualFold(strings.TrimSpace(wanted), value) })
+// wordFilter passes its words in any case, or every word if it has none.
+type wordFilter map[string]bool
+
+func newWordFilter(words []string) wordFilter {
+	f := wordFilter{}
+	for _, word := range words {
+		f[strings.ToLower(strings.TrimSpace(word))] = true
+	}
+	return f
 }
+
+func (f wordFilter) passes(word string) bool { return len(f) == 0 || f[strings.ToLower(word)] }
 
 // coordinatedGroups lists this node's groups, or none if it cannot list them all.
 func (c *connection) coordinatedGroups() (all []kmsg.ListGroupsResponseGroup, _ *kerr.Error) {

@@ -42,17 +42,27 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 			case asked.Timestamp < lowestTimestamp:
 				found.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
-				var readErr error
-				c.memory.search.Take(1)
-				found.Offset, found.Timestamp, found.LeaderEpoch, readErr = p.Log.OffsetForTime(asked.Timestamp, committedOnly)
-				c.memory.search.Give(1)
-				found.ErrorCode = code(p.Check(readErr))
+				found.ErrorCode = code(c.searchByTime(p, asked.Timestamp, committedOnly, &found))
 			}
 			answered.Partitions = append(answered.Partitions, found)
 		}
 		response.Topics = append(response.Topics, answered)
 	}
 	return response
+}
+
+func (c *connection) searchByTime(
+	p led, timestamp int64, committedOnly bool, found *kmsg.ListOffsetsResponseTopicPartition,
+) *kerr.Error {
+	c.memory.search.Take(1)
+	defer c.memory.search.Give(1)
+	// The topic may have been deleted during that wait, and its log would read as empty.
+	if p.Group.ServingTerm() != p.term {
+		return kerr.NotLeaderForPartition
+	}
+	var err error
+	found.Offset, found.Timestamp, found.LeaderEpoch, err = p.Log.OffsetForTime(timestamp, committedOnly)
+	return p.Check(err)
 }
 
 type topicPartition struct {

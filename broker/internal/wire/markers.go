@@ -23,13 +23,14 @@ type marking struct {
 func (c *connection) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	markings := c.resolveMarkers(request, response)
-	if c.conn.WasReset() {
-		return nil
-	}
 	for i := range markings {
+		if c.conn.WasReset() {
+			return nil // the sender gave up during a wait, and the producer may have moved on
+		}
 		m := &markings[i]
 		m.command.Now = c.host.UnixMilli()
 		m.write = m.Propose(m.term, m.command.Encode())
+		c.pace(c.node.Config.WorkSliceBytes / accessesPerSlice)
 	}
 	for _, m := range markings {
 		if *m.code = code(m.write.Wait(host.Forever).Err); *m.code == 0 {

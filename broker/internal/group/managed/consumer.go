@@ -51,9 +51,7 @@ func CheckConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) *Refusal {
 			"the assignor is %.80q, expected %s or %s", *name, uniformAssignor, rangeAssignor)
 	}
 	if req.SubscribedTopicRegex != nil {
-		if _, err := regexp.Compile(*req.SubscribedTopicRegex); err != nil {
-			return Refuse(kerr.InvalidRegularExpression, "%.250s", err.Error())
-		}
+		return checkRegex(*req.SubscribedTopicRegex)
 	}
 	return nil
 }

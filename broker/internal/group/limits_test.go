@@ -1,0 +1,85 @@
+package group
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+func TestAMemberOffersOnlySoManyProtocols(t *testing.T) {
+	for count, want := range map[int]*kerr.Error{maxProtocols: nil, maxProtocols + 1: kerr.InconsistentGroupProtocol} {
+		var m membership
+		answer, _ := m.join(joinRequest(3, "a", slices.Repeat([]string{"range"}, count)...), Client{}, "a", 0)
+		if answer.err != want {
+			t.Errorf("%d protocols: got %v, want %v", count, answer.err, want)
+		}
+	}
+}
+
+func TestAClassicGroupHasASizeLimit(t *testing.T) {
+	var m membership
+	join := func(memberID, newID string, size int) *kerr.Error {
+		req := joinRequest(3, "a")
+		req.MemberID, req.Protocols[0].Metadata = memberID, make([]byte, size)
+		answer, _ := m.join(req, Client{}, newID, 0)
+		return answer.err
+	}
+	const third = maxGroupBytes / 3
+	got := []*kerr.Error{
+		join("", "a", third), join("", "b", third), join("", "c", third),
+		join("a", "", third+third/2), join("b", "", 2*third),
+	}
+	want := []*kerr.Error{nil, nil, kerr.GroupMaxSizeReached, nil, kerr.GroupMaxSizeReached}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestARepeatedPartitionGetsOneTombstone(t *testing.T) {
+	p := started(t)
+	p.commit(nil, outsider, nil, orders, 1)
+	p.expect(nil, func(c *term) *kerr.Error {
+		_, err := c.DeleteOffsets("g", slices.Repeat([]TopicPartition{orders}, 100))
+		return err
+	})
+	p.hasOffsets(true, "")
+	if written := p.batches[len(p.batches)-1].Count(); written != 1 {
+		t.Errorf("%d tombstones", written)
+	}
+}
+
+func TestAGroupStaysSmallEnoughToDelete(t *testing.T) {
+	p, id := started(t), strings.Repeat("g", 32_000)
+	commit := func(want *kerr.Error, first int32) {
+		offsets := make([]Offset, 300)
+		for i := range offsets {
+			offsets[i] = Offset{TopicPartition: TopicPartition{"orders", first + int32(i)}, TopicID: p.topics["orders"]}
+		}
+		p.expect(want, func(c *term) *kerr.Error { return c.Commit(id, outsider, nil, offsets) })
+	}
+	commit(nil, 0)
+	commit(kerr.InvalidCommitOffsetSize, 300)
+	commit(nil, 100)
+}
+
+func TestAScanOfManyGroupsLetsOtherTasksRun(t *testing.T) {
+	p := expiring(t)
+	p.commit(nil, outsider, nil, orders, 1)
+	for i := range groupsPerTurn {
+		p.store.slotFor(slotKey{fmt.Sprint("busy-", i), orders}).pending = make([]pendingOffset, 1)
+	}
+	// A task that is due with the scan gets its turn before the scan reaches "g".
+	p.pass(retention + retention/2)
+	proposedFirst := -1
+	p.host.After(p.expiry.at-p.world.Now(), func() {
+		p.host.Go("bystander", func() { proposedFirst = len(p.proposed) })
+	})
+	p.pass(retention)
+	p.hasOffsets(true, "")
+	if proposedFirst != 0 {
+		t.Errorf("the bystander ran after %d writes", proposedFirst)
+	}
+}
