@@ -10,14 +10,15 @@ import (
 func TestTheSameSizeIsLegalOrNotWithEverySeed(t *testing.T) {
 	for given, legal := range map[string]bool{
 		"transactions=1000000 txn-records=10000": false,
-		"transactions=10 txn-records=10000":      false,
-		"transactions=9 txn-records=10000":       true,
+		"transactions=60 txn-records=10000":      false,
+		"transactions=59 txn-records=10000":      true,
 		"txn-records=10000":                      true,
 		"txn-records=1300":                       true,
-		"transactions=4990":                      true,
-		"transactions=5000":                      false,
-		"transactions=4000 readers=16":           false,
-		"work-seconds=86400":                     false,
+		"transactions=49990":                     true,
+		"transactions=50000":                     false,
+		"transactions=40000 readers=16":          false,
+		"work-seconds=86400":                     true,
+		"work-seconds=86400 workers=64":          false,
 	} {
 		for seed := range uint64(20) {
 			script := &faults.Script{Scenario: "pipeline", Seed: seed}

@@ -10,12 +10,14 @@ package campaign
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 // Suite campaigns over your own suite: campaign.Suite(mine).Run(ctx, options).
@@ -87,6 +89,20 @@ type Limits struct {
 
 func (l Limits) orDefaults() worker.Limits {
 	return worker.Limits{Spin: cmp.Or(l.Spin, 10*time.Second), Memory: uint64(cmp.Or(l.MemoryMiB, 1024)) << 20}
+}
+
+// checkSize refuses a pinned script whose run could pass the limit on memory with nothing wrong.
+func (l Limits) checkSize(script *faults.Script) error {
+	values := workload.Values{}
+	for _, setting := range script.Settings {
+		values[setting.Name] = setting.Value
+	}
+	needed, allowed := values.RunSize()/workload.SizePerMiB, int(l.orDefaults().Memory>>20)
+	if needed <= allowed {
+		return nil
+	}
+	return fmt.Errorf("a run of this size may hold %d MiB, and the memory limit is %d MiB: "+
+		"raise --memory-limit, or lower transactions, txn-records or work-seconds", needed, allowed)
 }
 
 // Progress is how far a campaign has come.

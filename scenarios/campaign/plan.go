@@ -116,6 +116,9 @@ func (o *Options) plan(suite scenarios.Suite) (plan, error) {
 	if err != nil {
 		return p, err
 	}
+	if err := o.Limits.checkSize(pinned); err != nil {
+		return p, err
+	}
 	p.Settings = slices.DeleteFunc(pinned.Settings, func(s faults.Setting) bool {
 		return !slices.ContainsFunc(o.Settings, func(given faults.Setting) bool { return given.Name == s.Name })
 	})

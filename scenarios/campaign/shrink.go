@@ -74,6 +74,9 @@ func (s Suite) Shrink(ctx context.Context, script *faults.Script, options Shrink
 	if err != nil {
 		return nil, err
 	}
+	if err := options.Limits.checkSize(script); err != nil {
+		return nil, err
+	}
 	ownCPU := worker.CPUTime()
 	m := &meter{suite: scenarios.Suite(s), worker: &worker.Worker{Limits: options.Limits.orDefaults()}}
 	defer m.worker.Close()

@@ -16,7 +16,7 @@ import (
 const Day = 24 * time.Hour
 
 // Bursts is the setting [Size], which a seed draws from fewest to most, or
-// lower if other settings leave no room for as many within [MaxSize].
+// lower if other settings would make a run of as many large.
 func Bursts(fewest, most int) Setting {
 	return Setting{
 		Name: Size, Help: "bursts of input, each of which makes about one transaction",
