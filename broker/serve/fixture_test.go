@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker/serve"
 )
@@ -112,6 +113,13 @@ func TestWriteFixture(t *testing.T) {
 		if err := kadm.NewClient(connect()).CommitAllOffsets(ctx, "readers", offsets); err != nil {
 			t.Fatal(err)
 		}
+		join := &kmsg.ConsumerGroupHeartbeatRequest{
+			Group: "members", MemberID: "stored", RebalanceTimeoutMillis: 60_000,
+			SubscribedTopicNames: []string{"kept"}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		}
+		if joined := must(join.RequestWith(ctx, connect())); joined.ErrorCode != 0 {
+			t.Fatalf("joining: %+v", joined)
+		}
 		producer := connect(kgo.TransactionalID("writer"))
 		transact(ctx, t, producer, "second", new(kgo.TryCommit))
 		transact(ctx, t, producer, "unfinished", nil)
@@ -123,6 +131,18 @@ func TestWriteFixture(t *testing.T) {
 			t.Fatal("writing the archive: ", err)
 		}
 	})
+}
+
+func requireStoredMember(ctx context.Context, t *testing.T, client *kgo.Client) {
+	var members []kadm.ConsumerGroupMember
+	for found := false; !found && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) { // until it has a coordinator
+		groups, err := kadm.NewClient(client).DescribeConsumerGroups(ctx, "members")
+		members, found = groups["members"].Members, err == nil
+	}
+	whole := len(members) == 1 && members[0].MemberID == "stored"
+	if !whole || !slices.Equal(members[0].SubscribedTopics, []string{"kept"}) {
+		t.Errorf("the consumer group has %+v", members)
+	}
 }
 
 func TestFoldersOfEveryReleaseOpenWhole(t *testing.T) {
@@ -137,6 +157,9 @@ func TestFoldersOfEveryReleaseOpenWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 		withCluster(t, dir, func(ctx context.Context, connect func(...kgo.Opt) *kgo.Client) {
+			if filepath.Base(fixture) != "data-1.zip" { // which is older than the consumer protocol
+				requireStoredMember(ctx, t, connect())
+			}
 			// The same id fences the old producer, and aborts what it left open.
 			transact(ctx, t, connect(kgo.TransactionalID("writer")), "new", new(kgo.TryCommit))
 			reader := connect(kgo.ConsumeTopics("kept"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
