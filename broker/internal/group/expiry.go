@@ -18,15 +18,19 @@ func (c *Coordinator) scheduleExpiry() {
 	}
 	c.expiry.setNoLaterThan(c.host, c.host.Now()+min(expiryInterval, c.cfg.OffsetsRetention), func() {
 		c.host.Go("expire-offsets", func() {
-			for i, id := range c.groupIDs() {
-				if (i+1)%groupsPerTurn == 0 {
-					c.host.Sleep(0)
-				}
-				c.expire(id)
-			}
+			c.expireAll()
 			c.scheduleExpiry()
 		})
 	})
+}
+
+func (c *Coordinator) expireAll() {
+	for i, id := range c.groupIDs() {
+		if (i+1)%groupsPerTurn == 0 {
+			c.host.Sleep(0)
+		}
+		c.expire(id)
+	}
 }
 
 // expire deletes the offsets that nobody has used for the retention time, and the

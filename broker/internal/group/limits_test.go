@@ -66,20 +66,17 @@ func TestAGroupStaysSmallEnoughToDelete(t *testing.T) {
 }
 
 func TestAScanOfManyGroupsLetsOtherTasksRun(t *testing.T) {
-	p := expiring(t)
-	p.commit(nil, outsider, nil, orders, 1)
-	for i := range groupsPerTurn {
-		p.store.slotFor(slotKey{fmt.Sprint("busy-", i), orders}).pending = make([]pendingOffset, 1)
+	p := started(t)
+	for i := range 20 * groupsPerTurn {
+		// A pending offset stays, so the scan has no write to wait for.
+		p.store.slotFor(slotKey{fmt.Sprint(i), orders}).pending = make([]pendingOffset, 1)
 	}
-	// A task that is due with the scan gets its turn before the scan reaches "g".
-	p.pass(retention + retention/2)
-	proposedFirst := -1
-	p.host.After(p.expiry.at-p.world.Now(), func() {
-		p.host.Go("bystander", func() { proposedFirst = len(p.proposed) })
+	p.finish(func(c *term) {
+		ran := false
+		c.host.Go("bystander", func() { ran = true })
+		c.expireAll()
+		if !ran {
+			t.Error("the scan took one turn")
+		}
 	})
-	p.pass(retention)
-	p.hasOffsets(true, "")
-	if proposedFirst != 0 {
-		t.Errorf("the bystander ran after %d writes", proposedFirst)
-	}
 }
