@@ -10,12 +10,12 @@ import (
 func TestTheSameSizeIsLegalOrNotWithEverySeed(t *testing.T) {
 	for given, legal := range map[string]bool{
 		"transactions=1000000 txn-records=10000": false,
-		"transactions=60 txn-records=10000":      false,
-		"transactions=59 txn-records=10000":      true,
+		"transactions=65 txn-records=10000":      false,
+		"transactions=64 txn-records=10000":      true,
 		"txn-records=10000":                      true,
 		"txn-records=1300":                       true,
-		"transactions=49990":                     true,
-		"transactions=50000":                     false,
+		"transactions=54000":                     true,
+		"transactions=55000":                     false,
 		"transactions=40000 readers=16":          false,
 		"work-seconds=86400":                     true,
 		"work-seconds=86400 workers=64":          false,

@@ -9,7 +9,7 @@ import (
 )
 
 func TestARunTooLargeForTheMemoryLimitIsRefusedAtOnce(t *testing.T) {
-	large := []faults.Setting{{Name: "transactions", Value: "30000"}}
+	large := []faults.Setting{{Name: "transactions", Value: "15000"}}
 	options := Options{Dir: t.TempDir(), Seeds: &scenarios.Seeds{First: 1, Last: 1}, Settings: large}
 	_, campaignErr := Run(t.Context(), options)
 	_, shrinkErr := Suite{}.Shrink(t.Context(), &faults.Script{Scenario: "pipeline", Settings: large}, ShrinkOptions{})

@@ -5,10 +5,10 @@ import "fmt"
 // A run keeps its whole history in memory.
 const (
 	// MaxSize bounds [Values.RunSize], so that any run fits in a few gibibytes.
-	MaxSize = 600_000
-	// SizePerMiB is the size of run that a mebibyte holds, with its report.
-	SizePerMiB = 200
-	// maxDrawnSize bounds the bursts that a seed draws, to well within what a campaign allows by default.
+	MaxSize = 650_000
+	// SizePerMiB is the size of run that a mebibyte holds, with room for the work that faults repeat.
+	SizePerMiB = 100
+	// maxDrawnSize bounds the bursts that a seed draws, to what a campaign allows by default.
 	maxDrawnSize = 100_000
 )
 
@@ -22,8 +22,8 @@ func (v Values) CheckSize() error {
 		return nil
 	}
 	return fmt.Errorf("the run is too large to keep in memory: its size is %d, expected at most %d; "+
-		"the size is transactions × (txn-records + 12) × (readers + 8) / 10 + work-seconds × (readers + workers) / 2, "+
-		"so lower one of those, and run more seeds", v.RunSize(), MaxSize)
+		"the size is transactions × (txn-records + 12) × (readers + 8) / 10 + "+
+		"work-seconds × (readers + workers) / 2, so lower one of those, and run more seeds", v.RunSize(), MaxSize)
 }
 
 // Settings count as no less than the most that a seed draws for them, so that
