@@ -20,6 +20,8 @@ type Profile struct {
 	Span time.Duration
 	// Durations cluster around these, where the races are.
 	ElectionTimeout, RequestTimeout time.Duration
+	// LaggingBrokers allows the answers of a broker that is behind on topics or leader epochs.
+	LaggingBrokers bool
 	// Moments are the probes and messages that a fault can wait for.
 	Moments []Moment
 	// Focus, if set, gets most of the faults.
@@ -198,7 +200,7 @@ func (g generator) kind() Kind {
 	kinds := slices.Clone(g.Kinds)
 	for _, kind := range g.Kinds {
 		switch kind {
-		case Hold:
+		case Hold, Fail:
 			kinds = append(kinds, kind, kind, kind)
 		case Kill, PowerOff, Stall, Drop, Delay, Lose:
 			kinds = append(kinds, kind, kind)

@@ -86,6 +86,8 @@ type effect struct {
 	undo   func()
 	// keepsDown is the machine that stays down until then, if any.
 	keepsDown *sim.Machine
+	// keepsStale is the node whose metadata stays as it was until then, if any.
+	keepsStale *sim.Machine
 }
 
 // NewInjector is [Language.NewInjector] in the built-in language.

@@ -12,7 +12,7 @@ type Language struct {
 }
 
 // Builtin returns the language that the package's functions use.
-func Builtin() *Language { return &Language{specs: builtinSpecs()} }
+func Builtin() *Language { return &Language{specs: append(builtinSpecs(), answerSpecs()...)} }
 
 // NewLanguage returns the built-in language with more kinds of fault.
 func NewLanguage(extra ...Spec) (*Language, error) {

@@ -221,6 +221,9 @@ func parseClauses(w *words, spec Spec, f *Fault) {
 	if spec.has(hasSeed) {
 		f.Seed = w.number("a seed", 0, math.MaxUint64)
 	}
+	if spec.has(hasError) && !w.done() {
+		f.Error = strings.ToUpper(w.word("an error"))
+	}
 	if spec.has(HasTarget) {
 		f.Target = parseTarget(w)
 	}

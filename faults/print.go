@@ -53,6 +53,7 @@ func (f Fault) parts() (shape Shape) {
 		}
 	}
 	add(hasSeed, f.Kind == Reseed)
+	add(hasError, f.Error != "")
 	add(HasTarget, f.Target.Role != "")
 	add(hasTo, f.To.Role != "")
 	add(HasBy, f.By != 0)
@@ -69,6 +70,9 @@ func (f Fault) String() string {
 	text := f.Trigger.String() + ": " + string(f.Kind)
 	if spec.has(hasSeed) {
 		text += fmt.Sprintf(" %d", f.Seed)
+	}
+	if spec.has(hasError) {
+		text += " " + f.Error
 	}
 	if spec.has(HasTarget) {
 		text += " " + f.Target.String()

@@ -74,6 +74,8 @@ type Fault struct {
 	Every time.Duration
 	// For is how long the fault lasts. Zero means until healing.
 	For time.Duration
+	// Error is Kafka's name for the error of a Fail, such as NOT_ENOUGH_REPLICAS.
+	Error string
 	// Seed is the new seed of a Reseed.
 	Seed uint64
 	// Optional is true of a fault that may never fire, as is each that a seed generates.

@@ -62,6 +62,7 @@ const (
 	OneNode                      // refuses "all" as the target
 	hasTo                        // to TARGET, in To
 	hasSeed                      // SEED, in Seed
+	hasError                     // ERROR, in Error
 )
 
 func (s Spec) has(parts Shape) bool { return s.Shape&parts != 0 }
@@ -72,7 +73,7 @@ func (s Spec) usage() string {
 		shape Shape
 		text  string
 	}{
-		{hasSeed, " SEED"}, {HasTarget, " TARGET"}, {hasTo, " to TARGET"},
+		{hasSeed, " SEED"}, {hasError, " ERROR"}, {HasTarget, " TARGET"}, {hasTo, " to TARGET"},
 		{HasBy, " by TIME"}, {HasPercent, " by N%"}, {HasNumber, " by N"},
 		{HasEvery, " every TIME"}, {HasFor, " for TIME"}, {MayLast, " [for TIME]"},
 	} {

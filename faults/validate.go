@@ -76,7 +76,7 @@ func (f Fault) validateTrigger(Spec) error {
 		return fmt.Errorf(`%s needs a message; expected "on request API" or "on reply API" before it`, f.Kind)
 	case f.Kind == Stall && t.Kind != OnProbe:
 		return errors.New(`stall needs a task; expected "on PROBE" before it`)
-	case (holdsMessage || f.Kind == Stall) && t.Time != 0:
+	case (holdsMessage || f.alters() || f.Kind == Stall) && t.Time != 0:
 		return fmt.Errorf(`%s acts at once; expected no "after"`, f.Kind)
 	}
 	if t.onMessage() {

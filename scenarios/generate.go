@@ -31,6 +31,7 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 		Span:            min(p.values.WorkTime(), time.Hour),
 		ElectionTimeout: p.clusterPlan.ElectionTimeout,
 		RequestTimeout:  p.workPlan.RequestTimeout,
+		LaggingBrokers:  p.values.On("lagging-brokers"),
 		Moments:         p.moments(),
 		Focus:           focusOf(p.values),
 	})

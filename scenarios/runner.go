@@ -14,6 +14,7 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/cluster"
+	"github.com/oncesim/oncesim/scenarios/internal/answers"
 	"github.com/oncesim/oncesim/scenarios/internal/stacks"
 	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/scenarios/internal/trace"
@@ -69,6 +70,7 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 		Probe:  r.injector.Probe,
 		Header: func(h tap.Header) sim.Action { return r.injector.Message(h.Conn, h.Dir, h.Key) },
 	})
+	r.Listen(answers.Listener(r.world, r.injector))
 	tap.Attach(r.world, r.listeners...)
 	r.begin()
 	return r, nil

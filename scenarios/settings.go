@@ -101,6 +101,8 @@ func generatorSettings(abilities cluster.Abilities, language *faults.Language) [
 			Usage: "all|none|KIND,KIND,...",
 			Parse: func(value string) (string, error) { return spellKinds(value, known) },
 			Draw:  func(r *rand.Rand, v workload.Values) string { return drawKinds(r, known, focusOf(v)) }},
+		{Name: "lagging-brokers", Help: "whether a seed's faults may call a topic or a leader epoch unknown",
+			Choices: workload.OnOff(), Default: "on", Before: "off"},
 	}
 }
 
@@ -161,7 +163,7 @@ func drawKinds(r *rand.Rand, known []string, focus faults.Focus) string {
 		switch kind := faults.Kind(name); kind {
 		case faults.Kill:
 			percent = 65
-		case faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader:
+		case faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader, faults.Fail, faults.LoseWrite:
 			percent = 55
 		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.SlowDisk, faults.Delay, faults.Lose:
 			percent += 15
@@ -209,7 +211,10 @@ func (p *prepared) faultKinds() (kinds []faults.Kind) {
 		names = kindsFor(p.abilities, p.language)
 	}
 	for _, name := range names {
-		kinds = append(kinds, faults.Kind(name))
+		// Only a foreign client writes at acks=1 or acks=0, and it needs goroutines.
+		if kind := faults.Kind(name); kind != faults.LoseWrite || p.workPlan.Goroutines {
+			kinds = append(kinds, kind)
+		}
 	}
 	return kinds
 }

@@ -132,7 +132,12 @@ func (s *socket) Write(p []byte) error {
 		return err
 	}
 	w, before := s.process.world, s.out.mark()
-	s.out.send(p)
+	if w.Hooks.Alter != nil {
+		p = w.Hooks.Alter(s.conn, s.dir, p)
+	}
+	if len(p) > 0 {
+		s.out.send(p)
+	}
 	if w.Hooks.Write == nil {
 		return nil
 	}

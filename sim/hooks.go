@@ -15,6 +15,9 @@ type Hooks struct {
 	// Exit is called after a process has ended itself, with the cause it gave
 	// to host.Exit or with a *PanicError. Kill and PowerOff do not call it.
 	Exit func(p *Process, cause error)
+	// Alter is called before each Conn.Write, and returns the bytes to send in its
+	// place, which may be none. It must not strike a process.
+	Alter func(c *Conn, dir Direction, p []byte) []byte
 	// Write is called after each Conn.Write, and decides the fate of its bytes.
 	Write func(c *Conn, dir Direction, p []byte) Action
 	// Deliver is called as bytes reach a live receiver, before it reads them.

@@ -15,11 +15,12 @@ import (
 func refuses(kind faults.Kind) error {
 	switch kind {
 	case faults.Kill, faults.Restart, faults.Roll, faults.Pause, faults.Stall, faults.Hold, faults.Drop, faults.Reset,
-		faults.Isolate, faults.Block, faults.Flap, faults.Clog, faults.Drift, faults.Jump, faults.Wipe:
+		faults.Isolate, faults.Block, faults.Flap, faults.Clog, faults.Drift, faults.Jump, faults.Wipe,
+		faults.Fail, faults.Throttle, faults.CutBatch, faults.StaleMetadata:
 		return nil
 	}
 	return errors.New("a real cluster cannot take this; expected kill, restart, roll, pause, hold, drop, reset, " +
-		"isolate, block or flap, or a fault on a client")
+		"isolate, block, flap, fail, throttle, cut-batch or stale-metadata, or a fault on a client")
 }
 
 // CheckFault implements [cluster.Real].

@@ -25,6 +25,8 @@ type splitter struct {
 	// firstNodeFrame and nodeFrames, by direction, are of a connection between nodes.
 	firstNodeFrame []byte
 	nodeFrames     [2]int
+	// replaced is the request that is being written, if other bytes travel in its place.
+	replaced []byte
 }
 
 type request struct {

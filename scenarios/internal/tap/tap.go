@@ -16,6 +16,9 @@ type Listener struct {
 	Exit  func(p *sim.Process, cause error)
 	// Event receives the world's trace, with an event "probe" for each probe.
 	Event func(sim.TraceEvent)
+	// Alter sees each write that is one whole request or reply, before it is sent, and
+	// may return bytes to send in its place. The Frame is valid only during the call.
+	Alter func(Message) (other []byte, changed bool)
 	// Write receives bytes as they are written, whatever they hold.
 	Write func(c *sim.Conn, dir sim.Direction, p []byte)
 	// Header hears of each frame, those between nodes too, and decides the fate
@@ -42,6 +45,9 @@ func Attach(world *sim.World, listeners ...Listener) {
 	world.Hooks = sim.Hooks{Probe: t.probed, Exit: t.exited, Write: t.written}
 	for _, l := range listeners {
 		t.keepsMessages = t.keepsMessages || l.Sent != nil || l.Arrived != nil
+		if l.Alter != nil {
+			world.Hooks.Alter = t.altered
+		}
 		if l.Event != nil {
 			world.Hooks.Trace = t.traced
 		}
@@ -96,6 +102,11 @@ func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Acti
 		}
 	}
 	s := t.splitter(c)
+	if s.replaced != nil {
+		// Arrivals are told by the bytes that really travel.
+		s.streams[dir].written += int64(len(p) - len(s.replaced))
+		p, s.replaced = s.replaced, nil
+	}
 	if frame, ok := s.nodeFrame(dir, p); ok {
 		action = t.nodeFrameSent(frame)
 	}
