@@ -48,7 +48,7 @@ func TestOwnFaultIsListedAndRefusedLikeOthers(t *testing.T) {
 		"at 1s: leak any":         `the form is "leak TARGET by N [for TIME]"`,
 		"at 1s: leak any by 101":  "line 2: expected at most 100 handles",
 		"at 1s: leak client by 1": "cannot strike a client",
-		"at 1s: laek any by 1":    "reseed, leak)",
+		"at 1s: laek any by 1":    "lose-write, leak)",
 	} {
 		_, err := language.Parse("", strings.NewReader("version 1\n"+line))
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -48,6 +48,8 @@ type Batch struct {
 	deadline time.Duration
 	encoded  []byte
 	attempts int
+	// number is its place among the batches that its queue has numbered.
+	number   int
 	inFlight bool
 	// wasFirst is true if no earlier batch was outstanding when it was last sent.
 	wasFirst bool

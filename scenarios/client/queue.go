@@ -17,6 +17,8 @@ type queue struct {
 	partition Partition
 	batches   []*Batch
 	next      stamp
+	// numbered counts the batches that have been given a sequence.
+	numbered  int
 	failures  int
 	notBefore time.Duration
 
@@ -36,6 +38,10 @@ func (q *queue) ready(now time.Duration) *Batch {
 		switch {
 		case b.inFlight:
 		case b.attempts > 0 && i > 0:
+			return nil
+		case b.attempts == 0 && i > 0 && q.numbered-q.batches[0].number >= maxInFlight:
+			// Later batches can be acknowledged first. One more, and the partition
+			// would forget the oldest, whose retry it must still recognise.
 			return nil
 		default:
 			return b
@@ -61,6 +67,8 @@ func (p *Producer) dispatch(q *queue, b *Batch) {
 			p.c.h.Probe(probeSequenceWrapped)
 		}
 		q.next.sequence = after
+		b.number = q.numbered
+		q.numbered++
 	}
 	b.attempts++
 	b.inFlight, b.wasFirst = true, b == q.batches[0]
