@@ -53,6 +53,9 @@ func TestTracingShowsTheRunAndDoesNotChangeIt(t *testing.T) {
 func TestEveryKindOfFaultFires(t *testing.T) {
 	t.Parallel()
 	for _, kind := range scenarios.List().Faults {
+		if kind.Name == string(faults.LoseWrite) {
+			continue // our client writes at acks=all, so package apptest tests it
+		}
 		result := run(t, generate(t, "pipeline", 1, "fault-kinds="+kind.Name, "fault-count=6", "transactions=16", "work-seconds=5", "nodes=3"))
 		if result.Faults[kind.Name] == 0 || result.Verdict != checker.OK {
 			t.Errorf("%s: fired %v: %v\n%s", kind.Name, result.Faults, result, result.Explain())
