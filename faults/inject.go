@@ -16,7 +16,7 @@ import (
 const retryInterval = 50 * time.Millisecond
 
 // Cluster is the system under test, as an [Injector] needs it. Every field
-// but Pieces must be set, and none of the functions waits.
+// but Pieces and Losable must be set, and none of the functions waits.
 type Cluster struct {
 	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
 	Nodes   func() []*sim.Machine
@@ -42,6 +42,8 @@ type Cluster struct {
 	// Pieces names the replicated pieces of data, such as partitions, that a node
 	// loses with one byte of a file. If they are not known, all count as lost.
 	Pieces func(m *sim.Machine, file string, offset int64) (pieces []uint64, known bool)
+	// Losable picks the files whose loss a node can notice.
+	Losable func(file string) bool
 }
 
 // Injector carries out a script's faults. Its owner calls [Injector.Probe],

@@ -12,7 +12,7 @@ import (
 
 // diskHarm is what faults have done to the nodes' disks so far in a run.
 type diskHarm struct {
-	// failed have been full or given errors, and rotted have had a bit flipped.
+	// failed have been full or given errors, and rotted have had a bit flipped or a file taken.
 	failed, rotted []*sim.Machine
 	// ruined may have lost any piece of their data, and byPiece have lost that one.
 	ruined  []*sim.Machine
@@ -115,7 +115,7 @@ func (in *Injector) rot(s *strike, targets []*sim.Machine) error {
 	for _, m := range in.victims(s, targets[0]) {
 		options := in.cluster.RotOptions(m)
 		options.Allow = func(name string, offset int64) bool {
-			allowed := in.chargeRot(m, name, offset)
+			allowed := in.chargeLoss(m, name, offset)
 			refused = refused || !allowed
 			return allowed
 		}
@@ -137,8 +137,8 @@ func (in *Injector) rot(s *strike, targets []*sim.Machine) error {
 	return errMajority
 }
 
-// chargeRot counts a byte's pieces of data as lost on m, unless one would then lack a sound majority.
-func (in *Injector) chargeRot(m *sim.Machine, name string, offset int64) bool {
+// chargeLoss counts a byte's pieces of data as lost on m, unless one would then lack a sound majority.
+func (in *Injector) chargeLoss(m *sim.Machine, name string, offset int64) bool {
 	var pieces []uint64
 	known := false
 	if in.cluster.Pieces != nil {

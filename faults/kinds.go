@@ -29,6 +29,7 @@ const (
 	FillDisk   Kind = "fill-disk"
 	FailDisk   Kind = "fail-disk"
 	Rot        Kind = "rot"
+	LoseFile   Kind = "lose-file"
 	Wipe       Kind = "wipe"
 	MoveLeader Kind = "move-leader"
 	Reseed     Kind = "reseed"
@@ -117,6 +118,9 @@ func builtinSpecs() []Spec {
 	}, {
 		Kind: Rot, Shape: oneNode, Do: own((*Injector).rot),
 		Help: "flip a bit in a synced file; every piece of data keeps a sound majority",
+	}, {
+		Kind: LoseFile, Shape: oneNode | MayLast, Do: own((*Injector).loseFile),
+		Help: "kill the process and delete one synced file; every piece of data keeps a sound majority",
 	}, {
 		Kind: Wipe, Shape: HasTarget | OneNode | MayLast, Do: own((*Injector).wipe),
 		Help: "kill the process and erase its disk; every piece of data keeps a sound majority",

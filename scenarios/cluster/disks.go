@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -25,12 +26,20 @@ func (c *Simulated) rotOptions(m *sim.Machine) sim.RotOptions {
 	}
 }
 
+// losable leaves out the log, whose newest file could pass for one that a power cut undid.
+func losable(name string) bool { return !isLog(name) }
+
 // pieces names the raft groups that a node loses with one byte. It asks the
 // latest process, even if that has ended.
 func (c *Simulated) pieces(m *sim.Machine, file string, offset int64) ([]uint64, bool) {
 	node := c.members[m].node
 	if node == nil {
 		return nil, false
+	}
+	if offset == faults.WholeFile {
+		// A file of no group's may have a spare copy of each byte, but that goes with it.
+		groups, known := node.GroupsStoredAt(file, nil, 0)
+		return groups, known && len(groups) > 0
 	}
 	return node.GroupsStoredAt(file, m.Disk().Contents(file), offset)
 }

@@ -12,8 +12,8 @@ import (
 
 // A node that gives up its data is repaired from its peers, and clients notice
 // nothing. So that this cannot hide a bug in recovery, each step needs a fault
-// that excuses it. A full or failing disk excuses an exit, rot excuses finding
-// damage, and only the loss of a whole disk's worth excuses starting afresh.
+// that excuses it. A full or failing disk excuses an exit, rot or a lost file
+// excuses finding damage, and only the loss of a whole disk's worth excuses starting afresh.
 
 const soundRecovery = "A node recovers all that it has promised from any crash, but for what a fault has damaged."
 

@@ -99,6 +99,7 @@ func (c *Simulated) Faults() faults.Cluster {
 	f.MoveLeadership = c.moveLeadership
 	f.RotOptions = c.rotOptions
 	f.Pieces = c.pieces
+	f.Losable = losable
 	return f
 }
 
