@@ -40,13 +40,13 @@ func delivers(a *facts.App) bool {
 	return len(a.Sinks()) == 0 || slices.ContainsFunc(a.Produced, func(o *facts.Output) bool { return o.Certain })
 }
 
-// missesFinalReads reports whether snd must be in the log, but came too late for any final look to show that it is.
+// missesFinalReads reports whether snd was acknowledged, but came too late for any final look to show its fate.
 func missesFinalReads(snd *Send) bool {
 	last := snd.Records[len(snd.Records)-1].Slot
 	shows := func(look *facts.FinalLook) bool {
 		return snd.Return < look.Last.Call || last != nil && last.Offset < look.Next
 	}
-	return snd.Outcome == model.OK && snd.Fate() == Committed && !slices.ContainsFunc(snd.Partition.Looks, shows)
+	return snd.Outcome == model.OK && snd.Fate() != Aborted && !slices.ContainsFunc(snd.Partition.Looks, shows)
 }
 
 func (c *check) checkAppSubstance(a *facts.App) {
@@ -61,8 +61,10 @@ func (c *check) checkAppSubstance(a *facts.App) {
 		if p := in.Partition; len(p.Looks) == 0 && (len(p.Slots) > 0 || !a.Opaque && in.PerhapsConsumed > 0) {
 			c.Undecided("%s has no final read, so input that application %q left out would not show", p, a.Name)
 		}
-		if in.Final.Op == nil && endsInDoubt(a, in) {
-			c.Undecided("group %s has no final fetch of %s, and its last commit got no answer", a.Group, in.Partition)
+		unconfirmed := in.Final.Op == nil || len(in.Between(in.Final.Offset, in.PerhapsConsumed)) > 0
+		if unconfirmed && endsInDoubt(a, in) {
+			c.Undecided("group %s may not have consumed %s: its last commit got no answer, and no final fetch shows it",
+				a.Group, in.Partition)
 		}
 	}
 	for _, topic := range a.Sinks() {
