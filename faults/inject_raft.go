@@ -36,7 +36,9 @@ func (in *Injector) WatchesRaft() bool { return slices.ContainsFunc(in.raft, in.
 
 // WatchesRaftType is WatchesRaft for the messages of one type.
 func (in *Injector) WatchesRaftType(name string) bool {
-	return slices.ContainsFunc(in.raft, func(w *raftWatch) bool { return w.Fault.Trigger.Name == name && in.watches(w) })
+	return slices.ContainsFunc(in.raft, func(w *raftWatch) bool {
+		return w.Fault.Trigger.Name == name && in.watches(w)
+	})
 }
 
 func (in *Injector) watches(w *raftWatch) bool { return w.group != "" || !w.triggered && !in.disarmed }

@@ -31,7 +31,8 @@ func TestBadRaftLinesSayWhatWasExpected(t *testing.T) {
 		"on raft Snapshot: repeat by 1s":  `cannot be replayed`,
 		"on request Produce: delay by 1s": `expected "on raft MESSAGE"`,
 	} {
-		if _, err := Parse("", strings.NewReader("version 1\n"+line)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse("", strings.NewReader("version 1\n"+line))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", line, err, want)
 		}
 	}

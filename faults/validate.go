@@ -57,7 +57,9 @@ func (l *Language) Validate(f Fault) error {
 	if !ok {
 		return fmt.Errorf("expected a fault (%s), found %q", names(l.Kinds()), f.Kind)
 	}
-	checks := []func(Spec) error{f.validateRaft, f.validateTrigger, f.validateTargets, f.validateAmounts, f.validateParts}
+	checks := []func(Spec) error{
+		f.validateRaft, f.validateTrigger, f.validateTargets, f.validateAmounts, f.validateParts,
+	}
 	for _, check := range checks {
 		if err := check(spec); err != nil {
 			return err

@@ -204,7 +204,8 @@ func (p *prepared) probesLike(name string) string {
 		}
 	}
 	if len(names) == 0 {
-		return fmt.Sprintf(`"request API", "reply API", "raft MESSAGE", or a probe from "%s list probes"`, p.suite.CommandName())
+		return fmt.Sprintf(`"request API", "reply API", "raft MESSAGE", or a probe from "%s list probes"`,
+			p.suite.CommandName())
 	}
 	slices.Sort(names)
 	return "one of " + strings.Join(names, ", ")

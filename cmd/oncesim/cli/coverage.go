@@ -38,7 +38,7 @@ Exit codes: 0 the list is printed; 1 so it is, but the campaign has a finding.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              c.run,
 	}
-	cmd.Flags().StringVar(&c.out, "out", "oncesim-out", "the `DIR` that gets a folder with the profile and the campaign")
+	cmd.Flags().StringVar(&c.out, "out", "oncesim-out", "the `DIR` for the profile and the campaign")
 	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print one JSON object")
 	return cmd
 }
@@ -54,7 +54,7 @@ func (c *coverageCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	fmt.Fprintf(cmd.ErrOrStderr(), "building with coverage, and running: campaign %s\n", strings.Join(campaignFlags, " "))
+	fmt.Fprintln(cmd.ErrOrStderr(), "building with coverage, and running: campaign", strings.Join(campaignFlags, " "))
 	result, err := checkout.Cover(ctx, c.out, campaignFlags)
 	if err != nil {
 		return err

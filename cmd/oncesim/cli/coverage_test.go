@@ -27,5 +27,7 @@ func TestCoverageListsGapsAndThenShares(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mentions(t, out.String(), "broker/door/door.go\n  Door.Open  5-6  d.alarms++\n", "broker/door  75.0%    8           2\n")
+	mentions(t, out.String(),
+		"broker/door/door.go\n  Door.Open  5-6  d.alarms++\n",
+		"broker/door  75.0%    8           2\n")
 }

@@ -63,7 +63,7 @@ func breaks() []workload.Setting {
 
 func restores() []workload.Setting {
 	return []workload.Setting{{
-		Name: "restore-stops", Help: "the points in a store's restore at which a rebalance or a clean stop can interrupt it",
+		Name: "restore-stops", Help: "the points in a restore at which a rebalance or a clean stop can interrupt it",
 		Min: 0, Max: 16, Default: "0", Before: "0", Shrinks: true, Draw: workload.Among(0, 1, 2, 3),
 	}}
 }

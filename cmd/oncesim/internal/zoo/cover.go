@@ -55,8 +55,8 @@ func (c *Checkout) Cover(ctx context.Context, out string, campaignFlags []string
 	defer os.RemoveAll(counters)
 
 	result := &Coverage{Campaign: filepath.Join(b.dir, "campaign"), Profile: filepath.Join(b.dir, "cover.out")}
-	args := slices.Concat([]string{"campaign"}, campaignFlags, []string{"--json", "--no-replay", "--out", result.Campaign})
-	cmd := exec.CommandContext(ctx, b.program, args...)
+	ours := []string{"--json", "--no-replay", "--out", result.Campaign}
+	cmd := exec.CommandContext(ctx, b.program, slices.Concat([]string{"campaign"}, campaignFlags, ours)...)
 	cmd.Env = append(os.Environ(), "GOCOVERDIR="+counters) // each worker inherits it, and adds a file as it ends
 	r, err := runCampaign(cmd)
 	if err = cmp.Or(ctx.Err(), err); err != nil {
