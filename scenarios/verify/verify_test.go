@@ -243,6 +243,8 @@ func TestScriptIsCheckedBeforeAnythingIsSent(t *testing.T) {
 		"on txn.prepared 1: kill leader": "a real node has no probes",
 		"at event 5: kill client":        "no events to count",
 		"at 0s: partition node 1":        "cannot take this",
+		"on raft Vote: lose":             "cannot take this",
+		"on raft Vote: reset client":     "traffic between real nodes is out of reach",
 		"at 0s: block node 1 to node 2":  "between real nodes",
 		"on request Peer: hold for 1s":   "between real nodes",
 		"at 0s: jump leader by 1s":       "strikes only a client",
