@@ -71,13 +71,20 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 			places[i][e.Digest()] = append(places[i][e.Digest()], at)
 		}
 	}
+	digests := make([]model.Digest, len(outputs))
+	for n, o := range outputs {
+		digests[n] = o.Digest()
+	}
+	if dealsGreedily(places, digests, all) {
+		return
+	}
 	// A way has, for each source, the number of its results that are used up.
 	ways, pruned := [][]int{make([]int, len(sources))}, false
 	for n, o := range outputs {
 		var next [][]int
 		for _, way := range ways {
 			for i := range sources {
-				at := places[i][o.Digest()]
+				at := places[i][digests[n]]
 				at = at[sort.SearchInts(at, way[i]):]
 				if len(at) > 0 && (!all || at[0] == way[i]) {
 					longer := slices.Clone(way)
@@ -108,6 +115,27 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 		}
 		ways = next
 	}
+}
+
+// dealsGreedily gives each output to the source that skips least for it. That settles most keys, and above all those
+// whose results are all equal, for which following every way costs the most. False proves nothing.
+func dealsGreedily(places []map[model.Digest][]int, outputs []model.Digest, all bool) bool {
+	way := make([]int, len(places))
+	for _, digest := range outputs {
+		best, skipped := -1, 0
+		for i := range places {
+			at := places[i][digest]
+			at = at[sort.SearchInts(at, way[i]):]
+			if len(at) > 0 && (best < 0 || at[0]-way[i] < skipped) {
+				best, skipped = i, at[0]-way[i]
+			}
+		}
+		if best < 0 || all && skipped > 0 {
+			return false
+		}
+		way[best] += skipped + 1
+	}
+	return true
 }
 
 // firstDue returns the first of the later outputs that could have come next.
