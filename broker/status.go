@@ -48,6 +48,8 @@ type ReplicaStatus struct {
 	FirstIndex, Acknowledged, AcknowledgedIn uint64
 	// Damaged is true from when the replica finds that it lost data or entries until it is repaired.
 	Damaged bool
+	// Unfinished counts the proposals, reads and snapshots that are under way.
+	Unfinished int
 }
 
 // PartitionStatus is a node's replica of one partition.
@@ -121,7 +123,7 @@ func replicaStatus(g *raft.Group) ReplicaStatus {
 	return ReplicaStatus{
 		Group: uint64(g.ID()), Leader: leadership.Node, Term: leadership.Term,
 		Applied: applied, AppliedDigest: digest, FirstTerm: first, VotedIn: votedIn, Damaged: g.Damaged(),
-		FirstIndex: firstIndex, Acknowledged: acknowledged, AcknowledgedIn: acknowledgedIn,
+		FirstIndex: firstIndex, Acknowledged: acknowledged, AcknowledgedIn: acknowledgedIn, Unfinished: g.Unfinished(),
 	}
 }
 

@@ -45,7 +45,7 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 // moments lists what a generated fault can wait for.
 func (p *prepared) moments() []faults.Moment {
 	bursts := p.values.Int(workload.Size)
-	moments := slices.Concat(requestMoments(bursts, p.workPlan.Traffic), p.clusterPlan.Moments, p.workPlan.Moments)
+	moments := slices.Concat(requestMoments(p.values, p.workPlan.Traffic), p.clusterPlan.Moments, p.workPlan.Moments)
 	find := func(name string) int {
 		return slices.IndexFunc(moments, func(m faults.Moment) bool { return m.Name == name })
 	}
@@ -67,7 +67,8 @@ func (p *prepared) moments() []faults.Moment {
 // requestMoments says how often clients send each request, and how much it is
 // worth striking there. The counts are rough: a fault that waits for too late an
 // occurrence only goes to waste.
-func requestMoments(bursts int, traffic workload.Traffic) (moments []faults.Moment) {
+func requestMoments(v workload.Values, traffic workload.Traffic) (moments []faults.Moment) {
+	bursts := v.Int(workload.Size)
 	add := func(api string, last, weight int) {
 		moments = append(moments, faults.Moment{Kind: faults.OnRequest, Name: api, Last: last, Weight: weight})
 	}
@@ -85,17 +86,17 @@ func requestMoments(bursts int, traffic workload.Traffic) (moments []faults.Mome
 	}
 	switch {
 	case traffic.GroupProtocol == client.ConsumerProtocol:
-		add("ConsumerGroupHeartbeat", 80, 16)
+		add("ConsumerGroupHeartbeat", v.Scaled(80), 16)
 	case traffic.GroupProtocol == client.StreamsProtocol:
-		add("StreamsGroupHeartbeat", 80, 16)
+		add("StreamsGroupHeartbeat", v.Scaled(80), 16)
 	case traffic.Groups:
-		add("JoinGroup", 15, 5)
-		add("SyncGroup", 15, 5)
-		add("Heartbeat", 50, 3)
+		add("JoinGroup", 3+v.Scaled(12), 5)
+		add("SyncGroup", 3+v.Scaled(12), 5)
+		add("Heartbeat", v.Scaled(50), 3)
 	}
 	if traffic.ACLs {
-		add("CreateACLs", 15, 12)
-		add("DeleteACLs", 8, 12)
+		add("CreateACLs", 3+v.Scaled(12), 12)
+		add("DeleteACLs", v.Scaled(8), 12)
 	}
 	return moments
 }

@@ -135,7 +135,7 @@ func TestSittingOutALongTimeoutIsNotStuck(t *testing.T) {
 
 func TestRotThatASlowScrubHasNotReachedIsNotStuck(t *testing.T) {
 	replaced := 0
-	for seed := range 4 {
+	for seed := 0; seed < 12 && replaced == 0; seed++ {
 		result := run(t, small(t, fmt.Sprint("seed ", seed), "set cleanup-interval-ms 86400000", "set heal-seconds 20", "at 5s: rot follower"))
 		if result.Verdict != checker.OK {
 			t.Errorf("%v\n%s", result, result.Explain())

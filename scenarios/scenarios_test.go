@@ -90,12 +90,12 @@ func TestUnsafeSettingsAreCaught(t *testing.T) {
 	}
 }
 
-func TestPipelineSeedsDoWorkAndKillLeaders(t *testing.T) {
+func TestFullLengthPipelineSeedsDoWorkAndKillLeaders(t *testing.T) {
 	t.Parallel()
 	const seeds = 20
 	var busy, killed int
 	for seed := range uint64(seeds) {
-		result := run(t, generate(t, "pipeline", 100+seed))
+		result := run(t, generate(t, "pipeline", 100+seed, "length-percent=100"))
 		if result.Txns.Committed >= 50 {
 			busy++
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -100,7 +101,7 @@ func generatorSettings(abilities cluster.Abilities, language *faults.Language) [
 		{Name: "fault-kinds", Help: "the kinds of fault that a seed generates",
 			Usage: "all|none|KIND,KIND,...",
 			Parse: func(value string) (string, error) { return spellKinds(value, known) },
-			Draw:  func(r *rand.Rand, v workload.Values) string { return drawKinds(r, known, focusOf(v)) }},
+			Draw:  func(r *rand.Rand, v workload.Values) string { return drawKinds(r, suited(known, v), focusOf(v)) }},
 		{Name: "lagging-brokers", Help: "whether a seed's faults may call a topic or a leader epoch unknown",
 			Choices: workload.OnOff(), Default: "on", Before: "off"},
 	}
@@ -108,9 +109,12 @@ func generatorSettings(abilities cluster.Abilities, language *faults.Language) [
 
 const noFocus = "none"
 
-func drawFocus(r *rand.Rand, _ workload.Values) string {
+func drawFocus(r *rand.Rand, v workload.Values) string {
 	if r.IntN(4) > 0 {
 		return noFocus
+	}
+	if v["nodes"] == "1" {
+		return string(faults.LongJobs)
 	}
 	return string(workload.Pick(r, []faults.Focus{faults.Elections, faults.LongJobs}))
 }
@@ -122,11 +126,29 @@ func focusOf(v workload.Values) faults.Focus {
 	return ""
 }
 
+// drawCount gives a short run fewer faults, but enough for some to meet.
 func drawCount(r *rand.Rand, v workload.Values) string {
+	const few = 2
+	counts := []int{4, 8, 12, 16, 16, 24, 32, 48}
 	if focusOf(v) != "" {
-		return workload.Among(24, 32, 48, 64)(r, v)
+		counts = []int{24, 32, 48, 64}
 	}
-	return workload.Among(4, 8, 12, 16, 16, 24, 32, 48)(r, v)
+	return strconv.Itoa(few + v.Scaled(workload.Pick(r, counts)-few))
+}
+
+// suited leaves out, for a single node, the faults that need another to talk
+// to, hand over to or be repaired by.
+func suited(kinds []string, v workload.Values) []string {
+	if v["nodes"] != "1" {
+		return kinds
+	}
+	needPeers := []faults.Kind{
+		faults.Partition, faults.Bridge, faults.MoveLeader, faults.Wipe, faults.Rot,
+		faults.Delay, faults.Lose, faults.Repeat,
+	}
+	return slices.DeleteFunc(slices.Clone(kinds), func(name string) bool {
+		return slices.Contains(needPeers, faults.Kind(name))
+	})
 }
 
 // kindsFor lists the kinds of fault that a cluster can take.

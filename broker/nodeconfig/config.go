@@ -26,6 +26,19 @@ type Config struct {
 	CatchUpEntries int
 	// SnapshotChunkBytes is the size of a snapshot's pieces (512 KiB).
 	SnapshotChunkBytes int
+	// AppendBytes bounds the entries that one raft message carries, and that are
+	// applied in one go. A larger entry goes alone (1 MiB).
+	AppendBytes int
+	// AppendsInFlight bounds a leader's unanswered messages to one follower (256).
+	AppendsInFlight int
+	// IdleLinks is how many unused connections for calls a node keeps to each other node (16).
+	IdleLinks int
+	// IndexChunkBytes is how much of a segment one index entry stands for (4 KiB).
+	IndexChunkBytes int
+	// ReadWindowBytes is how much of a segment is read at a time (256 KiB).
+	ReadWindowBytes int
+	// LoadedIndexes is how many sealed segments of a partition have their index in memory (4).
+	LoadedIndexes int
 	// ReserveBytes is the disk space that a node holds back, to recover in when
 	// the disk is full. It refuses records once less than eight times as much
 	// is free. It is never over a 64th of the disk (8 MiB).
@@ -50,6 +63,10 @@ type Config struct {
 	CleanupInterval time.Duration
 	// CompactionKeys bounds the keys that one pass of compaction holds (262,144).
 	CompactionKeys int
+	// CompactionStepBytes is the work after which compaction lets retention have a turn (8 MiB).
+	CompactionStepBytes int
+	// ProducerIDBlock is how many producer ids a node reserves at a time (1,000).
+	ProducerIDBlock int
 	// TransactionScanInterval is the period of the search for overdue transactions (1 s).
 	TransactionScanInterval time.Duration
 	// ProducerExpiry is how long a partition remembers an idle producer (1 day).

@@ -43,9 +43,7 @@ func (c *Client) TryOffsetForTime(p Partition, timestamp int64) (offset int64, e
 // Stored is a record as a log holds it, whether committed, aborted or a marker.
 type Stored struct {
 	Record
-	// Timestamp is the greatest of its batch.
-	Timestamp int64
-	Marker    bool
+	Marker bool
 }
 
 // TryDump returns what one fetch finds at the start of a partition, and whether that is all.
@@ -79,7 +77,7 @@ func (c *Client) TryDump(p Partition) (stored []Stored, whole bool, err error) {
 		}
 		for _, r := range records {
 			if r.Offset >= start {
-				stored = append(stored, Stored{r, batch.MaxTimestamp, batch.Attributes&controlFlag != 0})
+				stored = append(stored, Stored{r, batch.Attributes&controlFlag != 0})
 			}
 		}
 		data, next = data[size:], batch.FirstOffset+int64(batch.LastOffsetDelta)+1

@@ -111,7 +111,7 @@ func (s *examiner) examineInSync(string) error {
 	return err
 }
 
-// examineTimes looks records up by time. Those of one of our batches share theirs.
+// examineTimes looks records up by time.
 func (s *examiner) examineTimes(string) error {
 	const lookups, newest = 4, -3
 	if len(s.Env.Plan.Topics) == 0 {

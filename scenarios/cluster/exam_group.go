@@ -84,6 +84,9 @@ func (e *groupExam) join() error {
 
 // changeCoordinator lets the later steps show that the member outlives its coordinator.
 func (e *groupExam) changeCoordinator() error {
+	if len(e.cluster.nodes) == 1 {
+		return nil
+	}
 	first, err := e.Client.TryFindGroup(e.member.Group)
 	if err != nil {
 		return err

@@ -17,6 +17,9 @@ const longestSilence = 60 * time.Millisecond
 // another hears nothing. The silence is too short to cause an election.
 func (s *examiner) examineMinInSync(name string) error {
 	nodes, world := s.cluster.nodes, s.Env.World
+	if len(nodes) == 1 {
+		return nil
+	}
 	p := client.Partition{Topic: name + "-in-sync"}
 	configs := map[string]string{"min.insync.replicas": strconv.Itoa(len(nodes))}
 	err := s.Client.CreateTopics(client.Topic{Name: p.Topic, Partitions: 1, Configs: configs})

@@ -102,28 +102,28 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 	case "txn.completed", "group.offsets-pending":
 		return moment("", bursts, 8*txns)
 	case "group.rebalancing", "group.joined", "group.assigned":
-		return moment("", 10, 12*(groups-assigns))
+		return moment("", 2+v.Scaled(8), 12*(groups-assigns))
 	case "group.retargeted", "group.revoking", "group.granted", "group.withheld":
-		return moment("", 10, 9*assigns)
+		return moment("", 2+v.Scaled(8), 9*assigns)
 	case "recovery.replayed":
 		return moment("", nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":
-		return moment("", max(40, elections(v)), 8)
+		return moment("", max(15+v.Scaled(25), elections(v)), 8)
 	case "work.paused":
 		if v.Int("work-slice-bytes") > 8192 {
 			return moment("", 2, 0) // hardly reached
 		}
-		return moment("", 100_000/v.Int("work-slice-bytes"), 16)
+		return moment("", v.Scaled(100_000)/v.Int("work-slice-bytes"), 16)
 	case "coordinator.loading":
 		return moment("", elections(v)/2, 8)
 	case "compaction.cleaning", "compaction.swapped", "log.segment-rolled":
-		return moment("", 100, 2+4*txns)
+		return moment("", v.Scaled(100), 2+4*txns)
 	}
 	switch area, _, _ := strings.Cut(probe, "."); area {
 	case "snapshot":
-		return moment("", 10, 8)
+		return moment("", v.Scaled(10), 8)
 	case "checkpoint":
-		return moment("", 10*nodes, 10)
+		return moment("", v.Scaled(10*nodes), 10)
 	case "txn", "compaction":
 		return moment("", 2, txns)
 	case "group":

@@ -72,6 +72,15 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		FirstProducerEpoch: int16(v.Int("first-epoch")),
 		FirstSequence:      needs.FirstSequence,
 
+		AppendBytes:         v.Int("append-bytes"),
+		AppendsInFlight:     v.Int("appends-in-flight"),
+		IdleLinks:           v.Int("idle-links"),
+		ProducerIDBlock:     v.Int("producer-id-block"),
+		IndexChunkBytes:     v.Int("index-chunk-bytes"),
+		ReadWindowBytes:     v.Int("read-window-bytes"),
+		LoadedIndexes:       v.Int("loaded-indexes"),
+		CompactionStepBytes: v.Int("compaction-step-bytes"),
+
 		MemoryBytes:    v.Int("memory-bytes"),
 		MaxConnections: v.Int("max-connections"),
 		WorkSliceBytes: v.Int("work-slice-bytes"),

@@ -69,3 +69,11 @@ func (c *Simulated) failAssertion(signature, promise, format string, args ...any
 		Check: "assertions", Kind: checker.Assertion, Summary: fmt.Sprintf(format, args...), Promise: promise,
 	}, signature)
 }
+
+// failInvariant spares a cluster without syncs, whose nodes forget what they
+// promised. The checker is left to show the harm.
+func (c *Simulated) failInvariant(invariant, evidence string) {
+	if c.syncs() {
+		c.failAssertion(invariant, invariant, "%s", evidence)
+	}
+}

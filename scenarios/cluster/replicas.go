@@ -39,6 +39,7 @@ func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) compar
 		}
 	}
 	for i, p := range v[0].Partitions {
+		p.Compacted = p.Compacted || c.watcher.group(p.Group).ledger.cleaned
 		var start int64
 		for _, status := range v {
 			start = max(start, status.Partitions[i].LogStart)
@@ -105,6 +106,8 @@ func compareApplied(group string, node int, first, other broker.ReplicaStatus) c
 	switch {
 	case other.Damaged:
 		return comparison{Waiting: fmt.Sprintf("node %d has not repaired %s", node, group)}
+	case other.Unfinished > 0:
+		return comparison{Waiting: fmt.Sprintf("node %d has work under way in %s", node, group)}
 	case first.Applied != other.Applied:
 		return comparison{Waiting: fmt.Sprintf("node 1 has applied %d entries of %s, and node %d has applied %d", first.Applied, group, node, other.Applied)}
 	case first.AppliedDigest != other.AppliedDigest:

@@ -21,7 +21,7 @@ func brokerSettings() []workload.Setting {
 	among, day := workload.Among[int], strconv.Itoa(dayMillis)
 	return []workload.Setting{
 		{Name: "nodes", Help: "broker nodes",
-			Choices: []string{"3", "5"}, Simplest: "3", Draw: among(3, 3, 3, 5)},
+			Choices: []string{"1", "3", "4", "5", "6", "7", "8", "9"}, Simplest: "3", Draw: drawNodes},
 		{Name: "fsync", Help: "whether the write-ahead log is synced; off is unsafe",
 			Choices: workload.OnOff(), Default: "on"},
 		{Name: "exam", Help: "whether the cluster, once healed, must give exact answers promptly and finish its compaction",
@@ -54,6 +54,41 @@ func brokerSettings() []workload.Setting {
 			Min: 1000, Max: weekMillis, Simplest: strconv.Itoa(weekMillis), Draw: among(4000, 12_000, weekMillis, weekMillis)},
 		{Name: "first-epoch", Help: "the epoch of a new transactional id; epochs run out at 32766",
 			Min: 0, Max: lastEpoch, Simplest: "0", Draw: drawFirstEpoch},
+	}
+}
+
+// drawNodes draws mostly small clusters, since traffic grows with the square of the size.
+func drawNodes(r *rand.Rand, v workload.Values) string {
+	if r.IntN(3) > 0 {
+		return "3"
+	}
+	return workload.Among(1, 1, 1, 1, 4, 4, 4, 4, 5, 5, 5, 5, 6, 7, 8, 9)(r, v)
+}
+
+// sizeSettings are the pieces in which a node sends, stores and reads. A run is
+// too small to fill those of a real node, so seeds often draw tiny ones.
+func sizeSettings() []workload.Setting {
+	size := func(name, help string, most, usual int, small ...int) workload.Setting {
+		text := strconv.Itoa(usual)
+		return workload.Setting{
+			Name: name, Help: help, Min: 1, Max: most, Before: text, Simplest: text,
+			Draw: func(r *rand.Rand, v workload.Values) string {
+				if r.IntN(5) < 2 && isSmall(v) {
+					return workload.Among(small...)(r, v)
+				}
+				return text
+			},
+		}
+	}
+	return []workload.Setting{
+		size("append-bytes", "entries in one raft message, and in one round of applying", 8<<20, 1<<20, 1, 256, 2048),
+		size("appends-in-flight", "a leader's unanswered messages to one follower", 1<<16, 256, 1, 2, 8),
+		size("idle-links", "unused connections that a node keeps to each other node", 1<<10, 16, 1, 2),
+		size("producer-id-block", "producer ids that a node reserves at a time", 1<<20, 1000, 1, 2, 5),
+		size("index-chunk-bytes", "how much of a segment one index entry stands for", 1<<20, 4<<10, 1, 200, 700),
+		size("read-window-bytes", "how much of a segment is read at a time", 16<<20, 256<<10, 1, 300, 2000),
+		size("loaded-indexes", "sealed segments of a partition with their index in memory", 1<<10, 4, 1, 2),
+		size("compaction-step-bytes", "the work in one step of compaction", 8<<20, 8<<20, 1, 1000),
 	}
 }
 

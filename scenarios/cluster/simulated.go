@@ -27,6 +27,7 @@ type Simulated struct {
 	config  broker.Config
 	nodes   []*sim.Machine
 	members map[*sim.Machine]*member
+	watcher *watcher
 	// backedUp is the connections on which a node has had more for a client than the socket holds.
 	backedUp []*sim.Conn
 }
@@ -47,7 +48,7 @@ func NewSimulated() Cluster { return &Simulated{members: map[*sim.Machine]*membe
 // Abilities implements [Cluster].
 func (c *Simulated) Abilities() Abilities {
 	return Abilities{
-		Settings: slices.Concat(brokerSettings(), limitSettings(), worldSettings()),
+		Settings: slices.Concat(brokerSettings(), sizeSettings(), limitSettings(), worldSettings()),
 		Probes: append(broker.Probes(),
 			host.ProbeInfo{Name: probeExamined, Help: "a healed cluster passed its exam"},
 			host.ProbeInfo{
@@ -68,6 +69,7 @@ func (c *Simulated) Start(env *Env) error {
 		c.nodes = append(c.nodes, m)
 		c.config.Nodes = append(c.config.Nodes, m.Address(port))
 	}
+	c.watcher = newWatcher(env.World.Now, env.Values.On("late-requests"), c.failInvariant)
 	for i, m := range c.nodes {
 		mem := &member{}
 		c.members[m] = mem
@@ -79,6 +81,7 @@ func (c *Simulated) Start(env *Env) error {
 			if err != nil {
 				panic(err)
 			}
+			node.Observe(c.watcher)
 			mem.node, mem.process = node, m.Process()
 		})
 	}

@@ -15,14 +15,14 @@ import (
 // Day is longer than any run, and so stands for never in a setting.
 const Day = 24 * time.Hour
 
-// Bursts is the setting [Size], which a seed draws from fewest to most, or
-// lower if other settings would make a run of as many large.
+// Bursts is the setting [Size], which a seed draws from fewest to most and
+// scales by [Length], or lower if other settings would make a run of as many large.
 func Bursts(fewest, most int) Setting {
 	return Setting{
 		Name: Size, Help: "bursts of input, each of which makes about one transaction",
 		Min: 1, Max: 1_000_000, Default: strconv.Itoa(most), Shrinks: true,
 		Draw: func(r *rand.Rand, v Values) string {
-			return strconv.Itoa(min(fewest+r.IntN(most-fewest+1), v.mostBursts()))
+			return strconv.Itoa(min(v.Scaled(fewest+r.IntN(most-fewest+1)), v.mostBursts()))
 		},
 	}
 }
@@ -36,7 +36,8 @@ func standardSettings() []Setting {
 		{Name: "partitions", Help: "partitions of each topic",
 			Min: 1, Max: 64, Default: "3", Shrinks: true, Draw: Among(2, 3, 3, 4)},
 		{Name: Span, Help: "the time over which the work is spread",
-			Min: 1, Max: 86_400, Default: "30", Shrinks: true, Draw: Between(20, 28)},
+			Min: 1, Max: 86_400, Default: "30", Shrinks: true,
+			Draw: func(r *rand.Rand, v Values) string { return strconv.Itoa(v.Scaled(20 + r.IntN(9))) }},
 		{Name: "readers", Help: "independent readers of the output",
 			Min: 0, Max: 16, Default: "2", Shrinks: true, Draw: Among(1, 2, 2)},
 		{Name: "isolation", Help: "the consumers' isolation level; read_uncommitted is unsafe",

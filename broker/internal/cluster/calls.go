@@ -12,8 +12,6 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/txn"
 )
 
-const maxIdleLinks = 16
-
 // call sends a Kafka request to a node, which may be this one. Each call has a
 // connection to itself, and abandons it if no answer comes.
 func (n *Node) call(node int32, request kmsg.Request) (kmsg.Response, error) {
@@ -31,7 +29,7 @@ func (n *Node) call(node int32, request kmsg.Request) (kmsg.Response, error) {
 		*idle = nil
 		return nil, err
 	}
-	if len(*idle) < maxIdleLinks {
+	if len(*idle) < n.Config.IdleLinks {
 		*idle = append(*idle, link)
 	} else {
 		link.Close()

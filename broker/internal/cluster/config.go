@@ -27,6 +27,10 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, 16<<20)
 	c.CatchUpEntries = cmp.Or(c.CatchUpEntries, 1024)
 	c.SnapshotChunkBytes = cmp.Or(c.SnapshotChunkBytes, 512<<10)
+	c.AppendBytes = cmp.Or(c.AppendBytes, 1<<20)
+	c.AppendsInFlight = cmp.Or(c.AppendsInFlight, 256)
+	c.IdleLinks = cmp.Or(c.IdleLinks, 16)
+	c.ProducerIDBlock = cmp.Or(c.ProducerIDBlock, 1000)
 	c.ReserveBytes = cmp.Or(c.ReserveBytes, 8<<20)
 	c.TransactionVersion = cmp.Or(c.TransactionVersion, 2)
 	c.InternalPartitions = cmp.Or(c.InternalPartitions, 4)
@@ -66,6 +70,14 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"CheckpointBytes", int64(c.CheckpointBytes), 1, 1 << 30},
 		{"CatchUpEntries", int64(c.CatchUpEntries), 1, math.MaxInt32},
 		{"SnapshotChunkBytes", int64(c.SnapshotChunkBytes), 1, 16 << 20},
+		{"AppendBytes", int64(c.AppendBytes), 1, 8 << 20},
+		{"AppendsInFlight", int64(c.AppendsInFlight), 1, 1 << 16},
+		{"IdleLinks", int64(c.IdleLinks), 1, 1 << 10},
+		{"ProducerIDBlock", int64(c.ProducerIDBlock), 1, 1 << 20},
+		{"IndexChunkBytes", int64(c.IndexChunkBytes), 0, 1 << 20},
+		{"ReadWindowBytes", int64(c.ReadWindowBytes), 0, 16 << 20},
+		{"LoadedIndexes", int64(c.LoadedIndexes), 0, 1 << 10},
+		{"CompactionStepBytes", int64(c.CompactionStepBytes), 0, 8 << 20},
 		{"ReserveBytes", int64(c.ReserveBytes), 1, 1 << 30},
 		{"TransactionVersion", int64(c.TransactionVersion), 1, 2},
 		{"InternalPartitions", int64(c.InternalPartitions), 1, metadata.MaxPartitionsPerTopic},

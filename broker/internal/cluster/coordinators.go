@@ -73,6 +73,7 @@ func (r *Replica) loadCoordinator(term uint64) error {
 		c := txn.New(n.Host, log, n, txn.Config{
 			Epoch: int32(term), TV2: n.Config.TransactionVersion == 2, FirstEpoch: n.Config.FirstProducerEpoch,
 			ScanInterval: n.Config.TransactionScanInterval, IDExpiry: n.Config.TransactionalIDExpiry, Backoff: n.Config.Tick,
+			Reads: r.Group,
 		})
 		if err := log.replay(c.Replay); err != nil || log.over() {
 			return err
@@ -80,7 +81,7 @@ func (r *Replica) loadCoordinator(term uint64) error {
 		r.Transactions = c
 		c.Start()
 	case metadata.OffsetsTopic:
-		c := group.New(n.Host, log, n.groupConfig())
+		c := group.New(n.Host, log, n.groupConfig(r))
 		if err := log.replay(c.Replay); err != nil || log.over() {
 			return err
 		}

@@ -5,11 +5,12 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
-func (n *Node) groupConfig() group.Config {
+func (n *Node) groupConfig(r *Replica) group.Config {
 	return group.Config{
 		MinSessionTimeout:     n.Config.MinSessionTimeout,
 		InitialRebalanceDelay: n.Config.InitialRebalanceDelay,
 		OffsetsRetention:      n.Config.OffsetsRetention,
+		Reads:                 r.Group,
 		Managed: managed.Config{
 			SessionTimeout:    n.Config.GroupSessionTimeout,
 			HeartbeatInterval: n.Config.GroupHeartbeatInterval,

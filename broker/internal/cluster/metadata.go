@@ -11,6 +11,7 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/broker/internal/partition"
+	"github.com/oncesim/oncesim/broker/internal/partlog"
 	"github.com/oncesim/oncesim/broker/internal/raft"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -93,6 +94,11 @@ func (n *Node) updateReplicas(topic *metadata.Topic, replicas []*Replica) ([]*Re
 		RetentionMs: s.RetentionMs, RetentionBytes: s.RetentionBytes, DeleteRetentionMs: s.DeleteRetentionMs,
 		MinCompactionLagMs: s.MinCompactionLagMs, MaxCompactionLagMs: s.MaxCompactionLagMs, MinDirtyRatio: s.MinDirtyRatio,
 		MaxDecompressedBytes: n.Config.MaxDecompressedBytes, PassKeys: n.Config.CompactionKeys, Work: n.Work,
+		StepBytes: int64(n.Config.CompactionStepBytes),
+		Limits: partlog.Limits{
+			ChunkBytes: int64(n.Config.IndexChunkBytes), WindowBytes: n.Config.ReadWindowBytes,
+			LoadedFooters: n.Config.LoadedIndexes,
+		},
 	}
 	for _, r := range replicas {
 		r.Topic, r.Settings = topic, s
@@ -101,8 +107,10 @@ func (n *Node) updateReplicas(topic *metadata.Topic, replicas []*Replica) ([]*Re
 	for index := len(replicas); index < len(topic.Partitions); index++ {
 		p := topic.Partitions[index]
 		r := &Replica{node: n, Topic: topic, Index: int32(index), Settings: s, Log: partition.New(n.dir, n.Host.Probe, config)}
+		r.name = fmt.Sprintf("%s-%d", topic.Name, index)
+		r.Log.ObserveCompaction = r.observeCompacted
 		var err error
-		if r.Group, err = n.engine.Open(raft.GroupID(p.Group), fmt.Sprintf("%s-%d", topic.Name, index), p.Voters, r); err != nil {
+		if r.Group, err = n.engine.Open(raft.GroupID(p.Group), r.name, p.Voters, r); err != nil {
 			return nil, err
 		}
 		// New partitions take turns at the nodes, without waiting for the controller.
@@ -167,17 +175,16 @@ func (n *Node) MetadataGroup() *raft.Group { return n.metadataGroup }
 // producerIDs is the block of ids that this process has reserved.
 type producerIDs struct{ next, end int64 }
 
-const producerIDBlock = 1000
-
 // NewProducerID returns an id that nobody has had.
 func (n *Node) NewProducerID() (int64, *kerr.Error) {
 	ids := &n.producerIDs
 	if ids.next == ids.end {
-		result := n.Submit(metadata.ReserveProducerIDs{Count: producerIDBlock}, n.Patience())
+		block := int64(n.Config.ProducerIDBlock)
+		result := n.Submit(metadata.ReserveProducerIDs{Count: block}, n.Patience())
 		if result.Err != nil {
 			return -1, kerr.CoordinatorLoadInProgress
 		}
-		ids.next, ids.end = result.FirstProducerID, result.FirstProducerID+producerIDBlock
+		ids.next, ids.end = result.FirstProducerID, result.FirstProducerID+block
 	}
 	ids.next++
 	return ids.next - 1, nil

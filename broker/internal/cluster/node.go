@@ -12,6 +12,7 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/controller"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/metadata"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/broker/internal/peer"
 	"github.com/oncesim/oncesim/broker/internal/raft"
 	"github.com/oncesim/oncesim/broker/nodeconfig"
@@ -22,6 +23,8 @@ import (
 type Node struct {
 	Host   host.Host
 	Config nodeconfig.Config
+	// Observer may be nil. It is set before Run.
+	Observer observe.Observer
 	// Work paces all of the node's long work.
 	Work *budget.Pacer
 	// Endpoints are those of nodes 1, 2 and so on.
@@ -121,6 +124,7 @@ func (n *Node) tick() {
 		n.Host.Sleep(n.Config.Tick)
 		n.engine.TickHealth()
 		n.engine.Tick()
+		n.observeCoordinators()
 		if n.metadataGroup.ServingTerm() != 0 {
 			n.fillVacancies()
 		}

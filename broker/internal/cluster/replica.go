@@ -31,6 +31,7 @@ type Replica struct {
 	Groups       *group.Coordinator
 
 	node     *Node
+	name     string
 	vacancy  controller.Vacancy
 	resuming []heldBack
 }
@@ -56,6 +57,7 @@ func (r *Replica) Apply(term uint64, command []byte) (any, error) {
 		return nil, nil
 	}
 	result, err := r.Log.Apply(term, command)
+	r.observeStored(result.Appended)
 	if err == nil && r.Groups != nil && result.Appended != nil {
 		err = r.Groups.Replay(result.Appended)
 	}
@@ -82,7 +84,10 @@ func (r *Replica) Lead(term uint64) error {
 		return nil
 	}
 	if r.Topic.Internal {
-		r.node.Host.Go("load-coordinator", func() { r.Check(r.loadCoordinator(term)) })
+		r.node.Host.Go("load-coordinator", func() {
+			r.Check(r.loadCoordinator(term))
+			r.observeCoordinator()
+		})
 	}
 	return nil
 }

@@ -147,6 +147,7 @@ func (n *Node) recover() (err error) {
 		ElectionTicks: n.Config.ElectionTicks, CheckpointBytes: n.Config.CheckpointBytes, CatchUpEntries: n.Config.CatchUpEntries,
 		SnapshotChunkBytes: n.Config.SnapshotChunkBytes, Sync: !n.Config.UnsafeNoSync,
 		Alone: len(n.Endpoints) == 1, Space: n.space,
+		AppendBytes: n.Config.AppendBytes, AppendsInFlight: n.Config.AppendsInFlight, Observer: n.Observer,
 	})
 	if err != nil || n.identity.Founders == nil {
 		return err

@@ -1,11 +1,14 @@
 // Package compaction owns the cleaning of a compacted partition: when a pass is
 // due, what it removes, and how it is split into steps of bounded size. It
-// imports batch, budget, partlog and host.
+// imports batch, budget, partlog, host and assert.
 package compaction
 
 import (
 	"errors"
+	"iter"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
+	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 	"github.com/oncesim/oncesim/sim/host"
@@ -54,7 +57,12 @@ type Policy struct {
 	MaxDecompressedBytes int
 	// Work paces a step.
 	Work *budget.Pacer
+	// Observe may be nil.
+	Observe Observer
 }
+
+// Observer is shown all that compaction has kept of the offsets in [from, to).
+type Observer func(from, to int64, kept iter.Seq[batch.Batch])
 
 // Producers is what compaction needs to know of a partition's producers.
 type Producers interface {
@@ -77,6 +85,12 @@ type Cleaner struct {
 	pass *pass
 }
 
+// assertDecided holds from a pass's plan to its last swap.
+func (p *pass) assertDecided() {
+	first, open := p.Producers.FirstOpenOffset()
+	assert.That(p.end <= p.Log.End() && (!open || p.end <= first), "compaction stops at an open transaction")
+}
+
 // Busy reports whether a pass is under way, so that Step has more to do at once.
 func (c *Cleaner) Busy() bool { return c.pass != nil }
 
@@ -94,6 +108,7 @@ func (c *Cleaner) Step(policy Policy, now int64) error {
 	}
 	p := c.pass
 	p.policy, p.now, p.work = policy, now, 0
+	p.assertDecided()
 	for p.work == 0 || p.work < policy.StepBytes {
 		done, err := p.advance()
 		switch {

@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 )
@@ -37,6 +38,7 @@ func (f *filter) cleanMarker(b batch.Batch) (batch.Batch, error) {
 	hasData := f.hasData[b.ProducerID()]
 	delete(f.hasData, b.ProducerID())
 	horizon, stamped := b.DeleteHorizon()
+	assert.That(!stamped || !hasData, "a marker starts to expire only after its data is gone")
 	switch {
 	case b.Count() == 0:
 		return f.remove(b), nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 )
@@ -140,6 +141,7 @@ func (p *pass) rewrite(b batch.Batch, horizon int64, keep func(batch.Record) boo
 
 // cleanGroup replaces the segments in [from, to) with one, unless it would be a copy.
 func (p *pass) cleanGroup(from, to int) error {
+	assert.That(p.mappedTo >= p.end, "a pass maps all of its keys before it cleans")
 	group := p.Log.Sealed()[from:to]
 	first, next := group[0], group[len(group)-1].Next
 	p.cursor = next
@@ -151,7 +153,7 @@ func (p *pass) cleanGroup(from, to int) error {
 		return err
 	}
 	f := filter{pass: p, left: partlog.Leftovers{Due: partlog.Never, Waiting: partlog.Never}}
-	draft := partlog.NewDraft()
+	draft := p.Log.NewDraft()
 	err = p.walk(first.Base, next, func(b batch.Batch) (bool, error) {
 		transaction, isAborted := aborted.Find(b)
 		kept, err := f.clean(b, isAborted)
@@ -177,8 +179,12 @@ func (p *pass) cleanGroup(from, to int) error {
 		first.Leftovers = f.left
 		return nil
 	}
+	p.assertDecided()
 	if err := p.Log.Replace(from, from+len(group), draft, f.left); err != nil {
 		return err
+	}
+	if observe := p.policy.Observe; observe != nil {
+		observe(max(first.Base, p.Log.Start()), next, draft.Batches)
 	}
 	p.Probe(probeSwapped)
 	return nil

@@ -30,6 +30,7 @@ func (c *Coordinator) List() ([]kmsg.ListGroupsResponseGroup, *kerr.Error) {
 			Group: id, ProtocolType: m.protocolType, GroupState: m.state.String(), GroupType: "classic",
 		})
 	}
+	assertListedInOrder(groups)
 	return groups, nil
 }
 

@@ -8,7 +8,7 @@
 // Coordinator runs the rules, writes what they decide and parks requests until
 // they are answered.
 //
-// It imports sim/host, package managed and the record batch format.
+// It imports sim/host, managed, batch, assert and observe.
 package group
 
 import (
@@ -21,6 +21,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/group/managed"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -44,6 +45,8 @@ type Config struct {
 	// Managed also has the topics that offsets are filed under. An offset belongs
 	// to the topic id it was committed under, not to the name.
 	Managed managed.Config
+	// Reads may be nil.
+	Reads observe.Reads
 }
 
 // Coordinator serves the groups of one partition. Its request methods wait.
@@ -180,6 +183,8 @@ func (c *Coordinator) settle(g *group) {
 	if c.closed {
 		return
 	}
+	g.assertSound()
+	g.assertLogged(c.store.metadata[g.id])
 	for _, probe := range g.events {
 		if c.host.Tracing() {
 			c.host.Trace(probe, "id", g.id, "state", g.state.String(), "generation", g.generation, "members", len(g.members))

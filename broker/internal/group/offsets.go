@@ -10,6 +10,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/group/managed"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 )
 
 // maxMetadataLength bounds the text that a client keeps beside an offset.
@@ -155,17 +156,21 @@ type Fetched struct {
 // Fetch returns the group's current offsets in the order asked. The list of topics
 // must be current too, or a topic that it has not heard of reads as deleted.
 func (c *Coordinator) Fetch(group string, partitions []TopicPartition, requireStable bool) ([]Fetched, *kerr.Error) {
+	read := observe.BeginRead(c.cfg.Reads)
 	if err := c.confirm(); err != nil {
 		return nil, err
 	}
+	read.Answered()
 	return c.read(group, partitions, requireStable), nil
 }
 
 // FetchAll is Fetch for every partition that has something to report, in sorted order.
 func (c *Coordinator) FetchAll(group string, requireStable bool) ([]Fetched, *kerr.Error) {
+	read := observe.BeginRead(c.cfg.Reads)
 	if err := c.confirm(); err != nil {
 		return nil, err
 	}
+	read.Answered()
 	all := c.read(group, c.store.partitions(group), requireStable)
 	return slices.DeleteFunc(all, func(f Fetched) bool { return f.TopicID == [16]byte{} }), nil
 }

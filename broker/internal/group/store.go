@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
@@ -153,6 +154,8 @@ func (s *store) replayOffset(b batch.Batch, r batch.Record) error {
 		return fmt.Errorf("offset of group %q: %w", key.group, err)
 	}
 	at := s.slotFor(key)
+	s.assertIndexed(key, at)
+	assert.That(at.committed == nil || at.committed.position < r.Offset, "the log is replayed in order")
 	if !b.IsTransactional() {
 		at.committed = offset
 		return nil
@@ -171,6 +174,7 @@ func (s *store) endTransaction(producerID int64, commit bool) {
 	for key := range s.open[producerID] { // Slots are independent, so the order is not seen.
 		at := s.offsets[key.group][key.TopicPartition]
 		offset := at.takePending(producerID)
+		assert.That(offset != nil, "a transaction lists only the slots that hold its offsets")
 		if commit && (at.committed == nil || at.committed.position < offset.position) {
 			at.committed = offset
 		}

@@ -39,6 +39,15 @@ func (p *Partition) BeginEpoch(term uint64) { p.epochs.begin(int32(term), p.log.
 // error means that the disk failed or is damaged.
 func (p *Partition) Apply(term uint64, command []byte) (Result, error) {
 	p.BeginEpoch(term)
+	before := p.bounds()
+	result, err := p.apply(term, command)
+	if err == nil {
+		p.assertApplied(before, result)
+	}
+	return result, err
+}
+
+func (p *Partition) apply(term uint64, command []byte) (Result, error) {
 	r := codec.Reader{Buf: command}
 	switch r.Byte() {
 	case kindAppend:

@@ -3,7 +3,7 @@
 // rolls and compacts its segments. Nothing here syncs or reads a clock:
 // a checkpoint stores an Image, and recovery restores it and applies later
 // commands again. It imports batch, budget, partlog, producer, compaction, codec,
-// datadir and host.
+// datadir, host, assert and observe.
 package partition
 
 import (
@@ -56,6 +56,10 @@ type Config struct {
 	MaxDecompressedBytes int
 	// PassKeys bounds the keys in a pass of compaction further, if positive.
 	PassKeys int
+	// StepBytes bounds the work in a step of compaction further, if positive.
+	StepBytes int64
+	// Limits are the sizes in which the log is indexed and read.
+	Limits partlog.Limits
 	// Work paces Compact, Scan and OffsetForTime, which wait unless it is nil.
 	Work *budget.Pacer
 }
@@ -63,6 +67,9 @@ type Config struct {
 // Partition is one replica. A read or a compaction that meets datadir.ErrDamaged
 // leaves it usable. After any other error it must not be used again.
 type Partition struct {
+	// ObserveCompaction may be nil.
+	ObserveCompaction compaction.Observer
+
 	dir   *datadir.Dir
 	probe func(name string)
 	cfg   Config
@@ -92,12 +99,13 @@ func New(dir *datadir.Dir, probe func(name string), cfg Config) *Partition {
 
 func (p *Partition) install(log *partlog.Log, producers *producer.Table, cleanedTo int64) {
 	p.log, p.producers = log, producers
+	log.Limits = p.cfg.Limits
 	p.cleaner = compaction.Cleaner{Log: log, Producers: producers, Probe: p.probe, CleanedTo: cleanedTo, HoldFrom: p.cleaner.HoldFrom}
 }
 
 // Configure changes the settings.
 func (p *Partition) Configure(cfg Config) {
-	p.cfg = cfg
+	p.cfg, p.log.Limits = cfg, cfg.Limits
 	if !cfg.Compact {
 		p.cleaner.Cancel()
 	}

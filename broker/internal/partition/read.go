@@ -60,6 +60,7 @@ func (p *Partition) Read(offset int64, maxBytes int, committedOnly bool) (Slice,
 	if err != nil {
 		return Slice{}, err
 	}
+	p.assertDecided(next)
 	for _, a := range aborted {
 		slice.Aborted = append(slice.Aborted, Aborted{a.ProducerID, a.FirstOffset})
 	}
@@ -114,7 +115,9 @@ func (p *Partition) OffsetForTime(timestamp int64, committedOnly bool) (offset, 
 	if err != nil {
 		return -1, -1, -1, err
 	}
+	searched := p.bounds()
 	found, err := search.Finish(p.cfg.Work.Open, p.recordsLimit)
+	searched.assertFound(found, timestamp, committedOnly)
 	return found.Offset, found.Timestamp, found.LeaderEpoch, err
 }
 

@@ -3,6 +3,7 @@ package partition
 import (
 	"cmp"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/compaction"
 )
 
@@ -58,15 +59,19 @@ func (p *Partition) Compact(now int64) error {
 		MinDirtyRatio:        p.cfg.MinDirtyRatio,
 		SegmentBytes:         segment,
 		MaxKeys:              min(cmp.Or(p.cfg.PassKeys, maxPassKeys), int(max(8, segment/32))),
-		StepBytes:            min(maxStepBytes, 256*segment),
+		StepBytes:            min(cmp.Or(p.cfg.StepBytes, maxStepBytes), 256*segment),
 		MaxDecompressedBytes: p.recordsLimit,
 		Work:                 p.cfg.Work,
+		Observe:              p.ObserveCompaction,
 	}, now)
 }
 
 // Compacting reports whether Compact stopped in the middle of a pass, and
 // should be called again as soon as other work has had its turn.
-func (p *Partition) Compacting() bool { return p.cleaner.Busy() }
+func (p *Partition) Compacting() bool {
+	assert.That(p.cfg.Compact || !p.cleaner.Busy(), "only a compacted topic has a pass under way")
+	return p.cleaner.Busy()
+}
 
 // CleanedTo is the offset below which this replica holds no superseded record.
 func (p *Partition) CleanedTo() int64 { return p.cleaner.CleanedTo }

@@ -9,6 +9,7 @@ import (
 
 // Encode writes the log's share of an image, and returns the files it needs.
 func (l *Log) Encode(w *codec.Writer) []datadir.FileRef {
+	l.assertSound()
 	w.Int(l.start)
 	w.Int(l.end)
 	w.Count(len(l.segments))

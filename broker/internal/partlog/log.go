@@ -1,23 +1,37 @@
 // Package partlog owns a partition's files: segments of checksummed record
 // batches, each with its index and its aborted transactions. It never waits or
-// syncs. It imports batch, codec and datadir.
+// syncs. It imports batch, codec, datadir and assert.
 package partlog
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"sort"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 )
 
-// loadedFooters is how many sealed segments' footers stay in memory.
-const loadedFooters = 4
+// Limits trade memory for reads. No answer depends on them, and a zero field takes its default.
+type Limits struct {
+	// ChunkBytes is how much of a segment one index entry stands for.
+	ChunkBytes int64
+	// WindowBytes is how much a scan reads at a time, unless one batch is larger.
+	WindowBytes int
+	// LoadedFooters is how many sealed segments' footers stay in memory.
+	LoadedFooters int
+}
+
+func (l Limits) chunkBytes() int64  { return cmp.Or(l.ChunkBytes, 4<<10) }
+func (l Limits) windowBytes() int   { return cmp.Or(l.WindowBytes, 256<<10) }
+func (l Limits) loadedFooters() int { return cmp.Or(l.LoadedFooters, 4) }
 
 // Log is the batches from Start up to End. Between calls, it holds open only
 // the file of the active segment.
 type Log struct {
+	Limits Limits
+
 	dir        *datadir.Dir
 	start, end int64
 	segments   []*Segment
@@ -65,9 +79,7 @@ func (l *Log) Find(offset int64) int {
 
 // Append stores a batch that has been placed at End. now is the leader's time.
 func (l *Log) Append(b batch.Batch, now int64) error {
-	if b.BaseOffset() != l.end {
-		panic(fmt.Sprintf("partlog: appending offset %d at %d", b.BaseOffset(), l.end))
-	}
+	assert.That(b.BaseOffset() == l.end, "a batch is appended at the end of the log")
 	if l.active == nil {
 		file, err := l.dir.Create()
 		if err != nil {
@@ -83,7 +95,7 @@ func (l *Log) Append(b batch.Batch, now int64) error {
 	if err := s.file.Append(appendEntry(buf[:0], s.Bytes, b)); err != nil {
 		return err
 	}
-	s.noteBatch(l.active, b)
+	s.noteBatch(l.active, b, l.Limits.chunkBytes())
 	s.Written, l.end = now, s.Next
 	return nil
 }
@@ -99,6 +111,7 @@ func (l *Log) Roll() error {
 	if s == nil {
 		return nil
 	}
+	l.active.assertDescribes(s)
 	buf := l.dir.Borrow(0)
 	defer l.dir.Return(buf)
 	if err := s.file.Append(appendFooter(buf, s.Bytes, l.active)); err != nil {
@@ -112,15 +125,14 @@ func (l *Log) Roll() error {
 
 // Trim advances Start, and retires the segments that lie wholly below it.
 func (l *Log) Trim(start int64) {
-	if start > l.end {
-		panic(fmt.Sprintf("partlog: trimming to %d, past the end at %d", start, l.end))
-	}
+	assert.That(start <= l.end, "a log is not trimmed past its end")
 	l.start = max(l.start, start)
 	n := l.Find(l.start)
 	if n == len(l.segments) {
 		l.active = nil
 	}
 	l.splice(0, n)
+	l.assertSound()
 }
 
 // Retire gives up every file.
@@ -154,5 +166,5 @@ func (l *Log) footerOf(s *Segment) (*footer, error) {
 }
 
 func (l *Log) remember(s *Segment, f *footer) {
-	l.loaded = slices.Insert(l.loaded[:min(len(l.loaded), loadedFooters-1)], 0, loaded{s, f})
+	l.loaded = slices.Insert(l.loaded[:min(len(l.loaded), l.Limits.loadedFooters()-1)], 0, loaded{s, f})
 }

@@ -99,7 +99,13 @@ func (m *logMachine) Append(t *rapid.T) {
 
 func (m *logMachine) Abort(t *rapid.T) {
 	a := Aborted{ProducerID: int64(len(m.aborted)), FirstOffset: m.offset(t), MarkerOffset: m.log.End()}
-	m.batches, m.aborted = append(m.batches, appendRecords(m.log, 0, 1)), append(m.aborted, a)
+	if a.FirstOffset == a.MarkerOffset {
+		t.Skip("the transaction has no data")
+	}
+	marker := batch.BuildMarker(a.ProducerID, 0, 0, false, 1)
+	marker.Place(a.MarkerOffset, 0)
+	check(m.log.Append(marker, 0))
+	m.batches, m.aborted = append(m.batches, marker), append(m.aborted, a)
 	m.log.NoteAborted(a.ProducerID, a.FirstOffset)
 }
 
@@ -124,15 +130,14 @@ func (m *logMachine) Replace(t *rapid.T) {
 	dropped := func(offset int64) bool { return inside(offset) && offset%n == 0 }
 	m.batches = slices.DeleteFunc(m.batches, func(b batch.Batch) bool { return dropped(b.BaseOffset()) })
 	m.aborted = slices.DeleteFunc(m.aborted, func(a Aborted) bool { return dropped(a.MarkerOffset) })
-	draft := NewDraft()
+	draft := m.log.NewDraft()
 	for _, b := range m.batches {
-		if inside(b.BaseOffset()) {
-			draft.Add(b)
+		if !inside(b.BaseOffset()) {
+			continue
 		}
-	}
-	for _, a := range m.aborted {
-		if inside(a.MarkerOffset) {
-			draft.AddAborted(a)
+		draft.Add(b)
+		if i := slices.IndexFunc(m.aborted, func(a Aborted) bool { return a.MarkerOffset == b.BaseOffset() }); i >= 0 {
+			draft.AddAborted(m.aborted[i])
 		}
 	}
 	check(m.log.Replace(from, to, draft, Leftovers{Never, Never}))
@@ -182,7 +187,7 @@ func (m *logMachine) Check(t *rapid.T) {
 	}
 
 	check(m.log.dir.Remove(m.log.dir.TakeRetired()))
-	if files := len(must(m.disk.List())); files != len(m.log.Segments()) || m.disk.open > 1 || len(m.log.loaded) > loadedFooters {
+	if files := len(must(m.disk.List())); files != len(m.log.Segments()) || m.disk.open > 1 || len(m.log.loaded) > m.log.Limits.loadedFooters() {
 		t.Fatalf("%d segments have %d files, %d open, and %d footers in memory", len(m.log.Segments()), files, m.disk.open, len(m.log.loaded))
 	}
 }

@@ -7,23 +7,20 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/batch"
 )
 
-// windowBytes is how much a scan reads at a time, unless one batch is larger.
-const windowBytes = 256 << 10
-
 // Visitor sees a batch, whose bytes are good only during the call, and says
 // whether it wants the next. It must not change the log.
 type Visitor func(batch.Batch) (more bool, err error)
 
 // Scan visits the batches that overlap the offsets in [from, to).
 func (l *Log) Scan(from, to int64, visit Visitor) error {
-	return l.scan(from, to, windowBytes, visit)
+	return l.scan(from, to, int64(l.Limits.windowBytes()), visit)
 }
 
 // Read copies out whole batches that overlap [from, to), up to maxBytes but at
 // least one if there is any. next follows the last offset that they cover.
 func (l *Log) Read(from, to int64, maxBytes int) (batches []byte, next int64, err error) {
 	next = from
-	err = l.scan(from, to, int64(min(maxBytes, windowBytes)), func(b batch.Batch) (bool, error) {
+	err = l.scan(from, to, int64(min(maxBytes, l.Limits.windowBytes())), func(b batch.Batch) (bool, error) {
 		if len(batches) > 0 && len(batches)+len(b) > maxBytes {
 			return false, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
@@ -13,8 +14,6 @@ import (
 const (
 	footerVersion = 1
 	sumSize       = 4
-	// chunkBytes is how much of a segment one index entry stands for.
-	chunkBytes = 4 << 10
 )
 
 // Never is later than every time and every offset.
@@ -78,11 +77,10 @@ func newSegment(now int64) *Segment {
 }
 
 // noteBatch accounts for a batch stored at the segment's end.
-func (s *Segment) noteBatch(f *footer, b batch.Batch) {
+func (s *Segment) noteBatch(f *footer, b batch.Batch, chunkBytes int64) {
+	assert.That(b.BaseOffset() >= s.Next, "the offsets in a segment rise")
 	if s.Bytes == 0 {
 		s.Base = b.BaseOffset()
-	} else if b.BaseOffset() < s.Next {
-		panic(fmt.Sprintf("partlog: offset %d follows %d", b.BaseOffset(), s.Next-1))
 	}
 	if n := len(f.chunks); n == 0 || s.Bytes-f.chunks[n-1].position >= chunkBytes {
 		f.chunks = append(f.chunks, chunk{offset: b.BaseOffset(), position: s.Bytes, maxTimestamp: -1})

@@ -7,7 +7,7 @@ import "github.com/oncesim/oncesim/broker/internal/batch"
 // too, if it is below to.
 func (l *Log) Walk(from, to int64, visit Visitor) error {
 	for from < min(to, l.end) {
-		rest, next, err := l.Read(from, to, windowBytes)
+		rest, next, err := l.Read(from, to, l.Limits.windowBytes())
 		if err != nil || len(rest) == 0 {
 			return err
 		}

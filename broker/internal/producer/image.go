@@ -9,6 +9,7 @@ import (
 
 // Encode writes the table's share of an image. Equal tables give equal bytes.
 func (t *Table) Encode(w *codec.Writer) {
+	t.assertOpenInOrder()
 	w.Int(t.highestExpired)
 	w.Int(t.expiredMarker)
 	w.Count(len(t.entries))

@@ -37,6 +37,7 @@ func (t *Table) CheckMarker(m Marker) *kerr.Error {
 // RecordMarker notes a marker that passed CheckMarker and was written at
 // offset. It returns the first offset of the transaction that it ended, if any.
 func (t *Table) RecordMarker(m Marker, offset, now int64) (firstOffset int64, ended bool) {
+	t.assertMayMark(m, offset)
 	e := t.enter(m.ProducerID, m.Epoch)
 	if m.TV2 && e.markerOffset >= 0 && e.markerEpoch == m.Epoch {
 		t.probe(probeMarkerResent)
@@ -48,5 +49,6 @@ func (t *Table) RecordMarker(m Marker, offset, now int64) (firstOffset int64, en
 	}
 	e.firstOffset, e.coordinatorEpoch, e.lastTimestamp, e.lastWrite = -1, m.CoordinatorEpoch, now, now
 	e.markerOffset, e.markerEpoch, e.markerTV2 = offset, m.Epoch, m.TV2
+	t.assertOpenInOrder()
 	return firstOffset, ended
 }

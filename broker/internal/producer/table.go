@@ -1,6 +1,6 @@
 // Package producer owns what a partition remembers of its producers, and the
 // rules on epochs, sequences and markers that follow from it. It does no I/O
-// and reads no clock. It imports batch, codec and host.
+// and reads no clock. It imports batch, codec, host, assert and observe.
 package producer
 
 import (
@@ -136,6 +136,7 @@ func (t *Table) Expire(since int64) {
 			delete(t.entries, id)
 		}
 	}
+	t.assertOpenInOrder()
 	if len(t.entries) < before {
 		t.probe(probeExpired)
 	}

@@ -94,6 +94,7 @@ func (t *Table) Record(b batch.Batch, from Origin, now int64) {
 	if b.ProducerID() < 0 {
 		return
 	}
+	t.assertMayRecord(b, from)
 	e := t.enter(b.ProducerID(), b.ProducerEpoch())
 	e.lastData, e.lastTimestamp, e.lastWrite = b.LastOffset(), b.MaxTimestamp(), now
 	if b.IsTransactional() && !e.inTransaction() {

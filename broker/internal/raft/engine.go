@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/oncesim/oncesim/broker/internal/datadir"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/broker/internal/peer"
 	"github.com/oncesim/oncesim/broker/internal/wal"
 	"github.com/oncesim/oncesim/sim/host"
@@ -21,6 +22,7 @@ type GroupID uint64
 // Machine is the deterministic state that a group replicates. None of its
 // methods may wait, and an error from one stops the node.
 type Machine interface {
+	observe.State
 	// Apply applies a committed command. A new leader's first one is empty.
 	Apply(term uint64, command []byte) (result any, err error)
 	Image() datadir.Image
@@ -37,6 +39,8 @@ type Config struct {
 	CheckpointBytes    int
 	CatchUpEntries     int
 	SnapshotChunkBytes int
+	// AppendBytes bounds the entries of one message, and AppendsInFlight the unanswered ones to a follower.
+	AppendBytes, AppendsInFlight int
 	// BacklogBytes is how far the write-ahead log may run past the point at which a checkpoint was due.
 	BacklogBytes int
 	// Sync is false to skip the write-ahead log's syncs, which is unsafe.
@@ -44,6 +48,8 @@ type Config struct {
 	// Alone says that the cluster has no other node to get lost entries from.
 	Alone bool
 	Space *datadir.Space
+	// Observer may be nil.
+	Observer observe.Observer
 }
 
 // Engine is a node's raft groups.
@@ -70,6 +76,7 @@ type Engine struct {
 	// nextID numbers proposals and reads. It starts at random, so that no two
 	// processes share one.
 	nextID uint64
+	ticks  int
 
 	checkpoints checkpointer
 
@@ -102,6 +109,7 @@ func (e *Engine) Open(id GroupID, name string, voters []uint64, machine Machine)
 		e.groups = slices.Concat(e.groups[:at], []*Group{g}, e.groups[at:])
 	}
 	e.byID[id] = g
+	g.observeState()
 	if damage != nil {
 		g.NoteDamage(damage)
 	}
@@ -130,6 +138,7 @@ func (e *Engine) Drop(groups []*Group) error {
 func (e *Engine) drop(g *Group) error {
 	delete(e.byID, g.id)
 	g.dropped = true
+	e.observeDropped(g.id)
 	return g.resign()
 }
 

@@ -38,6 +38,7 @@ type Group struct {
 	probing bool
 	// ticket covers the last write that must be synced before this replica answers.
 	ticket         wal.Ticket
+	writes         writes
 	lastCheckpoint uint64
 	// votedIn is the last term in which this process sent a vote, and firstTerm
 	// the one that it found on disk.
@@ -71,8 +72,8 @@ func newGroup(e *Engine, id GroupID, name string, stored *storedGroup, machine M
 		Storage:                   stored,
 		Applied:                   stored.applied.index,
 		AsyncStorageWrites:        true,
-		MaxSizePerMsg:             1 << 20,
-		MaxInflightMsgs:           256,
+		MaxSizePerMsg:             uint64(e.config.AppendBytes),
+		MaxInflightMsgs:           e.config.AppendsInFlight,
 		MaxInflightBytes:          8 << 20,
 		CheckQuorum:               true,
 		PreVote:                   true,

@@ -24,6 +24,8 @@ const (
 
 // send queues a message for a peer, or steps one that is addressed to this replica.
 func (g *Group) send(m *pb.Message) {
+	g.assertMaySend(m)
+	g.observeSent(m)
 	e, to := g.engine, peer.ID(m.To)
 	if m.Type == pb.MsgAppResp && !m.Reject {
 		g.acknowledged = position{m.Index, m.Term}

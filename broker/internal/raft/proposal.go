@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -28,6 +29,11 @@ type Proposal struct {
 	result any
 	err    error
 	waiter host.Task
+
+	// data is the entry as it was proposed, and term the one that decided it, if any did.
+	data      []byte
+	term      uint64
+	committed bool
 }
 
 // Propose proposes a command that was decided in term, unless that term is
@@ -36,7 +42,9 @@ func (g *Group) Propose(term uint64, command []byte) *Proposal {
 	if term == 0 || term != g.ServingTerm() {
 		return &Proposal{done: true, err: ErrNotLeader}
 	}
-	return g.propose(command)
+	p := g.propose(command)
+	p.term = term
+	return p
 }
 
 // Submit proposes a command to the metadata group from any node, and waits
@@ -55,7 +63,9 @@ func (g *Group) Submit(command []byte, timeout time.Duration) (any, error) {
 func (g *Group) propose(command []byte) *Proposal {
 	p := &Proposal{group: g, id: g.engine.newID()}
 	data := binary.BigEndian.AppendUint64(make([]byte, 0, proposalIDSize+len(command)), p.id)
-	if g.raw.Propose(append(data, command...)) != nil {
+	data = append(data, command...)
+	p.data = data
+	if g.raw.Propose(data) != nil {
 		p.done, p.err = true, ErrNotLeader
 		return p
 	}
@@ -75,6 +85,7 @@ func (p *Proposal) Wait(timeout time.Duration) (any, error) {
 			return nil, host.ErrTimeout
 		}
 	}
+	assert.That(p.committed || p.err != nil, "what is acknowledged is in the committed log")
 	return p.result, p.err
 }
 

@@ -50,12 +50,16 @@ func (g *Group) CatchUp(timeout time.Duration) error { return g.read(false, time
 
 func (g *Group) read(leaderOnly bool, timeout time.Duration) error {
 	h, q := g.engine.host, &g.reads
+	began := g.Moment()
 	r := &read{after: g.engine.nextID, leaderOnly: leaderOnly, waiter: h.Self()}
 	q.waiting, q.wanted = append(q.waiting, r), true
 	g.touch()
 	if !await(h, timeout, &r.done) {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *read) bool { return other == r })
 		return host.ErrTimeout
+	}
+	if r.err == nil {
+		g.ObserveRead(began)
 	}
 	return r.err
 }

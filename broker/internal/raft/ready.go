@@ -32,11 +32,13 @@ func (g *Group) drain() error {
 		if err := g.handle(&ready); err != nil {
 			return fmt.Errorf("%s: %w", g.name, err)
 		}
+		g.assertSettled()
 	}
 	return nil
 }
 
 func (g *Group) handle(ready *etcd.Ready) error {
+	g.assertMayPersist(ready)
 	if err := g.persist(ready); err != nil {
 		return err
 	}
@@ -167,6 +169,7 @@ func (g *Group) observeRole(soft *etcd.SoftState) error {
 		if h.Tracing() {
 			h.Trace("leader", "group", g.name, "term", g.leadingTerm)
 		}
+		g.observeElected()
 		h.Probe(probeElected)
 	}
 	return nil
@@ -196,14 +199,13 @@ func (g *Group) apply(entries []pb.Entry) error {
 	s := g.stored
 	for i := range entries {
 		entry := &entries[i]
-		if entry.Index != s.applied.index+1 {
-			panic(fmt.Sprintf("%s: applying entry %d after %d", g.name, entry.Index, s.applied.index))
-		}
+		g.assertMayApply(entry)
 		s.applied = position{entry.Index, entry.Term}
 		s.digest = (bits.RotateLeft64(s.digest, 23) ^ xxhash.Sum64(entry.Data) + s.applied.term) * 0x9e3779b97f4a7c15
 		if err := g.applyEntry(entry); err != nil {
 			return err
 		}
+		g.observeState()
 		if !g.serving && entry.Term == g.leadingTerm {
 			g.serving = true
 			g.changed.Broadcast()
@@ -219,6 +221,7 @@ func (g *Group) apply(entries []pb.Entry) error {
 	if g.leadingTerm == 0 && g.engine.backlogged() {
 		g.forgetThrough(s.applied.index)
 	}
+	g.assertBounded()
 	return nil
 }
 

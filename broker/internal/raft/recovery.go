@@ -156,6 +156,9 @@ func (e *Engine) FinishRecovery() error {
 	if err := e.dir.RetireAllBut(owned); err != nil {
 		return err
 	}
+	for id := range e.recovery.groups {
+		e.observeDropped(id)
+	}
 	if e.recovery.restarted {
 		e.host.ProbeStall(probeRecoveryReplayed)
 	}

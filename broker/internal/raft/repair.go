@@ -168,6 +168,7 @@ func (g *Group) repairFrom(snap snapshot) (bool, error) {
 			return false, fmt.Errorf("repairing %s: %w", g.name, err)
 		}
 	}
+	g.observeState()
 	g.engine.RequestCheckpoint()
 	g.NoteSound()
 	return true, nil

@@ -22,6 +22,8 @@ type snapshotTransfers struct {
 	repairing int
 	// graceTicks keeps the log a while longer, for the follower to catch up on.
 	graceTicks int
+	// lastSent is the engine's tick at which the last grace began.
+	lastSent int
 	// staged is a received snapshot, while etcd decides whether to take it.
 	staged *snapshot
 }
@@ -59,6 +61,7 @@ func (g *Group) sendSnapshot(to peer.ID) {
 		if g.streamSnapshot(to, header.Buf, files) {
 			status = etcd.SnapshotFinish
 			g.transfers.graceTicks = e.config.ElectionTicks
+			g.transfers.lastSent = e.ticks
 		}
 		closeAll(files)
 		g.transfers.sending--
@@ -213,6 +216,7 @@ func (g *Group) installStaged() error {
 		return fmt.Errorf("installing a snapshot: %w", err)
 	}
 	g.stored.reset(snap)
+	g.observeState()
 	writeSnapshotRecord(e.log.Records(), g.id, snap)
 	if e.host.Tracing() {
 		e.host.Trace("snapshot", "group", g.name, "index", snap.at.index)

@@ -26,6 +26,7 @@ type timers struct {
 // Tick moves time on by one tick for the groups that are awake.
 func (e *Engine) Tick() {
 	e.willPump = true
+	e.ticks++
 	e.mesh.Tick()
 	for _, g := range e.groups {
 		if g.asleep || g.dropped {

@@ -7,7 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -40,6 +42,8 @@ type Config struct {
 	IDExpiry     time.Duration
 	// Backoff separates attempts at a marker, and bounds an add's wait for its turn.
 	Backoff time.Duration
+	// Reads may be nil.
+	Reads observe.Reads
 }
 
 // Coordinator serves the transactional ids of one partition.
@@ -132,6 +136,7 @@ type Caller interface {
 // judge applies a rule to an id, and makes its decision hold.
 func (c *Coordinator) judge(id string, caller Caller, rule func(*Entry, facts) decision) decision {
 	f := facts{freshID: none, clusterTV2: c.config.TV2, firstEpoch: c.config.FirstEpoch}
+	read := observe.BeginRead(c.config.Reads)
 	for {
 		if c.closed {
 			return refuse(kerr.NotCoordinator)
@@ -147,7 +152,7 @@ func (c *Coordinator) judge(id string, caller Caller, rule func(*Entry, facts) d
 				return refuse(err)
 			}
 		case d.next == nil:
-			return c.confirmed(d)
+			return c.confirmed(d).observed(read)
 		default:
 			if err := c.change(id, caller, d.next); err != nil {
 				return refuse(err)
@@ -179,6 +184,8 @@ func (c *Coordinator) change(id string, caller Caller, next *Entry) *kerr.Error 
 		s = &slot{id: id}
 		c.ids[id] = s
 	}
+	assert.That(!s.busy, "an id has one change under way at a time")
+	assertStep(s.entry, next)
 	decides := next != nil && next.Prepared()
 	s.busy = true
 	if decides {
@@ -208,6 +215,7 @@ func (c *Coordinator) change(id string, caller Caller, next *Entry) *kerr.Error 
 
 func (c *Coordinator) adopt(s *slot, next *Entry) {
 	before := s.entry
+	assertStep(before, next)
 	s.entry = next
 	if next == nil {
 		return

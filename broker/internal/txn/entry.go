@@ -1,7 +1,7 @@
 // Package txn is the transaction coordinator of one __transaction_state
 // partition for one leader term. rules.go holds the state tables as pure
 // functions; the Coordinator logs what they decide and sends the markers. It
-// imports only host and batch.
+// imports only host, batch, assert and observe.
 package txn
 
 import (
@@ -113,6 +113,7 @@ func encodeRecord(id string, e *Entry) batch.Record {
 		value.ClientTransactionVersion = 2
 	}
 	record.Value = value.AppendTo(make([]byte, 0, 128))
+	assertLoggedAs(record, id, e)
 	return record
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -32,11 +33,13 @@ type destination struct {
 
 func (c *Coordinator) startMarkers(s *slot) {
 	e := s.entry
+	assert.That(e.Prepared(), "markers are sent only for a logged decision")
 	d := &delivery{Coordinator: c, marker: Marker{e.Producer, c.config.Epoch, e.State == PrepareCommit, e.TV2}, due: slices.Clone(e.Partitions)}
 	c.host.Go("markers", func() {
 		if !d.deliver() {
 			return
 		}
+		assert.That(len(d.due) == 0 && s.entry == e, "a decision stands until every partition has its marker")
 		c.host.ProbeStall(probeCompleting)
 		for c.change(s.id, nil, completed(e)) != nil {
 			if !c.pause(c.config.Backoff) {

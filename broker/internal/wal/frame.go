@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 )
 
@@ -43,6 +44,26 @@ func sealFrame(frame []byte, kind byte, fileSalt uint32, offset int64) {
 	binary.BigEndian.PutUint32(frame[4:], uint32(len(frame)-headerSize))
 	binary.BigEndian.PutUint32(frame[8:], datadir.Checksum(0, frame[headerSize:]))
 	binary.BigEndian.PutUint32(frame[12:], headerSum(frame, fileSalt, offset))
+}
+
+// assertSealed checks, before a frame is written, that recovery will find its end.
+func assertSealed(frame []byte, fileSalt uint32, offset int64) {
+	assert.That(string(frame[:len(magic)]) == magic, "a frame starts with the magic")
+	assert.That(int(binary.BigEndian.Uint32(frame[4:])) == len(frame)-headerSize, "a frame's header has its length")
+	assert.That(binary.BigEndian.Uint32(frame[12:]) == headerSum(frame, fileSalt, offset), "a header fits its place")
+}
+
+// assertTorn checks the verdict that the log ends in a torn write at offset. It
+// tries every later byte, which is affordable once in a recovery.
+func (c contents) assertTorn(offset int) {
+	if _, end, ok := c.headerAt(offset); ok {
+		assert.That(end >= len(c.bytes), "nothing follows a torn write")
+		return
+	}
+	for later := offset + 1; later < len(c.bytes); later++ {
+		_, _, ok := c.headerAt(later)
+		assert.That(!ok, "nothing follows a torn write")
+	}
 }
 
 // contents is a file of the log, read whole.

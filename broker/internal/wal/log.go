@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/sim/host"
@@ -117,6 +118,9 @@ func (l *Log) RequestSync() Ticket {
 	return l.wanted
 }
 
+// Filling is the ticket of the frame that takes records now.
+func (l *Log) Filling() Ticket { return l.ticket }
+
 // Durable is the last ticket that is synced.
 func (l *Log) Durable() Ticket { return l.durable }
 
@@ -126,6 +130,7 @@ func (l *Log) Size() int { return l.size + len(l.filling.frame.Buf) - headerSize
 // Roll sends later records to a new file, and returns its number. Call
 // AwaitRoll before the next Roll.
 func (l *Log) Roll() uint64 {
+	assert.That(l.closing == nil, "one roll ends before the next begins")
 	l.closing = new(l.takeDraft())
 	l.size = 0
 	l.number++
@@ -142,6 +147,7 @@ func (l *Log) AwaitRoll() {
 
 // RemoveBefore deletes the files that a durable checkpoint has replaced.
 func (l *Log) RemoveBefore(first uint64) error {
+	assert.That(l.closing == nil && first <= l.number, "old files go only once their successor is durable")
 	for ; len(l.numbers) > 0 && l.numbers[0] < first; l.numbers = l.numbers[1:] {
 		if err := l.dir.Disk().Remove(l.dir.NumberedName(fileKind, l.numbers[0])); err != nil {
 			return err
@@ -159,6 +165,7 @@ func (l *Log) Run() error {
 		case l.closing != nil:
 			err = l.finishRoll()
 		case l.wanted > l.durable && l.file != nil:
+			assert.That(l.wanted <= l.ticket, "a sync is asked only for a frame that exists")
 			ticket := l.ticket
 			err = l.write(l.takeDraft(), ticket)
 		case l.receiptUnsynced:
@@ -181,6 +188,7 @@ func (l *Log) takeDraft() draft {
 }
 
 func (l *Log) write(d draft, ticket Ticket) error {
+	assert.That(l.durable < ticket && ticket < l.ticket, "frames are closed, and then written in order")
 	var err error
 	if l.sync {
 		err = l.writeSynced(&d)
@@ -216,6 +224,7 @@ func (l *Log) writeSynced(d *draft) error {
 
 func (l *Log) append(frame []byte, kind byte) error {
 	sealFrame(frame, kind, l.salt, l.offset)
+	assertSealed(frame, l.salt, l.offset)
 	_, err := l.file.WriteAt(frame, l.offset)
 	l.offset += int64(len(frame))
 	return err
@@ -230,6 +239,7 @@ func (l *Log) syncReceiptIfIdle() error {
 }
 
 func (l *Log) finishRoll() (err error) {
+	assert.That(len(l.numbers) == 0 || l.numbers[len(l.numbers)-1] < l.number, "a roll starts a new file")
 	if l.file != nil {
 		if err := l.write(*l.closing, l.ticket-1); err != nil {
 			return err

@@ -56,7 +56,11 @@ func replayFile(name string, file contents, synced bool, visitor Visitor) (badEn
 			err = visitor.Records(records)
 		} else {
 			damage := fmt.Errorf("%w: bad frame in %s at byte %d", datadir.ErrDamaged, name, offset)
-			if !synced || !file.wasSynced(offset) {
+			if !synced {
+				return damage, nil
+			}
+			if !file.wasSynced(offset) {
+				file.assertTorn(offset)
 				return damage, nil
 			}
 			summary, after, summarized := file.receiptFor(offset)

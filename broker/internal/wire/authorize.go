@@ -40,7 +40,9 @@ func (c *connection) authorize(op kmsg.ACLOperation, kind kmsg.ACLResourceType, 
 		return nil
 	case c.rulesUnknown:
 		return c.api.unavailable
-	case c.node.Metadata.ACLs().Allows(c.aclClient(), op, kind, name):
+	}
+	c.node.MetadataGroup().ObserveRead(c.arrived)
+	if c.node.Metadata.ACLs().Allows(c.aclClient(), op, kind, name) {
 		return nil
 	}
 	switch kind {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/broker/internal/sasl"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -40,6 +41,8 @@ type connection struct {
 	// These belong to the request being served.
 	clientID string
 	api      *api
+	// arrived is when the request did, for the node's observer.
+	arrived observe.Moment
 	// rulesUnknown says that this node could not learn the current ACLs.
 	rulesUnknown bool
 	// caughtUp is what catchUp found, once it has run.
@@ -107,6 +110,7 @@ func (c *connection) serveRequest(frame []byte) error {
 	}
 	c.node.Work.Spend(len(frame))
 	c.itemWork = 0
+	c.arrived = c.node.Moment()
 	if c.login != nil && c.bareTokens {
 		return c.serveBareToken(frame)
 	}

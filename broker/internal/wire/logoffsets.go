@@ -44,6 +44,9 @@ func (c *connection) listOffsets(request *kmsg.ListOffsetsRequest) kmsg.Response
 			default:
 				found.ErrorCode = code(c.searchByTime(p, asked.Timestamp, committedOnly, &found))
 			}
+			if found.ErrorCode == 0 {
+				p.Group.ObserveRead(c.arrived)
+			}
 			answered.Partitions = append(answered.Partitions, found)
 		}
 		response.Topics = append(response.Topics, answered)
@@ -92,6 +95,7 @@ func (c *connection) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequ
 			found := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: asked.Partition, ErrorCode: code(err), LeaderEpoch: -1, EndOffset: -1}
 			if err == nil {
 				found.LeaderEpoch, found.EndOffset = p.Log.EndOfEpoch(asked.LeaderEpoch)
+				p.Group.ObserveRead(c.arrived)
 			}
 			answered.Partitions = append(answered.Partitions, found)
 		}

@@ -28,6 +28,9 @@ func (c *connection) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest) kmsg.
 			return nil // the sender gave up during a wait, and the producer may have moved on
 		}
 		m := &markings[i]
+		if !c.fromNode {
+			c.node.ObserveOverruled(m.command.ProducerID)
+		}
 		m.command.Now = c.host.UnixMilli()
 		m.write = m.Propose(m.term, m.command.Encode())
 		c.pace(c.node.Config.WorkSliceBytes / accessesPerSlice)

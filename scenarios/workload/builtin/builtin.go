@@ -34,15 +34,17 @@ func Scenarios() []workload.Scenario {
 }
 
 func scenario(name, help string, plan func(*workload.Builder), settings ...[]workload.Setting) workload.Scenario {
-	if name != "acl" { // a heavy client does not log in
-		settings = append(settings, heavyClients())
+	if name != "acl" { // these clients do not log in
+		settings = append(settings, heavyClients(), oddRecords())
 	}
-	s := workload.Scenario{Name: name, Help: help, Settings: slices.Concat(append(settings, common())...), Probes: Probes()}
+	all := slices.Concat([]workload.Setting{workload.Length()}, slices.Concat(settings...), common())
+	s := workload.Scenario{Name: name, Help: help, Settings: all, Probes: Probes()}
 	return workload.Build(s, func(b *workload.Builder) {
 		plan(b)
 		addOperator(b)
 		addHeavyClient(b)
 		addRecreator(b)
+		addOddWriter(b)
 		weighProbes(b)
 	})
 }

@@ -230,9 +230,3 @@ func optional(text string) *string {
 	}
 	return &text
 }
-
-func assert(holds bool, invariant string) {
-	if !holds {
-		panic("managed group: " + invariant)
-	}
-}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/assert"
 )
 
 // The member epochs that have a meaning of their own.
@@ -303,7 +305,7 @@ func (g *Group) remove(m *member) {
 
 func (g *Group) insert(m *member) {
 	i, found := g.position(m.id)
-	assert(!found, "two members have one id")
+	assert.That(!found, "each member has its own id")
 	g.members = slices.Insert(g.members, i, m)
 	g.unsaved.addMember(m.id)
 }

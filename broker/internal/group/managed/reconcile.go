@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/oncesim/oncesim/broker/internal/assert"
 )
 
 func (g *Group) reconciled(m *member) bool {
@@ -67,7 +69,7 @@ func (g *Group) advance(m *member, next progress) {
 	if sameUnits && m.epoch == next.epoch && m.previousEpoch == next.previousEpoch {
 		return
 	}
-	assert(next.epoch <= g.targetEpoch, "a member is ahead of the target epoch")
+	assert.That(next.epoch <= g.targetEpoch, "no member is ahead of the target epoch")
 	g.release(m)
 	m.progress = next
 	g.hold(m)
@@ -79,7 +81,7 @@ func (g *Group) advance(m *member, next progress) {
 
 func (g *Group) hold(m *member) {
 	for _, held := range slices.Concat(m.assigned, m.revoking) {
-		assert(held.standby || len(g.holders[held.unit]) == 0, "a partition or an active task has two owners")
+		assert.That(held.standby || len(g.holders[held.unit]) == 0, "a partition or an active task has one owner")
 		g.holders[held.unit] = append(g.holders[held.unit], m)
 	}
 }

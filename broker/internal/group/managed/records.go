@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/codec"
 )
 
@@ -78,7 +79,7 @@ func (g *Group) NotSaved(changes Changes) {
 
 // Tombstones returns the records that delete an empty group.
 func (g *Group) Tombstones() []Record {
-	assert(len(g.members) == 0, "a group with members is deleted")
+	assert.That(len(g.members) == 0, "only an empty group is deleted")
 	var records []Record
 	for _, id := range g.unsaved.members {
 		records = append(records, Record{Key: memberKey(id)})
@@ -149,8 +150,8 @@ func (s *Stored) forget(part byte, id string) {
 
 // Restore returns the stored group. Each member's timeouts start now.
 func (s *Stored) Restore(cfg Config, now time.Duration) *Group {
-	assert(s.head != nil, "a stored group has no head")
-	assert((s.head.protocol == Streams) == (s.topology != nil), "exactly the Streams groups have a topology")
+	assert.That(s.head != nil, "a stored group has a head")
+	assert.That((s.head.protocol == Streams) == (s.topology != nil), "exactly the Streams groups have a topology")
 	g := &Group{head: *s.head, cfg: cfg, topology: s.topology, holders: map[unit][]*member{}}
 	for _, id := range slices.Sorted(maps.Keys(s.members)) {
 		m := *s.members[id]

@@ -40,7 +40,8 @@ type Site struct {
 	left, op, right string
 }
 
-// Sites lists every site in some folders of a tree, leaving out tests.
+// Sites lists every site in some folders of a tree, leaving out tests and
+// the code that only checks or observes the rest.
 func Sites(tree fs.FS, dirs ...string) ([]Site, error) {
 	var sites []Site
 	for _, dir := range dirs {
@@ -49,7 +50,7 @@ func Sites(tree fs.FS, dirs ...string) ([]Site, error) {
 			return nil, fmt.Errorf("expected Go files in %s", dir)
 		}
 		for _, name := range names {
-			if strings.HasSuffix(name, "_test.go") {
+			if strings.HasSuffix(name, "_test.go") || path.Base(name) == "invariants.go" || path.Base(name) == "observe.go" {
 				continue
 			}
 			f := finder{name: name, positions: token.NewFileSet(), repeats: map[string]int{}}
@@ -98,7 +99,7 @@ func (f *finder) search(tree fs.FS) (err error) {
 		return err
 	}
 	for _, declaration := range file.Decls {
-		if function, ok := declaration.(*ast.FuncDecl); ok && function.Body != nil {
+		if function, ok := declaration.(*ast.FuncDecl); ok && function.Body != nil && !reports(function.Name.Name) {
 			f.function = function.Name.Name
 			ast.Inspect(function.Body, f.visit)
 		}
@@ -108,6 +109,8 @@ func (f *finder) search(tree fs.FS) (err error) {
 
 func (f *finder) visit(node ast.Node) bool {
 	switch n := node.(type) {
+	case *ast.ExprStmt:
+		return acts(n)
 	case *ast.IfStmt:
 		if n.Else == nil && n.Init == nil && !slices.ContainsFunc(n.Body.List, acts) {
 			return false
@@ -152,7 +155,14 @@ func acts(statement ast.Stmt) bool {
 			}
 		}
 	}
-	return !slices.Contains([]string{"panic", "probe", "Probe", "ProbeStall", "Trace"}, name)
+	return !reports(name)
+}
+
+// reports goes by a function's name. That is assert.That, and Answered ends an observed read.
+func reports(name string) bool {
+	lower := strings.ToLower(name)
+	return strings.HasPrefix(lower, "assert") || strings.HasPrefix(lower, "observe") ||
+		slices.Contains([]string{"panic", "probe", "Probe", "ProbeStall", "Trace", "That", "Answered"}, name)
 }
 
 // negate leaves out plain checks for an error. They are many, and their mutants

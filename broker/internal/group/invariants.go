@@ -1,0 +1,68 @@
+package group
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/assert"
+	"github.com/oncesim/oncesim/broker/internal/observe"
+)
+
+// assertSound holds after each rule.
+func (m *membership) assertSound() {
+	formed := m.state == completingRebalance || m.state == stable
+	assert.That(m.state != empty || len(m.members) == 0, "an empty group has no members")
+	assert.That(m.leader == nil || slices.Contains(m.members, m.leader), "a group's leader is a member")
+	assert.That(!formed || m.leader != nil, "a generation has a leader")
+	assert.That(!m.gathering || m.state == preparingRebalance, "a group gathers only in its join phase")
+	assert.That(!m.assigning || m.state == completingRebalance, "a group stores an assignment only in its sync phase")
+	for _, mem := range m.members {
+		assert.That(mem.syncing == nil || m.state == completingRebalance, "a SyncGroup waits only in the sync phase")
+		assert.That(!mem.owesSync || formed, "only a member of a generation owes a SyncGroup")
+	}
+}
+
+// assertLogged holds a live group to its record, which a later coordinator would load.
+func (m *membership) assertLogged(stored *kmsg.GroupMetadataValue) {
+	if m.state == stable {
+		assert.That(stored != nil && stored.Generation == m.generation, "a stable generation is in the log")
+		assert.That(len(stored.Members) == len(m.members), "the log has every member of a stable generation")
+	}
+}
+
+// assertIndexed checks a slot against the index of open transactions.
+func (s *store) assertIndexed(key slotKey, at *slot) {
+	for _, p := range at.pending {
+		_, listed := s.open[p.producerID][key]
+		assert.That(listed, "a pending offset is listed under its transaction")
+	}
+}
+
+func assertListedInOrder(groups []kmsg.ListGroupsResponseGroup) {
+	for i := 1; i < len(groups); i++ {
+		assert.That(groups[i-1].Group < groups[i].Group, "groups are listed once each, in order")
+	}
+}
+
+// Held implements [observe.Coordinator]. It has the offsets and the classic
+// groups, which are the records in Kafka's formats.
+func (c *Coordinator) Held() iter.Seq[observe.Held] {
+	var all []observe.Held
+	for group, value := range c.store.metadata {
+		all = append(all, observe.Held{Key: metadataRecord(group, nil, 0).Key, Value: value.AppendTo(nil), PendingFor: -1})
+	}
+	for group, slots := range c.store.offsets {
+		for tp, at := range slots {
+			key := offsetRecord(group, tp, nil, 0).Key
+			if at.committed != nil {
+				all = append(all, observe.Held{Key: key, Value: at.committed.AppendTo(nil), PendingFor: -1})
+			}
+			for _, p := range at.pending {
+				all = append(all, observe.Held{Key: key, Value: p.AppendTo(nil), PendingFor: p.producerID})
+			}
+		}
+	}
+	return slices.Values(all)
+}
