@@ -23,7 +23,7 @@ const (
 // answerSpecs have no Do if they alter the message of their trigger. See [Injector.Alter].
 func answerSpecs() []Spec {
 	return []Spec{{
-		Kind: Fail, Shape: hasError, Draw: drawFail, Check: checkFail,
+		Kind: Fail, Shape: hasError | MayLast, Draw: drawFail, Check: checkFail,
 		Help: "answer with a retriable error: a request then has no effect, and that of a reply stands",
 	}, {
 		Kind: Throttle, Shape: HasFor, Draw: drawThrottle, Check: checkThrottle,
@@ -99,6 +99,7 @@ func (g Dice) errorsToDraw(t Trigger) []*kerr.Error {
 }
 
 func drawFail(g Dice, f *Fault) {
+	f.For = 0
 	kind := oneOf(g.Rand, OnRequest, OnReply)
 	g.aim(f, kind, func(t Trigger) bool { return len(g.errorsToDraw(t)) > 0 })
 	// A client sends these when it starts, and then only if something goes wrong.

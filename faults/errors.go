@@ -90,10 +90,14 @@ func (f Fault) KafkaError() *kerr.Error {
 
 func checkFail(f Fault) error {
 	t := f.Trigger
-	if !t.onMessage() {
-		return errors.New(`fail needs a message; expected "on request API" or "on reply API" before it`)
-	}
-	if f.KafkaError() != nil {
+	switch {
+	case t.OnCall():
+		return checkCallFail(f)
+	case !t.onMessage():
+		return errors.New(`fail needs a message or a call; expected "on request", "on reply", "on call" or "on return"`)
+	case f.For != 0:
+		return errors.New(`only calls can fail for a time; expected no "for"`)
+	case f.KafkaError() != nil:
 		return nil
 	}
 	var known []string

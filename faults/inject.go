@@ -60,6 +60,7 @@ type Injector struct {
 	byMessage map[message]*messageWatch
 	raft      []*raftWatch
 	probeHits map[string]int
+	calls     map[callWay]int
 
 	effects []*effect
 	cuts    []*cut
@@ -103,7 +104,7 @@ func (l *Language) NewInjector(world *sim.World, cluster Cluster, list []Fault, 
 	in := &Injector{
 		language: l, world: world, cluster: cluster, workload: workload,
 		byProbe: map[string][]*strike{}, byMessage: map[message]*messageWatch{},
-		probeHits: map[string]int{}, drift: map[*sim.Machine]int{},
+		probeHits: map[string]int{}, calls: map[callWay]int{}, drift: map[*sim.Machine]int{},
 	}
 	for _, f := range list {
 		in.arm(f)
@@ -125,6 +126,7 @@ func (in *Injector) arm(f Fault) {
 		in.byProbe[t.Name] = append(in.byProbe[t.Name], s)
 	case OnRequest, OnReply:
 		in.watchMessage(s)
+	case OnCall, OnReturn: // Call looks through all
 	case OnRaft:
 		in.raft = append(in.raft, &raftWatch{strike: s})
 	}

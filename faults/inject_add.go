@@ -10,6 +10,8 @@ func (in *Injector) Add(f Fault) {
 		t.Count += in.world.Events()
 	case OnProbe:
 		t.Count += uint64(in.world.Probes()[t.Name])
+	case OnCall, OnReturn:
+		t.Count += uint64(in.calls[callWay{t.Kind, t.Name}])
 	case OnRaft: // each has a count of its own
 	case OnRequest, OnReply:
 		if watch := in.byMessage[messageOf(*t)]; watch != nil {

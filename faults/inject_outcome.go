@@ -40,6 +40,8 @@ func (in *Injector) whyUnfired(s *strike) string {
 	switch {
 	case s.triggered || !t.onSomething():
 		return "the run ended first"
+	case t.OnCall():
+		seen = in.calls[callWay{t.Kind, t.Name}]
 	case t.Kind == OnRaft:
 		seen = in.raftSeen(s)
 	case t.onMessage():

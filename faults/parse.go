@@ -193,11 +193,15 @@ func parseTrigger(w *words) Trigger {
 		t.Kind, t.Name = OnRequest, parseAPI(w)
 	case w.accept("reply"):
 		t.Kind, t.Name = OnReply, parseAPI(w)
+	case w.accept("call"):
+		t.Kind, t.Name = OnCall, w.keyword("a service's name")
+	case w.accept("return"):
+		t.Kind, t.Name = OnReturn, w.keyword("a service's name")
 	case w.accept("raft"):
 		t.Kind = OnRaft
 		t.Name, t.Group = parseRaft(w)
 	default:
-		t.Name = w.keyword(`a probe, "raft", "request" or "reply"`)
+		t.Name = w.keyword(`a probe, "call", "return", "raft", "request" or "reply"`)
 	}
 	if next := w.peek(); next != ":" && next != "after" {
 		t.Count = w.number(`":" or a count`, 1, math.MaxInt64)
@@ -221,7 +225,7 @@ func parseClauses(w *words, spec Spec, f *Fault) {
 	if spec.has(hasSeed) {
 		f.Seed = w.number("a seed", 0, math.MaxUint64)
 	}
-	if spec.has(hasError) && !w.done() {
+	if spec.has(hasError) && !w.done() && w.peek() != "for" {
 		f.Error = strings.ToUpper(w.word("an error"))
 	}
 	if spec.has(HasTarget) {

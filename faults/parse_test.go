@@ -238,3 +238,23 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestFaultsOnCalls(t *testing.T) {
+	for line, refusal := range map[string]string{
+		"on call database 3: pause this for 1m0s":  "",
+		"on return database 1: fail for 2s":        "",
+		"on call database 2: hold for 2s":          "",
+		"on call database 2: fail NOT_COORDINATOR": "no error of Kafka's",
+		"on call database 2 after 1s: fail":        "acts at once",
+		"on call database 2: drop":                 "needs a message",
+		"on call: fail":                            "a service's name",
+	} {
+		script, err := Parse("", strings.NewReader("version 1\n"+line))
+		switch {
+		case refusal == "" && (err != nil || script.Faults[0].String() != line):
+			t.Errorf("%q is read as %v, %v", line, script, err)
+		case refusal != "" && (err == nil || !strings.Contains(err.Error(), refusal)):
+			t.Errorf("%q: got %v, want %q", line, err, refusal)
+		}
+	}
+}

@@ -110,6 +110,10 @@ func (t Trigger) String() string {
 		text += "request "
 	case OnReply:
 		text += "reply "
+	case OnCall:
+		text += "call "
+	case OnReturn:
+		text += "return "
 	case OnRaft:
 		text += "raft "
 	case OnProbe:

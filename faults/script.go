@@ -95,6 +95,8 @@ const (
 	OnRequest
 	OnReply
 	OnRaft
+	OnCall
+	OnReturn
 )
 
 // Trigger is the moment at which a fault strikes.
@@ -102,7 +104,7 @@ type Trigger struct {
 	Kind TriggerKind
 	// Time is the simulated time of AtTime, and for the On kinds a delay.
 	Time time.Duration
-	// Name is a probe, a Kafka API such as EndTxn, or a raft message such as Vote.
+	// Name is a probe, a Kafka API such as EndTxn, a raft message such as Vote, or a service outside Kafka.
 	Name string
 	// Group narrows OnRaft to a sort of group, such as [MetadataGroup], or to TOPIC/N.
 	Group string

@@ -46,7 +46,7 @@ func (r Role) known() bool {
 
 func (t Trigger) onMessage() bool { return t.Kind == OnRequest || t.Kind == OnReply }
 
-func (t Trigger) onSomething() bool { return t.Kind == OnProbe || t.Kind == OnRaft || t.onMessage() }
+func (t Trigger) onSomething() bool { return t.Kind != AtTime && t.Kind != AtEvent }
 
 // Validate is [Language.Validate] in the built-in language.
 func (f Fault) Validate() error { return Builtin().Validate(f) }
@@ -71,14 +71,15 @@ func (l *Language) Validate(f Fault) error {
 func (f Fault) validateTrigger(Spec) error {
 	t := f.Trigger
 	holdsMessage := f.Kind == Hold || f.Kind == Drop
+	strikesCall := t.OnCall() && (f.Kind == Hold || f.Kind == Fail)
 	switch {
 	case t.Kind != AtTime && t.Count == 0:
 		return errors.New("expected a count from 1")
-	case holdsMessage && !t.onMessage():
+	case holdsMessage && !t.onMessage() && !strikesCall:
 		return fmt.Errorf(`%s needs a message; expected "on request API" or "on reply API" before it`, f.Kind)
 	case f.Kind == Stall && t.Kind != OnProbe:
 		return errors.New(`stall needs a task; expected "on PROBE" before it`)
-	case (holdsMessage || f.alters() || f.Kind == Stall) && t.Time != 0:
+	case (holdsMessage || strikesCall || f.alters() || f.Kind == Stall) && t.Time != 0:
 		return fmt.Errorf(`%s acts at once; expected no "after"`, f.Kind)
 	}
 	if t.onMessage() {

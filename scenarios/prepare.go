@@ -181,6 +181,9 @@ func (p *prepared) checkFault(f faults.Fault) error {
 	if topic, index, ok := f.Trigger.Partition(); ok {
 		return p.checkPartition(topic, index)
 	}
+	if t := f.Trigger; t.OnCall() && !slices.Contains(p.workPlan.Calls, t.Name) {
+		return fmt.Errorf("there is no service %q; expected one of the application's Calls %q", t.Name, p.workPlan.Calls)
+	}
 	if f.Trigger.Kind != faults.OnProbe {
 		return nil
 	}

@@ -191,6 +191,10 @@ func (r *runner) Inject(f faults.Fault) error {
 	return nil
 }
 
+func (r *runner) Call(client *sim.Machine, way faults.TriggerKind, name string) faults.CallFate {
+	return r.injector.Call(client, way, name)
+}
+
 func (r *runner) Abort(err error) {
 	r.aborted = cmp.Or(r.aborted, err)
 	r.over = true

@@ -9,46 +9,43 @@
 // The package may import anything of ours.
 package apptest
 
-import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"net"
-	"regexp"
-	"slices"
+import "context"
 
-	"github.com/oncesim/oncesim/model"
-	"github.com/oncesim/oncesim/scenarios/internal/guest"
-)
-
-// App is an application that consumes, transforms and produces, and what it should do.
+// App is an application, and what it should do. It needs Main, and Expect or an Invariant.
 type App struct {
 	// Main runs one instance until ctx ends, which it does when the instance
 	// crashes and when the work is done. If Main returns earlier, with or without
 	// an error, it is started again, as under a supervisor.
 	Main func(ctx context.Context, instance *Instance) error
-	// Group is the consumer group under which it commits its input offsets.
-	Group string
-
-	// Input is fed to it over the run. Each record names its Topic. Records with
-	// one key go to one partition, in order.
+	// Input is fed to it over the run. Each record names its Topic. A key chooses
+	// the partition as it does in Java and franz-go.
 	Input []Record
-	// Outputs are the topics that it writes, and Effects the kinds of thing that
-	// it does outside Kafka, as reported through [Instance.Outside].
-	Outputs, Effects []string
+	// Calls names the services outside Kafka that it reaches through [Instance.Call].
+	Calls []string
 
-	// Expect gives the results of one input record. A result without a Topic is
-	// expected in every one of Outputs and Effects.
-	Expect func(in Record) []Record
-	// ExpectWithState takes the place of Expect if results depend on earlier
-	// input. It is called once for each input partition, and the function that
-	// it returns is given that partition's records in order.
-	ExpectWithState func() func(in Record) []Record
-	// AtLeastOnce allows results to be repeated, though never lost. With
-	// ExpectWithState a repeat changes later results, so each must follow from
-	// a replay of its key's input, or the run is undecided.
-	AtLeastOnce bool
+	// Group, Outputs, Effects, Expect and ExpectWithState are those of its one
+	// [Stage], which reads every topic of Input.
+	Group            string
+	Outputs, Effects []string
+	Expect           func(in Record) []Record
+	ExpectWithState  func() func(in Record) []Record
+	// Stages takes their place if it has several. Main runs them all.
+	Stages []Stage
+
+	// AtLeastOnce and AnyOrder are those rules, for every output and effect.
+	AtLeastOnce, AnyOrder bool
+	// Rules has further rules for some of them, by name.
+	Rules map[string]Rule
+	// Compare, if set, is given each expected and each actual result, and returns
+	// the part that counts: without generated ids and times. See [JSONWithout].
+	Compare func(Record) Record
+
+	// Invariant, if set, must return nil once the work is done. It may look at the
+	// test's fakes too. It is also called before then, and must change nothing.
+	Invariant func(Topics) error
+	// Done, if set, must return true before the work counts as done. An application
+	// needs it if neither a Group nor Expect tells.
+	Done func() bool
 
 	// Seeds is a range such as "1..50", the default. Each seed chooses a cluster
 	// and its faults. ONCESIM_SEED or ONCESIM_SEEDS overrides it.
@@ -66,117 +63,36 @@ type App struct {
 	Reset func()
 }
 
-// Record is a record of a topic, or an effect of the kind that Topic names.
-type Record struct {
-	Topic      string
-	Key, Value []byte
+// Stage is one step from input to results.
+type Stage struct {
+	// Group is the consumer group under which it commits its input offsets. It is
+	// empty if they are kept outside Kafka.
+	Group string
+	// Inputs are topics of [App.Input], or outputs of stages.
+	Inputs []string
+	// Outputs are the topics that it writes, and Effects the kinds of thing that it
+	// does outside Kafka, as reported through [Instance.Call].
+	Outputs, Effects []string
+	// Expect gives the results of one input record. A result without a Topic is
+	// expected in every one of Outputs and Effects.
+	Expect func(in Record) []Record
+	// ExpectWithState takes the place of Expect if results depend on earlier
+	// input. It is called for each input partition, and the function that it
+	// returns is given that partition's records in order.
+	ExpectWithState func() func(in Record) []Record
 }
 
-// Instance is one life of one process of the application.
-type Instance struct {
-	// Name is worker-1, worker-2 and so on. It stays the same across restarts, and
-	// a zombie shares it with its replacement, so it suits a transactional id.
-	Name string
-	// Brokers are the addresses to bootstrap from.
-	Brokers []string
+// A Rule changes what is demanded of an output or effect. Rules combine with |.
+// Without any, each result must be there once, and those of one key in order.
+type Rule uint8
 
-	life *guest.Instance
-}
-
-// Dial is net.Dialer.DialContext on the simulated network.
-func (in *Instance) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return in.life.Dial(ctx, network, address)
-}
-
-// Outside is a call from this instance to a service outside Kafka. service is
-// the test's fake of it, and returns the effects that the call had, if any.
-// Services run one at a time, so they need no locks, and must not block.
-//
-// A frozen instance's call waits. A crashed one's fails, and service is not run.
-func (in *Instance) Outside(service func() []Record) error {
-	return in.life.Outside(func() []model.Message { return messages(service()) })
-}
-
-func messages(records []Record) []model.Message {
-	all := make([]model.Message, len(records))
-	for i, r := range records {
-		all[i] = model.Message{Topic: r.Topic, Key: r.Key, Value: r.Value}
-	}
-	return all
-}
-
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
-// application checks the App, and puts it in the simulator's terms.
-func (app App) application() (*guest.Application, error) {
-	switch {
-	case app.Main == nil || app.Group == "" || len(app.Input) == 0:
-		return nil, errors.New("an App needs Main, Group and Input")
-	case (app.Expect == nil) == (app.ExpectWithState == nil):
-		return nil, errors.New("an App needs either Expect or ExpectWithState")
-	case len(app.Outputs)+len(app.Effects) == 0:
-		return nil, errors.New("an App needs Outputs or Effects")
-	}
-	a := &guest.Application{
-		Application: model.Application{Name: app.Group, Group: app.Group, Outputs: slices.Concat(app.Outputs, app.Effects), Reference: "custom"},
-		Input:       messages(app.Input),
-		Expect:      app.reference,
-		Main: func(ctx context.Context, life *guest.Instance) error {
-			return app.Main(ctx, &Instance{Name: life.Name, Brokers: life.Brokers, life: life})
-		},
-	}
-	if app.Expect != nil {
-		a.Params = map[string]string{"state": "none"}
-	}
-	if app.AtLeastOnce {
-		a.Guarantee = model.AtLeastOnce
-	}
-	if app.Steer != nil {
-		a.Steer = func(r *guest.Run) { app.Steer(&Cluster{r}) }
-	}
-	for i, r := range app.Input {
-		if r.Topic == "" {
-			return nil, fmt.Errorf("an input record needs a Topic, but Input[%d] has none", i)
-		}
-		if !slices.Contains(a.Inputs, r.Topic) {
-			a.Inputs = append(a.Inputs, r.Topic)
-		}
-	}
-	a.Topics = slices.Concat(a.Inputs, app.Outputs)
-	for _, topic := range a.Topics {
-		if !topicName.MatchString(topic) {
-			return nil, fmt.Errorf("expected a topic name of 1 to 249 letters, digits, dots, dashes and underscores, found %q", topic)
-		}
-	}
-	names := slices.Concat(a.Topics, app.Effects)
-	for i, name := range names {
-		if name == "" || slices.Contains(names[:i], name) {
-			return nil, fmt.Errorf("each input topic, output and effect needs a name of its own, but found %q", name)
-		}
-	}
-	return a, cmp.Or(a.CheckInput(), app.tryExpect(a.Outputs))
-}
-
-func (app App) reference() func(model.Message) []model.Message {
-	expect := app.Expect
-	if expect == nil {
-		expect = app.ExpectWithState()
-	}
-	return func(in model.Message) []model.Message {
-		// The history must survive a function that changes its argument.
-		return messages(expect(Record{in.Topic, slices.Clone(in.Key), slices.Clone(in.Value)}))
-	}
-}
-
-// tryExpect finds a misspelt topic now, which would otherwise look like lost output.
-func (app App) tryExpect(sinks []string) error {
-	expect := app.reference()
-	for i, in := range messages(app.Input) {
-		for _, out := range expect(in) {
-			if !slices.Contains(sinks, cmp.Or(out.Topic, sinks[0])) {
-				return fmt.Errorf("the expected result of Input[%d] has Topic %q, which is in neither Outputs nor Effects", i, out.Topic)
-			}
-		}
-	}
-	return nil
-}
+const (
+	// AtLeastOnce allows results to be repeated, though never lost.
+	AtLeastOnce Rule = 1 << iota
+	// AnyOrder allows the results of one key to come in any order.
+	AnyOrder
+	// Timestamps compares the timestamps of results too.
+	Timestamps
+	// Unchecked expects nothing, as of a changelog or a topic of retries.
+	Unchecked
+)

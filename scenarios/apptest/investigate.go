@@ -4,29 +4,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
 )
 
-// defaultShrinkRuns is how many runs go into shrinking a script.
-const defaultShrinkRuns = 150
-
 // investigate shrinks a failed run and saves it. It returns the evidence, and
 // how to see it again.
 func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
-	r, err := s.shrink(t, original)
+	r, unfinished := s.shrink(t, original)
 	var text strings.Builder
-	if err != nil {
-		fmt.Fprintf(&text, "shrinking stopped early: %v\n", err)
-	}
 	suffix := strconv.FormatUint(original.Seed, 10)
 	if os.Getenv("ONCESIM_SCRIPT") != "" {
 		suffix = "replay" // which leaves the given script as it is
@@ -48,6 +40,9 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 	for _, f := range r.Script.Faults {
 		fmt.Fprintf(&text, "    %s\n", f)
 	}
+	if unfinished != nil {
+		fmt.Fprintf(&text, "  shrinking stopped early: %v\n", unfinished)
+	}
 	if err := r.Save(dir); err != nil {
 		return text.String() + "  not saved: " + err.Error()
 	}
@@ -56,59 +51,6 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 		fmt.Fprintf(&text, "\n  note: %s", looseReplay)
 	}
 	return text.String()
-}
-
-// shrink returns the smallest run that fails as the original did, even with an error.
-func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Result, error) {
-	budget := uint64(defaultShrinkRuns)
-	if text := os.Getenv("ONCESIM_SHRINK"); text != "" {
-		var err error
-		if budget, err = strconv.ParseUint(text, 10, 64); err != nil {
-			return original, fmt.Errorf("ONCESIM_SHRINK is %q, expected a number of runs", text)
-		}
-	}
-	if budget == 0 || original.Verdict != checker.Violated || os.Getenv("ONCESIM_SCRIPT") != "" {
-		return original, nil
-	}
-	failures := map[string]*scenarios.Result{}
-	shrinker, err := s.runner.Shrinker(original.Script)
-	if err != nil {
-		return original, err
-	}
-	shrinker.Knobs, shrinker.Budget = slices.DeleteFunc(shrinker.Knobs, s.isFixed), budget
-	shrinker.Try = func(candidate *faults.Script) (faults.Trial, error) {
-		r := original
-		// The first candidate is the original, which need not fail twice under plain go test.
-		if len(failures) > 0 {
-			var err error
-			if r, err = s.simulate(t, scenarios.Options{}, candidate); s.hung {
-				return faults.Trial{}, err
-			} else if err != nil {
-				// Such as Steer waiting for more work than is left.
-				return faults.Trial{}, nil
-			}
-		}
-		trial := faults.Trial{Fails: r.Signature == original.Signature}
-		for i, o := range r.Outcomes[:len(candidate.Faults)] {
-			if !o.Fired {
-				trial.Unfired = append(trial.Unfired, i)
-			}
-		}
-		if trial.Fails {
-			failures[candidate.String()] = r
-		}
-		return trial, nil
-	}
-	small, err := shrinker.Shrink(original.Script)
-	if small == nil || failures[small.String()] == nil {
-		return original, err
-	}
-	return failures[small.String()], err
-}
-
-// isFixed is true of a setting that the test gave, since the application may depend on it.
-func (s *suite) isFixed(k faults.Knob) bool {
-	return slices.ContainsFunc(s.settings, func(given faults.Setting) bool { return given.Name == k.Name })
 }
 
 // withTimeline repeats a run while tracing it. Under plain go test that may take

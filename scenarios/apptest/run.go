@@ -73,6 +73,7 @@ type suite struct {
 	t        *testing.T
 	number   int
 	app      App
+	guest    *guest.Application
 	runner   scenarios.Suite
 	settings []faults.Setting
 	// hung is set once goroutines of a run have been left behind, still running.
@@ -85,7 +86,8 @@ func newSuite(t *testing.T, app App) *suite {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &suite{t: t, number: nextSuite(t), app: app}
+	s := &suite{t: t, number: nextSuite(t), app: app, guest: application}
+	s.runner.Promises = application.Promises()
 	s.runner.Scenarios = []workload.Scenario{application.Scenario()}
 	if s.settings, err = scenarios.ParseSettings(app.Settings...); err != nil {
 		t.Fatal(err)
@@ -169,7 +171,11 @@ func (s *suite) first(t *testing.T, script *faults.Script) *scenarios.Result {
 	if os.Getenv("ONCESIM_TRACE") != "" {
 		options.Trace = t.Output()
 	}
-	r, err := s.simulate(t, options, script)
+	simulate := s.simulate
+	if showsLog() {
+		simulate = s.simulateAloud
+	}
+	r, err := simulate(t, options, script)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -180,7 +186,19 @@ func (s *suite) first(t *testing.T, script *faults.Script) *scenarios.Result {
 	return r
 }
 
+// simulate has one run, and keeps what the application prints in its result.
 func (s *suite) simulate(t *testing.T, options scenarios.Options, script *faults.Script) (*scenarios.Result, error) {
+	var r *scenarios.Result
+	var runErr error
+	printed, err := capture(func() { r, runErr = s.simulateAloud(t, options, script) })
+	if err := cmp.Or(runErr, err); err != nil {
+		return nil, err
+	}
+	r.Log = printed
+	return r, nil
+}
+
+func (s *suite) simulateAloud(t *testing.T, options scenarios.Options, script *faults.Script) (*scenarios.Result, error) {
 	if s.hung {
 		return nil, errHung
 	}
@@ -198,6 +216,9 @@ func (s *suite) simulate(t *testing.T, options scenarios.Options, script *faults
 	if err != nil {
 		s.hung = errors.Is(err, errHung)
 		return nil, err
+	}
+	if len(r.Violations) > 0 {
+		s.guest.Hint(&r.Violations[0], r.History)
 	}
 	return r, nil
 }

@@ -47,7 +47,7 @@ func copier(transform func(*kgo.Record) []byte) App {
 		},
 	}
 	for i := range 20 {
-		app.Input = append(app.Input, Record{"in", fmt.Append(nil, i%5), fmt.Append(nil, i)})
+		app.Input = append(app.Input, Record{Topic: "in", Key: fmt.Append(nil, i%5), Value: fmt.Append(nil, i)})
 	}
 	return app
 }

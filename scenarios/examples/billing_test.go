@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/oncesim/oncesim/scenarios/apptest"
 	"github.com/oncesim/oncesim/scenarios/examples/internal/billing"
 )
@@ -49,7 +47,7 @@ func describe(run func(billing.Worker, context.Context) error) apptest.App {
 				})
 				return cmp.Or(err, refusal)
 			}
-			return run(billing.Worker{ID: in.Name, Charge: charge, Kafka: []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}}, ctx)
+			return run(billing.Worker{ID: in.Name, Charge: charge, Kafka: kafka(in)}, ctx)
 		},
 	}
 	for i := range 80 {

@@ -1,5 +1,5 @@
-// Package examples puts the application in internal/billing, and each of its
-// mistaken versions, through package apptest. It has only tests:
+// Package examples puts the applications under internal, and their mistaken
+// versions, through package apptest. It has only tests:
 //
 //	oncesim test ./scenarios/examples
 package examples

@@ -87,6 +87,8 @@ type Processes interface {
 type Runner interface {
 	// Inject adds a fault, whose time or count starts from now.
 	Inject(faults.Fault) error
+	// Call has the faults strike that wait for a client's call to one of [Plan.Calls], or for its return.
+	Call(client *sim.Machine, way faults.TriggerKind, name string) faults.CallFate
 	// PostponeHealing keeps the faults in force until release is called.
 	PostponeHealing() (release func())
 	// Abort ends the run with an error that is no fault of the cluster's.

@@ -77,6 +77,8 @@ type Plan struct {
 	// and Clients all that faults may name. Both take patterns such as "worker-*".
 	// A script that names any other is refused, though with no Clients any name passes.
 	LaterTopics, Clients []string
+	// Calls names the services outside Kafka whose calls it reports through [Runner].
+	Calls []string
 	// Header lists the applications, and the topics that may drop records.
 	Header model.Header
 	// References has the function of each application whose reference is "custom".

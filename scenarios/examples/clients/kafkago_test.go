@@ -12,10 +12,10 @@ import (
 )
 
 // kafka-go's Writer has no transactions, so the most it can promise is at least
-// once. The tests below show why it needs one instance, and input without transactions.
+// once. The tests below show why it needs input without transactions.
 func TestKafkaGo(t *testing.T) {
 	app := shout(shoutWithKafkaGo)
-	app.AtLeastOnce, app.Settings = true, []string{"workers=1", "replace-after-ms=0", "abort-percent=0"}
+	app.AtLeastOnce, app.Settings = true, []string{"abort-percent=0"}
 	apptest.Run(t, app)
 }
 
@@ -69,7 +69,10 @@ func transformWithKafkaGo(ctx context.Context, in *apptest.Instance, transform f
 	defer reader.Close()
 	transport := &kafka.Transport{Dial: in.Dial, ClientID: in.Name}
 	defer transport.CloseIdleConnections()
-	writer := &kafka.Writer{Addr: kafka.TCP(in.Brokers...), Transport: transport, Topic: "shouts", RequiredAcks: kafka.RequireAll, BatchSize: 1}
+	writer := &kafka.Writer{
+		Addr: kafka.TCP(in.Brokers...), Transport: transport, Topic: "shouts",
+		RequiredAcks: kafka.RequireAll, Balancer: &kafka.Hash{}, BatchSize: 1,
+	}
 	defer writer.Close()
 	for {
 		word, err := reader.FetchMessage(ctx)

@@ -22,8 +22,6 @@ func TestSarama(t *testing.T) {
 		config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, saramaDialer{in}
 		return shoutWithSarama(ctx, in.Name, in.Brokers, config)
 	})
-	// Sarama speaks transaction version 1, which late requests break.
-	app.Settings = []string{"late-requests=off"}
 	apptest.Run(t, app)
 }
 

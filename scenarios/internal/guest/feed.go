@@ -1,10 +1,9 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/client"
@@ -15,6 +14,10 @@ import (
 // feed writes each input record exactly once, in bursts that fill the work's time.
 func (r *Run) feed(h host.Host) {
 	const abortTimeout = 5 * time.Second
+	if len(r.app.Input) == 0 {
+		r.fed = true
+		return
+	}
 	v := r.Values
 	source, s := r.newSource(h, "source", client.ProducerConfig{DeliveryTimeout: workload.Day})
 	aborter, _ := r.newSource(h, "aborting-source", client.ProducerConfig{
@@ -27,18 +30,14 @@ func (r *Run) feed(h host.Host) {
 		// This leaves records that only a reader at read_uncommitted gets.
 		if s.Chance(v.Int("abort-percent")) {
 			aborter.Ready()
-			aborter.Send(r.batches(i*size, size)...)
+			aborter.Send(r.batches(i*size, size, h.UnixMilli())...)
 			s.Tolerate(aborter.Flush())
 			aborter.Abort()
 		}
-		batches := r.batches(i*size, size)
-		source.Send(batches...)
+		source.Send(r.batches(i*size, size, h.UnixMilli())...)
 		if err := source.Flush(); err != nil {
 			s.Complain(fmt.Errorf("writing the input: %w", err))
 			return
-		}
-		for _, b := range batches {
-			r.fedTo[b.Partition] = max(r.fedTo[b.Partition], b.Offset+int64(len(b.Records)))
 		}
 		h.Sleep(s.Around(v.Pace(bursts)))
 	}
@@ -54,15 +53,18 @@ func (r *Run) newSource(h host.Host, name string, config client.ProducerConfig) 
 }
 
 // batches shares some of the input among the partitions, by key if there is one.
-func (r *Run) batches(first, count int) []*client.Batch {
+func (r *Run) batches(first, count int, now int64) []*client.Batch {
 	var batches []*client.Batch
+	partitions := r.Values.Int("partitions")
 	for i := first; i < min(first+count, len(r.app.Input)); i++ {
-		m, hash := r.app.Input[i], uint64(i)
+		m := r.app.Input[i]
+		p := client.Partition{Topic: m.Topic, Index: int32(i % partitions)}
 		if m.Key != nil {
-			hash = xxhash.Sum64(m.Key)
+			p.Index = client.PartitionOf(m.Key, partitions)
 		}
-		p := client.Partition{Topic: m.Topic, Index: int32(hash % uint64(r.Values.Int("partitions")))}
-		batches = workload.AddToBatch(batches, p, model.Record{Key: m.Key, Value: m.Value})
+		batches = workload.AddToBatch(batches, p, model.Record{
+			Key: m.Key, Value: m.Value, Headers: m.Details.Headers, Timestamp: cmp.Or(m.Details.Timestamp, now),
+		})
 	}
 	return batches
 }

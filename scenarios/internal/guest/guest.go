@@ -22,23 +22,41 @@ import (
 // Name stands for every application in a script's "scenario" line.
 const Name = "application"
 
-// Application is what to run, and what to expect of it.
+// Application is what to run, and what to expect of it. It has one run at a time.
 type Application struct {
-	model.Application
-	Expect model.Reference
-	Input  []model.Message
-	// Topics are the inputs, and the outputs other than effects.
-	Topics []string
+	Stages []Stage
+	// Rules has one for each output and effect.
+	Rules map[string]Rule
+	// Compare, if set, reduces a result to the part that counts.
+	Compare func(model.Message) model.Message
+	Input   []model.Message
+	// Topics are the inputs and outputs, and Effects the kinds of thing done outside Kafka.
+	Topics, Effects []string
+	// Calls are the services outside Kafka, by the names that faults aim at.
+	Calls []string
 	// Main is one life of one instance.
 	Main func(context.Context, *Instance) error
 	// Steer, if set, runs beside the instances. Healing waits for it.
 	Steer func(*Run)
+	// Done and Invariant may be nil.
+	Done      func() bool
+	Invariant func(Contents) error
+
+	latest *Run
 }
 
 // mostBursts keeps a run short whatever the size of the input.
 const mostBursts = 40
 
-func (a *Application) burstSize() int { return (len(a.Input) + mostBursts - 1) / mostBursts }
+func (a *Application) burstSize() int { return max(1, (len(a.Input)+mostBursts-1)/mostBursts) }
+
+// bursts also tells the generator how much work there is, which without input is a guess.
+func (a *Application) bursts() int {
+	if len(a.Input) == 0 {
+		return mostBursts
+	}
+	return (len(a.Input) + a.burstSize() - 1) / a.burstSize()
+}
 
 // CheckInput refuses input whose bursts would not fit in a record batch.
 func (a *Application) CheckInput() error {
@@ -48,6 +66,9 @@ func (a *Application) CheckInput() error {
 		size := 0
 		for _, m := range burst {
 			size += perRecord + len(m.Key) + len(m.Value)
+			for _, h := range m.Details.Headers {
+				size += perRecord + len(h.Key) + len(h.Value)
+			}
 		}
 		if size > mostBytes {
 			return fmt.Errorf("the input comes in at most %d bursts of %d bytes, but Input[%d:%d] needs %d", mostBursts, mostBytes, first, first+len(burst), size)
@@ -59,7 +80,7 @@ func (a *Application) CheckInput() error {
 
 // Scenario makes the application a scenario like any other.
 func (a *Application) Scenario() workload.Scenario {
-	bursts := (len(a.Input) + a.burstSize() - 1) / a.burstSize()
+	bursts := a.bursts()
 	among := workload.Among[int]
 	return workload.Scenario{
 		Name: Name,
@@ -80,6 +101,10 @@ func (a *Application) Scenario() workload.Scenario {
 				Min: 1, Max: 2, Draw: among(1, 2, 2)},
 			{Name: "instance-faults", Help: "how many more faults a seed aims at the instances",
 				Min: 0, Max: 1000, Draw: drawInstanceFaults},
+			{Name: "call-faults", Help: "how many more faults a seed aims at calls outside Kafka",
+				Min: 0, Max: 1000, Before: "0", Draw: a.drawCallFaults},
+			{Name: "quiet-seconds", Help: "how long a result may be awaited in vain, once nothing else is left to do",
+				Min: 1, Max: 86_400, Before: "1", Default: "120"},
 			{Name: "request-timeout-ms", Help: "the clients' patience, which generated faults try to outlast",
 				Min: 50, Max: 600_000, Draw: among(1000, 3000, 10_000)},
 			{Name: "session-timeout-ms", Help: "the shortest session timeout that the cluster accepts",
@@ -96,10 +121,14 @@ func (a *Application) Scenario() workload.Scenario {
 }
 
 func drawInstanceFaults(r *rand.Rand, v workload.Values) string {
-	if v["fault-count"] == "0" || v["fault-kinds"] == "none" {
+	if wantsNoFaults(v) {
 		return "0"
 	}
 	return workload.Between(1, 4)(r, v)
+}
+
+func wantsNoFaults(v workload.Values) bool {
+	return v["fault-count"] == "0" || v["fault-kinds"] == "none"
 }
 
 // The probes that an instance reaches as the cluster acknowledges its writes.
@@ -143,12 +172,4 @@ func instanceFaults(seed uint64, count, bursts int) []faults.Fault {
 		})
 	}
 	return list
-}
-
-// isEffect reports whether name is a kind of effect that the application declared.
-func (a *Application) isEffect(name string) error {
-	if !slices.Contains(a.Outputs, name) || slices.Contains(a.Topics, name) {
-		return fmt.Errorf("an effect has Topic %q; expected one of the application's Effects", name)
-	}
-	return nil
 }

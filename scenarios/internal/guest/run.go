@@ -14,13 +14,6 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-const (
-	// lateDuplicateTime is how long instances run on once the input is consumed, so that a late duplicate shows.
-	lateDuplicateTime = time.Second
-	// stopGrace is how long an instance may take to return once its context has ended.
-	stopGrace = 30 * time.Second
-)
-
 // Run is one execution of an application. It implements [workload.Workload].
 type Run struct {
 	workload.Config
@@ -33,18 +26,24 @@ type Run struct {
 	workers   []*worker
 	instances []*Instance
 	stopping  bool
-	// fedTo is the offset after the last input of each partition.
-	fedTo    map[client.Partition]int64
-	fed      bool
-	steering steering
+	fed       bool
+	steering  steering
+
+	judging *judging
+	view    view
+	// finished is set once the work is done, and broken is what the invariant last said.
+	finished bool
+	broken   error
 }
 
 // Plan implements [workload.Workload].
 func (r *Run) Plan() workload.Plan {
 	v := r.Values
+	r.judging = r.app.newJudging()
 	plan := workload.Plan{
-		Header:         model.Header{Applications: []model.Application{r.app.Application}},
-		References:     map[string]model.Reference{r.app.Name: r.app.Expect},
+		Header:         model.Header{Applications: r.judging.applications},
+		References:     r.judging.references,
+		Calls:          r.app.Calls,
 		RequestTimeout: v.Millis("request-timeout-ms"),
 		Needs: workload.Needs{
 			TransactionVersion: v.Int("txn-version"), MinSessionTimeout: v.Millis("session-timeout-ms"),
@@ -53,7 +52,10 @@ func (r *Run) Plan() workload.Plan {
 		Traffic: workload.Traffic{Transactions: true, Groups: true},
 		Moments: moments(v.Int(workload.Size)),
 		MoreFaults: func(seed uint64) []faults.Fault {
-			return instanceFaults(seed, v.Int("instance-faults"), v.Int(workload.Size))
+			return slices.Concat(
+				instanceFaults(seed, v.Int("instance-faults"), v.Int(workload.Size)),
+				r.app.callFaults(seed, v.Int("call-faults")),
+			)
 		},
 		// The application may create any topic, and Steer any instance.
 		LaterTopics: []string{"*"},
@@ -77,9 +79,13 @@ func workerName(index int) string { return fmt.Sprintf("worker-%d", index+1) }
 
 // Start starts the input and the instances.
 func (r *Run) Start(env *workload.Env) {
-	r.env, r.fedTo = env, map[client.Partition]int64{}
+	r.env, r.app.latest = env, r
 	r.tap = wiretap.Tap{Recorder: env.Recorder, Topics: r.app.Topics}
 	r.tap.Complain = func(err error) { env.Complaint = cmp.Or(env.Complaint, err) }
+	// Late requests break version 1 on any broker. Only a test that asks for both wants to see that.
+	if r.Values.Int("txn-version") == 2 {
+		r.tap.SpeaksVersion1 = env.World.EndLateRequests
+	}
 	env.Found = &r.tap
 	r.host = env.World.Machine("source").Run(r.feed).Host()
 	for i := range r.Values.Int("workers") {
@@ -89,31 +95,11 @@ func (r *Run) Start(env *workload.Env) {
 	r.startSteering()
 }
 
-// Drain waits until the input is consumed, and then asks the instances to stop.
-func (r *Run) Drain(h host.Host) error {
-	s := r.env.Drive(h, "the input to be written")
-	s.Await(func() bool { return r.fed })
-	fedTo := func(p client.Partition) (int64, error) { return r.fedTo[p], nil }
-	s.Await(func() bool { return s.Consumed(fedTo) })
-	r.env.ReadUpTo = nil // the source never dies, so the input has no late records to leave out
-	h.Sleep(lateDuplicateTime)
-
-	r.stopping, r.env.Awaiting = true, "the instances to stop"
-	for _, w := range r.workers {
-		w.stop()
-	}
-	running := func(w *worker) bool { return w.machine.Up() }
-	for deadline := h.Now() + stopGrace; h.Now() < deadline && slices.ContainsFunc(r.workers, running); {
-		h.Sleep(workload.Glance)
-	}
-	for _, w := range r.workers {
-		w.machine.Kill()
-	}
-	return r.env.Complaint
-}
-
 // Pending implements [workload.Workload].
 func (r *Run) Pending() (pending []string) {
+	if r.broken != nil {
+		pending = append(pending, fmt.Sprintf("the invariant says %q", r.broken))
+	}
 	for _, w := range r.workers {
 		if w.lastError != nil {
 			pending = append(pending, fmt.Sprintf("%s started %d times, and last returned %q", w.machine.Name(), w.lives, w.lastError))
@@ -127,7 +113,7 @@ func (r *Run) Pending() (pending []string) {
 func (r *Run) Close() error {
 	const unwinding = 2 * time.Minute
 	for _, instance := range r.instances {
-		instance.run, instance.returned = nil, nil
+		instance.inside = nil
 	}
 	time.Sleep(unwinding)
 	return nil

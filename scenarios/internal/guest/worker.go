@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -38,18 +37,28 @@ type Instance struct {
 	Name    string
 	Brokers []string
 
-	// client is its name in the history, such as worker-1.3.
-	client string
-	// run and returned belong to the world's owner, who drops them at the end so
-	// that a goroutine which never returns keeps no world alive.
+	// Client is its name in the history, such as worker-1.3.
+	Client string
+
+	*inside
+}
+
+// inside belongs to the world's owner, who drops it at the end so that a
+// goroutine which never returns keeps no world alive.
+type inside struct {
 	run      *Run
+	process  *sim.Process
 	returned func(error)
 }
 
 func (r *Run) addWorker(name, machine string) {
 	w := &worker{name: name, machine: r.env.World.Machine(machine), stop: func() {}}
 	r.workers = append(r.workers, w)
-	r.env.Processes.Start(machine, func(h host.Host) { r.live(w, h) })
+	r.start(w)
+}
+
+func (r *Run) start(w *worker) {
+	r.env.Processes.Start(w.machine.Name(), func(h host.Host) { r.live(w, h) })
 }
 
 // live is a process's first task. If it returns, the worker has ended for good.
@@ -58,8 +67,11 @@ func (r *Run) live(w *worker, h host.Host) {
 		return
 	}
 	w.lives++
-	instance := &Instance{Name: w.name, Brokers: slices.Clone(r.env.Bootstrap), run: r, client: fmt.Sprintf("%s.%d", w.machine.Name(), w.lives)}
-	tap := r.tap.Process(instance.client, func(op *model.Op) { r.acknowledged(w, h, op) })
+	instance := &Instance{
+		Name: w.name, Brokers: slices.Clone(r.env.Bootstrap), Client: fmt.Sprintf("%s.%d", w.machine.Name(), w.lives),
+		inside: &inside{run: r, process: w.machine.Process()},
+	}
+	tap := r.tap.Process(instance.Client, func(op *model.Op) { r.acknowledged(w, h, op) })
 	instance.Endpoint = r.env.Driver.Endpoint(w.machine.Process(), tap.Watch)
 	ctx, stop := context.WithCancel(instance.Context())
 	w.stop = stop
@@ -71,7 +83,7 @@ func (r *Run) live(w *worker, h host.Host) {
 		self.Wake()
 	}
 	r.instances = append(r.instances, instance)
-	go instance.call(ctx, stop, r.app.Main)
+	go instance.runMain(ctx, stop, r.app.Main)
 	h.Park(host.Forever)
 
 	if _, panicked := errors.AsType[*sim.PanicError](ending); panicked {
@@ -86,7 +98,7 @@ func (r *Run) live(w *worker, h host.Host) {
 	}
 }
 
-func (in *Instance) call(ctx context.Context, stop context.CancelFunc, main func(context.Context, *Instance) error) {
+func (in *Instance) runMain(ctx context.Context, stop context.CancelFunc, main func(context.Context, *Instance) error) {
 	defer stop()
 	err := errors.New("runtime.Goexit, as from t.Fatal")
 	defer func() {
@@ -116,7 +128,7 @@ func (r *Run) acknowledged(w *worker, h host.Host, op *model.Op) {
 // place of one that does not answer, and is slow to kill the old one.
 func (r *Run) replaceFrozen() {
 	limit := r.Values.Millis("replace-after-ms")
-	for r.host.Sleep(workload.Glance); !r.stopping; r.host.Sleep(workload.Glance) {
+	for r.host.Sleep(workload.Glance); r.env.Phase != workload.Over; r.host.Sleep(workload.Glance) {
 		for _, w := range r.workers {
 			switch {
 			case w.machine.Paused():
@@ -143,21 +155,4 @@ func (r *Run) replace(w *worker) {
 	w.replaced = true
 	r.addWorker(w.name, fmt.Sprintf("%s-r%d", w.name, len(r.workers)+1-r.Values.Int("workers")))
 	r.host.Probe(probeReplaced)
-}
-
-// Outside runs service in the instance's process, and records the effects that it returns.
-func (in *Instance) Outside(service func() []model.Message) error {
-	return in.Do(func() {
-		r := in.run
-		for _, m := range service() {
-			if err := r.app.isEffect(m.Topic); err != nil {
-				r.blameTest(err)
-				continue
-			}
-			r.env.Recorder.Done(r.env.Recorder.Now(), model.Op{
-				Kind: model.Effect, Client: in.client, Topic: m.Topic,
-				Records: []model.Record{{Key: bytes.Clone(m.Key), Value: bytes.Clone(m.Value)}},
-			})
-		}
-	})
 }
