@@ -62,7 +62,7 @@ func TestOneRaftMessageIsStruckAlone(t *testing.T) {
 		`raft-delayed type=Append group=__transaction_state/0 `:           1,
 		`raft-late type=Append group=__transaction_state/0 .* after=1s\n`: 1,
 		`raft-late type=AppendReply group=metadata .* after=2s\n`:         1,
-		`raft-lost type=AppendReply group=[a-z]+/\d `:                     1,
+		`raft-lost type=AppendReply group=[a-z-]+/\d `:                    1,
 		// The rest of the connection goes on, so no node misses another.
 		`peer-silent|raft\.deposed`: 0,
 	} {

@@ -46,6 +46,9 @@ func (p *prepared) resolve(script *faults.Script) (workload.Values, error) {
 	}
 	streams := sim.NewStreams(script.Seed)
 	for _, s := range p.settings {
+		if s.Scripted != nil && len(script.Faults) > 0 {
+			s.Draw = s.Scripted
+		}
 		value := s.Default
 		switch {
 		case values.Has(s.Name):
@@ -143,7 +146,7 @@ func suited(kinds []string, v workload.Values) []string {
 		return kinds
 	}
 	needPeers := []faults.Kind{
-		faults.Partition, faults.Bridge, faults.MoveLeader, faults.Wipe, faults.Rot,
+		faults.Partition, faults.Bridge, faults.MoveLeader, faults.Wipe, faults.Rot, faults.LoseFile,
 		faults.Delay, faults.Lose, faults.Repeat,
 	}
 	return slices.DeleteFunc(slices.Clone(kinds), func(name string) bool {

@@ -49,6 +49,18 @@ func TestFixingOneSettingLeavesTheOthers(t *testing.T) {
 	}
 }
 
+func TestAScriptsOwnFaultsGetARunWithRoomForThem(t *testing.T) {
+	script, err := faults.Parse("late.sim", strings.NewReader("version 1\nat 15s: kill node 3 for 1s\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for script.Seed = range uint64(40) {
+		if v := mustPrepare(t, Suite{}, script).values; v.Int("nodes") < 3 || v.Int(workload.Span) < 20 {
+			t.Errorf("seed %d has %s nodes and %s seconds of work", script.Seed, v["nodes"], v[workload.Span])
+		}
+	}
+}
+
 func suiteWith(settings ...workload.Setting) Suite {
 	scenario := workload.Build(workload.Scenario{Name: "mine", Settings: settings}, func(b *workload.Builder) {
 		b.AddTopicOf(b.Values.Int("width"), model.Topic{Name: "t"})

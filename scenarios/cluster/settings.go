@@ -21,7 +21,8 @@ func brokerSettings() []workload.Setting {
 	among, day := workload.Among[int], strconv.Itoa(dayMillis)
 	return []workload.Setting{
 		{Name: "nodes", Help: "broker nodes",
-			Choices: []string{"1", "3", "4", "5", "6", "7", "8", "9"}, Simplest: "3", Draw: drawNodes},
+			Choices: []string{"1", "3", "4", "5", "6", "7", "8", "9"}, Simplest: "3",
+			Draw: drawNodes, Scripted: among(3, 3, 3, 5)},
 		{Name: "fsync", Help: "whether the write-ahead log is synced; off is unsafe",
 			Choices: workload.OnOff(), Default: "on"},
 		{Name: "exam", Help: "whether the cluster, once healed, must give exact answers promptly and finish its compaction",
@@ -62,7 +63,11 @@ func drawNodes(r *rand.Rand, v workload.Values) string {
 	if r.IntN(3) > 0 {
 		return "3"
 	}
-	return workload.Among(1, 1, 1, 1, 4, 4, 4, 4, 5, 5, 5, 5, 6, 7, 8, 9)(r, v)
+	// A program that has not asked for small runs may well need three replicas.
+	if v.HasLength() && r.IntN(4) == 0 {
+		return "1"
+	}
+	return workload.Among(4, 4, 4, 4, 5, 5, 5, 5, 6, 7, 8, 9)(r, v)
 }
 
 // sizeSettings are the pieces in which a node sends, stores and reads. A run is

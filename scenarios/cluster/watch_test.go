@@ -60,7 +60,8 @@ func TestTheWatcherFailsTheFirstWrongStep(t *testing.T) {
 		want         string
 		sound, wrong func()
 	}{
-		{"one candidate", func() { w.Voted(one, 2, 1); w.Voted(one, 2, 1); w.Voted(one, 3, 2) }, func() { w.Voted(one, 2, 2) }},
+		{"one candidate", func() { w.Voted(one, 2, 1); w.Voted(one, 2, 1); w.Voted(one, 3, 2) },
+			func() { w.Voted(one, 2, 2) }},
 		{"won once", func() { w.Elected(one, 2, 2) }, func() { w.Elected(two, 2, 2) }},
 		{"every committed entry", func() { reach(one, 1); reach(one, 2) }, func() { w.Elected(two, 3, 2) }},
 		{"apply the same entries", func() { reach(one, 1); reach(two, 1) }, func() { w.Reached(two, 1, 9, digest(1)) }},

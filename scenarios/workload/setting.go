@@ -35,6 +35,9 @@ type Setting struct {
 	Default string
 	// Draw picks the value for a seed, and never an unsafe one.
 	Draw Draw
+	// Scripted, if set, replaces Draw under a script that lists faults. Those may
+	// name a node or a time that Draw would leave out of the run.
+	Scripted Draw
 	// Before is the value in a pinned script that lacks the setting. Give one to a
 	// setting that you add, so that saved scripts run as they did.
 	Before string

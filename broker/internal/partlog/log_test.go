@@ -187,7 +187,8 @@ func (m *logMachine) Check(t *rapid.T) {
 	}
 
 	check(m.log.dir.Remove(m.log.dir.TakeRetired()))
-	if files := len(must(m.disk.List())); files != len(m.log.Segments()) || m.disk.open > 1 || len(m.log.loaded) > m.log.Limits.loadedFooters() {
+	files := len(must(m.disk.List()))
+	if files != len(m.log.Segments()) || m.disk.open > 1 || len(m.log.loaded) > m.log.Limits.loadedFooters() {
 		t.Fatalf("%d segments have %d files, %d open, and %d footers in memory", len(m.log.Segments()), files, m.disk.open, len(m.log.loaded))
 	}
 }
