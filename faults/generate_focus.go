@@ -21,7 +21,7 @@ func (f Focus) Kinds() []Kind {
 	case Elections:
 		return []Kind{Kill, PowerOff, Partition, Pause, MoveLeader, Delay, Lose, Repeat}
 	case LongJobs:
-		return []Kind{Kill, Restart, Stall, MoveLeader}
+		return []Kind{Kill, Restart, Stall, MoveLeader, FailDisk, Rot}
 	}
 	return nil
 }
