@@ -260,7 +260,10 @@ func TestReplicasAgainstAPlainList(t *testing.T) {
 	})
 	for _, probe := range Probes() {
 		// These clients never misbehave, so the rules' own table covers refusals.
-		if fired[probe.Name] == 0 && !strings.HasPrefix(probe.Name, "producer.") {
+		refusal := strings.HasPrefix(probe.Name, "producer.")
+		// Without a pacer, compaction never waits.
+		waits := probe.Name == "compaction.cleaning" || probe.Name == "compaction.overtaken"
+		if fired[probe.Name] == 0 && !refusal && !waits {
 			t.Errorf("no run reached %s", probe.Name)
 		}
 	}
