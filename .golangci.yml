@@ -80,7 +80,7 @@ linters:
     rules:
       # These run on the real machine.
       - linters: [forbidigo]
-        path: (_test\.go$|^cmd/|^sim/host/oshost/|^sim/bridge/|^broker/serve/|^scenarios/internal/loopback/|^scenarios/cluster/remote/|^scenarios/verify/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
+        path: (_test\.go$|^cmd/|^sim/host/oshost/|^sim/bridge/|^broker/serve/|^scenarios/internal/loopback/|^scenarios/cluster/remote/|^scenarios/verify/|^scenarios/app/|^scenarios/internal/child/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
       # These run in a testing/synctest bubble, where package time is virtual.
       - linters: [forbidigo]
         path: ^scenarios/(apptest|examples|internal/guest)/

@@ -63,7 +63,12 @@ func ShellWord(text string) string {
 	if strings.HasPrefix(text, "-") {
 		text = "./" + text
 	}
-	// Only a NUL byte cannot be quoted, and no path has one.
+	return ShellQuote(text)
+}
+
+// ShellQuote makes any argument one word of a printed command.
+func ShellQuote(text string) string {
+	// Only a NUL byte cannot be quoted, and no argument has one.
 	word, _ := syntax.Quote(text, syntax.LangBash)
 	return word
 }

@@ -36,7 +36,7 @@ func (r *runner) result() *Result {
 			result.Unfired = append(result.Unfired, o.Fault.String())
 		}
 	}
-	if !r.abilities.RealTime {
+	if !r.realTime() {
 		result.recordDigest()
 	}
 	result.judge(r.failure, r.audited, checker.Options{References: r.workPlan.References, Promises: r.suite.Promises})

@@ -30,7 +30,7 @@ type progress struct {
 	healed    bool
 	healing   host.Signal
 	deadline  host.Timer
-	// startClock starts the time of faults on a real cluster, whose setup may take any time.
+	// startClock starts the time of faults beside a real cluster or program, whose setup may take any time.
 	startClock func()
 	// budget is the number of events at which to ask for the event budget again.
 	budget uint64
@@ -45,7 +45,7 @@ func (r *runner) begin() {
 	// A simulated cluster is founded and the topics are created within this time.
 	const setupTime = 2 * time.Second
 	r.drive(phaseSetup)
-	if r.real == nil {
+	if r.real == nil && r.workPlan.Speed == 0 {
 		r.world.At(setupTime+r.values.WorkTime(), r.PostponeHealing())
 		return
 	}
@@ -53,6 +53,9 @@ func (r *runner) begin() {
 	r.startClock = func() {
 		startFaults()
 		r.world.After(r.values.WorkTime(), heal)
+	}
+	if r.real == nil {
+		r.env.StartFaults = r.startClock
 	}
 }
 

@@ -92,6 +92,10 @@ func (s Suite) find(script *faults.Script) (workload.Scenario, error) {
 		}
 		names = append(names, scenario.Name)
 	}
+	if script.Scenario == "app" {
+		return workload.Scenario{}, script.Errorf(script.ScenarioLine,
+			`the script is of a program of your own; give it to "oncesim app", with that program`)
+	}
 	if script.Scenario == "application" {
 		return workload.Scenario{}, script.Errorf(script.ScenarioLine,
 			`the script is of a Go test's own application; set ONCESIM_SCRIPT to its path and use "oncesim test"`)

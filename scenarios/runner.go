@@ -52,6 +52,9 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.workPlan.Speed > 0 {
+		p.clusterPlan.World.Epoch = bridge.Today()
+	}
 	r := &runner{prepared: p, options: options, world: sim.New(p.script.Seed, p.clusterPlan.World)}
 	r.supervisor = cluster.NewSupervisor(r.world, func(m *sim.Machine) { r.injector.MachineAdded(m) })
 	r.env = r.newEnv()
@@ -88,7 +91,8 @@ func (r *runner) newEnv() *workload.Env {
 	header.ClockSkew += r.clusterPlan.ClockSkew
 	env.Recorder = model.NewRecorder(*header, r.world.Now)
 	if r.paced() {
-		env.Driver = bridge.NewDriver(r.world)
+		env.Driver = bridge.NewFastDriver(r.world, max(r.workPlan.Speed, 1))
+		env.Driver.Skip(r.workPlan.Speed > 0)
 	}
 	return env
 }
@@ -96,8 +100,11 @@ func (r *runner) newEnv() *workload.Env {
 // paced reports whether the world keeps step with package time: that is the wall
 // clock, or inside a testing/synctest bubble the bubble's. Otherwise it runs free.
 func (p *prepared) paced() bool {
-	return p.abilities.RealTime || p.abilities.Goroutines || p.workPlan.Goroutines
+	return p.realTime() || p.abilities.Goroutines || p.workPlan.Goroutines
 }
+
+// realTime reports whether a real cluster or a real program takes part.
+func (p *prepared) realTime() bool { return p.abilities.RealTime || p.workPlan.Speed > 0 }
 
 // watch sets up those who only look.
 func (r *runner) watch() {
@@ -109,7 +116,7 @@ func (r *runner) watch() {
 		r.Listen(r.text.Listener())
 	}
 	// A run in real time cannot be had again.
-	if r.options.Timeline || r.abilities.RealTime {
+	if r.options.Timeline || r.realTime() {
 		r.timeline = trace.NewTimeline()
 		r.Listen(r.timeline.Listener())
 	}

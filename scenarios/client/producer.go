@@ -31,6 +31,8 @@ type ProducerConfig struct {
 	// GarblePercent of the attempts at a batch have a bit flipped, for which a
 	// broker must refuse them.
 	GarblePercent int
+	// ZeroIsATime sends a timestamp of zero as it is, and not as the producer's clock.
+	ZeroIsATime bool
 }
 
 // Batch is records that go to one partition together.

@@ -61,7 +61,11 @@ func (p *Producer) dispatch(q *queue, b *Batch) {
 		if codec == Mixed {
 			codec = Codec(p.c.h.Rand().IntN(int(Mixed)))
 		}
-		b.encoded = encodeBatch(b.Records, q.next, p.transactional(), codec, p.c.h.UnixMilli())
+		now := p.c.h.UnixMilli()
+		if p.cfg.ZeroIsATime {
+			now = 0
+		}
+		b.encoded = encodeBatch(b.Records, q.next, p.transactional(), codec, now)
 		after := advance(q.next.sequence, len(b.Records))
 		if after < q.next.sequence {
 			p.c.h.Probe(probeSequenceWrapped)

@@ -67,7 +67,9 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		MinSessionTimeout:       needs.MinSessionTimeout,
 		InitialRebalanceDelay:   needs.InitialRebalanceDelay,
 		GroupSessionTimeout:     needs.GroupSessionTimeout,
+		GroupHeartbeatInterval:  needs.GroupHeartbeatInterval,
 		StandbyReplicas:         needs.StandbyReplicas,
+		AutoCreateTopics:        needs.AutoCreateTopics,
 
 		FirstProducerEpoch: int16(v.Int("first-epoch")),
 		FirstSequence:      needs.FirstSequence,

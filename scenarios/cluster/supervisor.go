@@ -27,6 +27,8 @@ type service struct {
 	machine *sim.Machine
 	// main is nil once a client has ended for good.
 	main func(host.Host)
+	// shutdown is a client's clean stop, if it has one.
+	shutdown func()
 	// holds counts the reasons to stay down, and freezes those to keep the latest process paused.
 	holds, freezes int
 }
@@ -95,6 +97,9 @@ func (c *Supervisor) Stop(m *sim.Machine, shutdown, done func()) {
 		done()
 		c.services[m].revive()
 	}
+	if shutdown == nil && m.Up() {
+		shutdown = c.services[m].shutdown
+	}
 	if shutdown == nil {
 		finish()
 		return
@@ -145,6 +150,11 @@ func (c *Supervisor) Start(name string, main func(host.Host)) {
 		}
 	}
 	s.revive()
+}
+
+// OnStop gives a client the shutdown that [Supervisor.Stop] falls back on.
+func (c *Supervisor) OnStop(name string, shutdown func()) {
+	c.services[c.world.Machine(name)].shutdown = shutdown
 }
 
 func (c *Supervisor) liveClient(name string) *sim.Machine {

@@ -28,6 +28,8 @@ type Env struct {
 	Runner    Runner
 	// Login, if it has a user, replaces every login of the workload's.
 	Login client.Login
+	// StartFaults is for a plan with a Speed. Call it once, when the programs are at work.
+	StartFaults func()
 
 	Phase Phase
 	// Started is when the work began, by the world's clock.
@@ -81,6 +83,9 @@ type Processes interface {
 	Crash(name string, down time.Duration, wipe bool)
 	// Pause freezes every task of a process, on the same terms.
 	Pause(name string, d time.Duration)
+	// OnStop gives a process that has been started a clean stop, which runs as one
+	// of its tasks. Without one, the fault restart kills it.
+	OnStop(name string, shutdown func())
 }
 
 // Runner is what a workload can ask of the run itself. No method waits.

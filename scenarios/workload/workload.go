@@ -103,6 +103,11 @@ type Plan struct {
 	// Goroutines is true if ordinary goroutines take part, through [Env.Driver].
 	// The run must then be inside a testing/synctest bubble.
 	Goroutines bool
+	// Speed is positive if other programs take part, through [Env.Driver]. The world
+	// then runs so many times as fast as the wall clock, from today's date, and
+	// cannot be replayed. It skips time until the workload tells the driver otherwise,
+	// and faults are timed from [Env.StartFaults].
+	Speed int
 }
 
 // Traffic says which requests the generator should aim at, beside writes and reads.
@@ -115,17 +120,19 @@ type Traffic struct {
 // Needs is what a workload asks of the cluster's configuration. The fields are
 // those of broker.Config, and zero leaves the default.
 type Needs struct {
-	TransactionVersion    int
-	FirstSequence         int32
-	MinSessionTimeout     time.Duration
-	InitialRebalanceDelay time.Duration
-	GroupSessionTimeout   time.Duration
-	StandbyReplicas       int
-	Users                 map[string]string
-	SuperUsers            []string
-	EnforceACLs           bool
-	GroupWriteGrantsRead  bool
-	SCRAMIterations       int
+	TransactionVersion     int
+	FirstSequence          int32
+	MinSessionTimeout      time.Duration
+	InitialRebalanceDelay  time.Duration
+	GroupSessionTimeout    time.Duration
+	StandbyReplicas        int
+	AutoCreateTopics       bool
+	GroupHeartbeatInterval time.Duration
+	Users                  map[string]string
+	SuperUsers             []string
+	EnforceACLs            bool
+	GroupWriteGrantsRead   bool
+	SCRAMIterations        int
 }
 
 // Partitions lists the partitions of some topics, or of all if none is named,

@@ -1,7 +1,8 @@
 // Package bridge joins a simulated world to what is not simulated. A [Driver]
 // paces the world by package time: that is the wall clock, or inside a
 // testing/synctest bubble the bubble's. On it, an [Endpoint] lets goroutines dial
-// into the world, and a [Relay] lets the world dial out. It may import sim.
+// into the world, a [Gateway] lets other programs do so, and a [Relay] lets the
+// world dial out. It may import sim.
 //
 // The goroutine that steps the driver owns the world. All others reach it
 // through [Driver.Post], [Driver.Do] and an [Endpoint].
@@ -25,10 +26,14 @@ import (
 // Driver steps a world no faster than the clock.
 type Driver struct {
 	world     *sim.World
-	origin    time.Time
 	timer     *time.Timer
 	endpoints []*Endpoint
+	// speed is how many of the world's seconds pass in one of the clock's.
+	speed    time.Duration
+	skipping bool
 
+	// origin is when the world's time was zero. Only the owner changes it, under mu.
+	origin time.Time
 	mu     sync.Mutex
 	inbox  []letter
 	posted chan struct{}
@@ -44,13 +49,20 @@ type letter struct {
 }
 
 // NewDriver ties a world's present to the clock's.
-func NewDriver(world *sim.World) *Driver {
+func NewDriver(world *sim.World) *Driver { return NewFastDriver(world, 1) }
+
+// NewFastDriver is NewDriver for a world that runs so many times as fast as the clock.
+func NewFastDriver(world *sim.World, speed int) *Driver {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Driver{
-		world: world, origin: time.Now().Add(-world.Now()), timer: time.NewTimer(0),
+		world: world, timer: time.NewTimer(0),
+		speed: time.Duration(speed), origin: time.Now().Add(-world.Now() / time.Duration(speed)),
 		posted: make(chan struct{}, 1), ctx: ctx, cancel: cancel,
 	}
 }
+
+// Today is the date by the clock that drivers follow.
+func Today() time.Time { return time.Now().Round(0) }
 
 // Step waits until the world's next event is due, and runs it. While it waits,
 // goroutines may cause an earlier one.
@@ -64,8 +76,12 @@ func (d *Driver) Step() {
 		switch {
 		case !ok:
 			<-d.posted
+		case next > now && d.skipping:
+			d.mu.Lock()
+			d.origin = d.origin.Add(-d.clockTime(next - now))
+			d.mu.Unlock()
 		case next > now:
-			d.timer.Reset(next - now)
+			d.timer.Reset(d.clockTime(next - now))
 			select {
 			case <-d.timer.C:
 			case <-d.posted:
@@ -79,7 +95,14 @@ func (d *Driver) Step() {
 }
 
 // now is the world's time if it does not lag.
-func (d *Driver) now() time.Duration { return time.Since(d.origin) }
+func (d *Driver) now() time.Duration { return time.Since(d.origin) * d.speed }
+
+// clockTime is how long a span of the world's time takes, rounded up.
+func (d *Driver) clockTime(span time.Duration) time.Duration { return (span + d.speed - 1) / d.speed }
+
+// Skip says whether the world jumps to each next event without waiting for the
+// clock. That is sound while nothing outside takes part. Only the owner may call it.
+func (d *Driver) Skip(skipping bool) { d.skipping = skipping }
 
 // CatchUp runs the world up to the present. Call it between steps, after a long
 // wait, so that the world's timers do not count that time.

@@ -40,7 +40,7 @@ func (e *Errands) Add(fn func()) {
 // driver cuts the pause short.
 func (e *Errands) AddSpaced(fn func()) {
 	previous := e.last
-	pause := e.driver.worldTime() - previous.asked
+	pause := e.driver.clockTime(e.driver.worldTime() - previous.asked)
 	e.Add(func() {
 		select {
 		case <-time.After(time.Until(previous.ended.Add(pause))):

@@ -80,7 +80,7 @@ Those of test, zoo and mutate are in their own help.`,
 	root.AddCommand(
 		newRunCommand(suite), newScriptCommand(suite), newListCommand(suite), newCheckCommand(suite),
 		newShrinkCommand(suite), newCampaignCommand(suite), newMergeCommand(suite), newVerifyCommand(suite),
-		newServeCommand(), newTestCommand(),
+		newServeCommand(), newTestCommand(), newAppCommand(suite),
 	)
 	// These hunt with the built-in scenarios, in a checkout of oncesim.
 	if len(suite.Scenarios) == 0 {

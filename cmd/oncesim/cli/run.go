@@ -59,26 +59,35 @@ A run that is not ok leaves script.sim, history.jsonl and report.html in a folde
 		RunE:              func(_ *cobra.Command, args []string) error { return r.run(args) },
 	}
 	r.register(r.cmd, suite)
-	flags := r.cmd.Flags()
-	flags.Var(&r.seed, "seed", "run this one seed")
-	flags.StringVar(&r.seeds, "seeds", "1..50", "run the seeds `A..B`, both ends included")
-	flags.IntVar(&r.jobs, "jobs", runtime.GOMAXPROCS(0), "runs in parallel")
-	flags.StringVar(&r.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
-	flags.BoolVar(&r.trace, "trace", false, "print requests, replies, elections, probes and faults")
-	flags.BoolVar(&r.asJSON, "json", false, "print one line of JSON for each run")
-	flags.BoolVar(&r.report, "report", false, "save runs that pass too, with their reports")
-	flags.Uint64Var(&r.stopAt, "stop-at", 0, "stop after event `N` and print the cluster's state")
-	exclusive(r.cmd, "seed", "seeds")
+	r.registerSweep("1..50", runtime.GOMAXPROCS(0))
+	r.cmd.Flags().Uint64Var(&r.stopAt, "stop-at", 0, "stop after event `N` and print the cluster's state")
 	exclusive(r.cmd, "stop-at", "json")
 	exclusive(r.cmd, "stop-at", "report")
 	return r.cmd
 }
 
-func (r *runCommand) run(args []string) error {
+// registerSweep adds the flags that app has too, with these defaults.
+func (r *runCommand) registerSweep(seeds string, jobs int) {
+	flags := r.cmd.Flags()
+	flags.Var(&r.seed, "seed", "run this one seed")
+	flags.StringVar(&r.seeds, "seeds", seeds, "run the seeds `A..B`, both ends included")
+	flags.IntVar(&r.jobs, "jobs", jobs, "runs in parallel")
+	flags.StringVar(&r.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
+	flags.BoolVar(&r.trace, "trace", false, "print requests, replies, elections, probes and faults")
+	flags.BoolVar(&r.asJSON, "json", false, "print one line of JSON for each run")
+	flags.BoolVar(&r.report, "report", false, "save runs that pass too, with their reports")
+	exclusive(r.cmd, "seed", "seeds")
+}
+
+func (r *runCommand) checkSweep() error {
 	if r.jobs < 1 || r.jobs > maxJobs {
 		return fmt.Errorf("--jobs: expected 1 to %d, found %d", maxJobs, r.jobs)
 	}
-	if err := checkOut(r.out); err != nil {
+	return checkOut(r.out)
+}
+
+func (r *runCommand) run(args []string) error {
+	if err := r.checkSweep(); err != nil {
 		return err
 	}
 	if len(args) == 1 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -117,12 +118,19 @@ func (p *Process) fetch(r *kmsg.FetchRequest) answer {
 					continue
 				}
 				if next > from {
-					p.tap.Recorder.Done(call, model.Op{
+					p.tap.read(call, model.Op{
 						Kind: model.Read, Client: p.name, Topic: topic, Partition: part.Partition,
 						From: from, Next: next, Records: records, Uncommitted: r.IsolationLevel == 0,
 					})
 				}
 			}
 		}
+	}
+}
+
+func (t *Tap) read(call time.Duration, op model.Op) {
+	t.Recorder.Done(call, op)
+	if t.Read != nil {
+		t.Read(&op)
 	}
 }

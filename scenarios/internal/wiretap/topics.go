@@ -41,6 +41,9 @@ func (t *Tap) learnTopics(response kmsg.Response) {
 			continue
 		}
 		t.names[topic.TopicID] = *topic.Topic
+		if t.All && !topic.IsInternal && t.created[*topic.Topic] == nil {
+			t.follow(*topic.Topic, configs{"cleanup.policy": "compact,delete"}) // its own are not known
+		}
 		if created := t.created[*topic.Topic]; created != nil {
 			created.partitions = max(created.partitions, len(topic.Partitions))
 		}
@@ -57,24 +60,32 @@ func (t *Tap) watched(name string, id [16]byte) (string, bool) {
 }
 
 func (t *Tap) createTopics(r *kmsg.CreateTopicsRequest) {
-	const kafkaDeleteRetention = 24 * time.Hour
 	for _, topic := range r.Topics {
-		if r.ValidateOnly || topic.Topic == "" || slices.Contains(t.Topics, topic.Topic) {
+		if r.ValidateOnly || topic.Topic == "" {
 			continue
-		}
-		if t.created == nil {
-			t.created = map[string]*createdTopic{}
-		}
-		if t.created[topic.Topic] == nil {
-			config := model.Topic{Name: topic.Topic, DeleteRetentionMs: kafkaDeleteRetention.Milliseconds()}
-			t.created[topic.Topic] = &createdTopic{Topic: config}
 		}
 		given := configs{}
 		for _, c := range topic.Configs {
 			given.set(c.Name, c.Value)
 		}
-		t.allow(topic.Topic, given)
+		t.follow(topic.Topic, given)
 	}
+}
+
+// follow adds a topic to the history, unless it was there from the start.
+func (t *Tap) follow(name string, given configs) {
+	const kafkaDeleteRetention = 24 * time.Hour
+	if slices.Contains(t.Topics, name) {
+		return
+	}
+	if t.created == nil {
+		t.created = map[string]*createdTopic{}
+	}
+	if t.created[name] == nil {
+		config := model.Topic{Name: name, DeleteRetentionMs: kafkaDeleteRetention.Milliseconds()}
+		t.created[name] = &createdTopic{Topic: config}
+	}
+	t.allow(name, given)
 }
 
 func (t *Tap) alterConfigs(r *kmsg.AlterConfigsRequest) {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/internal/requests"
 )
 
@@ -124,4 +125,26 @@ func (p *Process) offsets(op model.Op) answer {
 	op.Kind = model.CommitOffsets
 	pending := p.tap.Recorder.Call(op)
 	return func(response kmsg.Response) { p.finish(pending, requests.Codes(response)...) }
+}
+
+// learnOffsets takes both forms of the answer: for one group, and for several.
+func (t *Tap) learnOffsets(response kmsg.Response) {
+	tell := func(name string, id [16]byte, index int32, offset int64, code int16) {
+		if topic, ok := t.watched(name, id); ok && code == 0 && t.AskedOffset != nil {
+			t.AskedOffset(client.Partition{Topic: topic, Index: index}, offset)
+		}
+	}
+	r := response.(*kmsg.OffsetFetchResponse)
+	for _, topic := range r.Topics {
+		for _, part := range topic.Partitions {
+			tell(topic.Topic, [16]byte{}, part.Partition, part.Offset, part.ErrorCode)
+		}
+	}
+	for _, group := range r.Groups {
+		for _, topic := range group.Topics {
+			for _, part := range topic.Partitions {
+				tell(topic.Topic, topic.TopicID, part.Partition, part.Offset, part.ErrorCode)
+			}
+		}
+	}
 }

@@ -19,6 +19,12 @@ type Tap struct {
 	Recorder *model.Recorder
 	// Topics are those whose traffic belongs in the history, besides any that the processes create.
 	Topics []string
+	// All adds every topic that the processes are told of, since a broker may create some for them.
+	All bool
+	// Read, if set, hears of each fetch that gets anywhere.
+	Read func(*model.Op)
+	// AskedOffset, if set, hears each answer about a group's offset, which is -1 if it has none.
+	AskedOffset func(p client.Partition, offset int64)
 	// Complain hears of each answer that cannot be read. Its request stays unanswered in the history.
 	Complain func(error)
 	// SpeaksVersion1, if set, hears of each request that opens a transaction of version 1, before it leaves.
@@ -76,6 +82,8 @@ func (p *Process) called(request kmsg.Request) answer {
 		return p.fetch(r)
 	case *kmsg.ProduceRequest:
 		return p.produce(r)
+	case *kmsg.OffsetFetchRequest:
+		return p.tap.learnOffsets
 	case *kmsg.InitProducerIDRequest:
 		return p.initProducer(r)
 	case *kmsg.OffsetCommitRequest:

@@ -81,13 +81,18 @@ func (s *Summary) medianCommits() int {
 	return 0
 }
 
-// Text gives the verdicts, how much work the runs did, and what they never tried.
-func (s *Summary) Text(catalog scenarios.Catalog) string {
+// Verdicts counts those, and says how much work the runs did.
+func (s *Summary) Verdicts() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d runs: %d ok, %d violation, %d undecided; %.0f simulated seconds\n",
 		s.runs, s.verdicts[checker.OK], s.verdicts[checker.Violated], s.verdicts[checker.Undecided], s.simSeconds)
 	fmt.Fprintf(&b, "the median run committed %d transactions; %d%% of runs killed a leader mid-transaction\n",
 		s.medianCommits(), 100*s.leaderKilled/max(s.runs, 1))
+	return b.String()
+}
+
+// Text gives the verdicts, what the runs never tried, and the findings.
+func (s *Summary) Text(catalog scenarios.Catalog) string {
 	var kinds, probes []string
 	for _, f := range catalog.Faults {
 		kinds = append(kinds, f.Name)
@@ -95,7 +100,12 @@ func (s *Summary) Text(catalog scenarios.Catalog) string {
 	for _, p := range catalog.Probes {
 		probes = append(probes, p.Name)
 	}
-	b.WriteString(s.missed("faults never fired", kinds) + s.missed("probes never reached", probes))
+	return s.Verdicts() + s.missed("faults never fired", kinds) + s.missed("probes never reached", probes) + s.Findings()
+}
+
+// Findings has a line for each cause of failure.
+func (s *Summary) Findings() string {
+	var b strings.Builder
 	for _, f := range slices.SortedStableFunc(slices.Values(s.findings), func(a, b finding) int { return cmp.Compare(b.runs, a.runs) }) {
 		fmt.Fprintf(&b, "%5d x %s  (seeds %s)\n", f.runs, f.signature, strings.Join(f.seeds, ", "))
 	}

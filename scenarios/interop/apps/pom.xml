@@ -1,0 +1,70 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The programs of docs/programs.md. "mvn verify" builds them, and has oncesim test the word count. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>oncesim</groupId>
+  <artifactId>apps</artifactId>
+  <version>1</version>
+
+  <properties>
+    <kafka.version>4.4.0</kafka.version>
+    <maven.compiler.source>17</maven.compiler.source>
+    <maven.compiler.target>17</maven.compiler.target>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <oncesim.seeds>1..4</oncesim.seeds>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <version>2.19.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+      </plugin>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>exec-maven-plugin</artifactId>
+        <version>3.5.0</version>
+        <executions>
+          <execution>
+            <phase>integration-test</phase>
+            <goals><goal>exec</goal></goals>
+            <configuration>
+              <executable>oncesim</executable>
+              <arguments>
+                <argument>app</argument>
+                <argument>--input=text-input=lines.txt</argument>
+                <argument>--output=word-counts-output=last</argument>
+                <argument>--seeds=${oncesim.seeds}</argument>
+                <argument>--out=target/oncesim</argument>
+                <argument>--</argument>
+                <argument>java</argument>
+                <argument>-cp</argument>
+                <classpath/>
+                <argument>WordCount</argument>
+                <argument>{bootstrap}</argument>
+              </arguments>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+</project>
