@@ -43,6 +43,11 @@ func (c *connection) transactionCoordinator(op kmsg.ACLOperation, id string) (*t
 	if err := c.authorizeTransaction(op, id); err != nil {
 		return nil, err
 	}
+	return c.coordinatorOfTransaction(id)
+}
+
+// coordinatorOfTransaction is transactionCoordinator for a request that is authorized otherwise.
+func (c *connection) coordinatorOfTransaction(id string) (*txn.Coordinator, *kerr.Error) {
 	if id == "" {
 		return nil, kerr.InvalidRequest
 	}
@@ -157,7 +162,7 @@ func (c *connection) addOrVerify(request kmsg.AddPartitionsToTxnRequestTransacti
 	}
 	var coordinator *txn.Coordinator
 	if err == nil {
-		coordinator, err = c.transactionCoordinator(kmsg.ACLOperationWrite, id)
+		coordinator, err = c.coordinatorOfTransaction(id)
 	}
 	if err == nil && request.VerifyOnly {
 		return coordinator.Verify(id, producer, partitions)
