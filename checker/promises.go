@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/oncesim/oncesim/checker/internal/causes"
+	"github.com/oncesim/oncesim/checker/internal/protocol"
 	"github.com/oncesim/oncesim/checker/internal/verdict"
 )
 
@@ -31,6 +32,7 @@ const (
 	UnstableRead        Kind = "unstable-read"
 	TwoOwners           Kind = "two-owners"
 	WrongRefusal        Kind = "wrong-refusal"
+	WrongResponse       Kind = protocol.WrongResponse
 	NotLinearizable     Kind = verdict.NotLinearizable
 	Stuck               Kind = verdict.Stuck
 	// Assertion is for a panic, which the caller reports through [Result.Add].
@@ -60,6 +62,7 @@ func withBuiltIn(added []Promise) ([]Promise, error) {
 		builtIn("exactly-once", promiseExactlyOnce, checkExactlyOnce, NotLinearizable),
 		builtIn("log", promiseLog, checkLog, NotLinearizable),
 		builtIn("acl", promiseACL, checkACL, NotLinearizable),
+		builtIn("protocol", protocol.Promise, checkProtocol, WrongResponse, NotLinearizable),
 		builtIn("refusals", promiseRefusals, checkRefusals, WrongRefusal),
 	}
 	all = append(all, added...)

@@ -254,6 +254,7 @@ func (op *Op) changedArgument(ret opLine) string {
 		{"group", changes(op.Group, ret.Group)},
 		{"acl", ret.ACL != nil && (op.ACL == nil || *ret.ACL != *op.ACL)},
 		{"asked", ret.Asked != nil && !reflect.DeepEqual(ret.Asked, op.Asked)},
+		{"wire", ret.Wire != nil && !reflect.DeepEqual(ret.Wire, op.Wire)},
 		{"pass", changes(op.Pass, ret.Pass)},
 		{"non_idempotent", changes(op.NonIdempotent, ret.NonIdempotent)},
 		{"uncommitted", changes(op.Uncommitted, ret.Uncommitted)},
@@ -275,7 +276,7 @@ func changes[T comparable](old, given T) bool {
 func (op *Op) takeResults(ret *Op) {
 	op.Outcome, op.Error = ret.Outcome, cmp.Or(ret.Error, op.Error)
 	op.Next, op.End, op.Denied = ret.Next, ret.End, ret.Denied
-	op.Answer = ret.Answer
+	op.Answer, op.Response = ret.Answer, ret.Response
 	op.TxnVersion = cmp.Or(ret.TxnVersion, op.TxnVersion)
 	if ret.Records != nil {
 		op.Records = ret.Records

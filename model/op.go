@@ -67,6 +67,10 @@ const (
 	// with one request of a transactional id, producer id or group has them all.
 	//	Asked, and what its API lists -> Answer, which counts for any outcome
 	Request Kind = "request"
+	// Exchange is any request of Kafka's protocol, legal or not, with its
+	// response. What exchanges change, no other kind of operation may touch.
+	//	Wire -> Response
+	Exchange Kind = "exchange"
 )
 
 // An Outcome is what a client learned of an operation.
@@ -137,6 +141,10 @@ type Op struct {
 	Asked *Asked `json:"asked,omitzero"`
 	// Answer is nil if none came.
 	Answer *Answer `json:"answer,omitzero"`
+
+	Wire *Wire `json:"wire,omitzero"`
+	// Response is the body of an Exchange's response, if one came.
+	Response []byte `json:"response,omitzero"`
 
 	// NonIdempotent marks a Send without sequence numbers, which a retry may
 	// append twice or out of order.

@@ -10,7 +10,7 @@ import (
 var (
 	kinds = []Kind{
 		Init, Send, CommitOffsets, Commit, Abort, FetchOffsets, Read, EndOffset,
-		DeleteRecords, Restore, Effect, Grant, Revoke, Access, Stuck, Request,
+		DeleteRecords, Restore, Effect, Grant, Revoke, Access, Stuck, Request, Exchange,
 	}
 	aclResources  = []string{"topic", "group", "transactional-id", "cluster"}
 	aclOperations = []string{
@@ -140,6 +140,8 @@ func (op *Op) validate() error {
 		return errors.New(`expected "txn", "partition" and "pass" not to be negative`)
 	case op.Kind != Request && (op.Asked != nil || op.Answer != nil):
 		return errors.New(`expected "asked" and "answer" only in a request`)
+	case op.Kind != Exchange && (op.Wire != nil || op.Response != nil):
+		return errors.New(`expected "wire" and "response" only in an exchange`)
 	case !isOffset(op.Offset) || !isOffset(op.From) || !isOffset(op.Next) || !isOffset(op.End):
 		return errors.New("expected offsets between -1 and 2^62")
 	}
@@ -174,6 +176,9 @@ func (op *Op) validateArguments() error {
 		}
 	case Request:
 		return op.validateRequest()
+	case Exchange:
+		_, _, err := op.Messages()
+		return err
 	case Stuck:
 	}
 	return nil

@@ -55,6 +55,8 @@ func Op(op *model.Op) string {
 		}
 	case model.Request:
 		return onTheWire(op)
+	case model.Exchange:
+		return exchange(op)
 	case model.Stuck:
 		return "gives up: " + op.Error
 	case model.Commit, model.Abort:

@@ -13,7 +13,7 @@ import (
 // hint returns the possible cause of a finding: the one that its check saw, or else a late request.
 func (c *Findings) hint(f evidence.Finding) string {
 	// A late request changes which transaction a write belongs to, or how that ends. These do not depend on either.
-	unaffected := []string{"sequences", "agreement", "idempotence", "fencing", "log", "acl", "refusals"}
+	unaffected := []string{"sequences", "agreement", "idempotence", "fencing", "log", "acl", "protocol", "refusals"}
 	if f.Hint != "" || slices.Contains(unaffected, c.promise.Name) {
 		return f.Hint
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oncesim/oncesim/scenarios/workload"
+	"github.com/oncesim/oncesim/scenarios/workload/protocol"
 )
 
 // Scenarios lists them. Settings of one name mean the same in all.
@@ -30,6 +31,7 @@ func Scenarios() []workload.Scenario {
 			planJoin, processor(32, 48), stalls(0, 2, 4), breaks(), restores(), groups()),
 		scenario("acl", "grants and revocations during traffic",
 			planACL, processor(24, 36), stalls(0, 2), security()),
+		protocol.Scenario(),
 	}
 }
 

@@ -50,7 +50,9 @@ func simulate(t *testing.T, scenario workload.Scenario, transactions, seconds st
 		response, _ := m.ReadResponse()
 		if response, ok := response.(*kmsg.CreateTopicsResponse); ok {
 			for _, topic := range response.Topics {
-				created[topic.Topic] = true
+				if topic.ErrorCode == 0 {
+					created[topic.Topic] = true
+				}
 			}
 		}
 	}

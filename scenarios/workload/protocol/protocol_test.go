@@ -1,0 +1,143 @@
+package protocol_test
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios"
+)
+
+// longRun has no faults, so that every answer is final.
+var longRun = sync.OnceValues(func() (*scenarios.Result, error) {
+	script, err := scenarios.Generate("protocol", 1,
+		faults.Setting{Name: "fault-kinds", Value: "none"}, faults.Setting{Name: "secured", Value: "on"},
+		faults.Setting{Name: "transactions", Value: "400"}, faults.Setting{Name: "work-seconds", Value: "90"},
+		faults.Setting{Name: "callers", Value: "4"}, faults.Setting{Name: "odd-percent", Value: "5"},
+		faults.Setting{Name: "nodes", Value: "1"}, faults.Setting{Name: "exam", Value: "off"})
+	if err != nil {
+		return nil, err
+	}
+	return scenarios.Run(script, scenarios.Options{})
+})
+
+func soundHistory(t *testing.T) *model.History {
+	t.Helper()
+	result, err := longRun()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result.Verdict != checker.OK {
+		t.Fatal(result.Verdict, result.Violations, result.Checks)
+	}
+	return result.History
+}
+
+func TestEveryServedVersionIsGenerated(t *testing.T) {
+	var served []kmsg.ApiVersionsResponseApiKey
+	answered := map[[2]int16]bool{}
+	for _, op := range soundHistory(t).Ops {
+		if op.Response == nil {
+			continue
+		}
+		answered[[2]int16{op.Wire.Key, op.Wire.Version}] = true
+		_, response, _ := op.Messages()
+		if versions, ok := response.(*kmsg.ApiVersionsResponse); ok && versions.ErrorCode == 0 {
+			served = versions.ApiKeys
+		}
+	}
+	if served == nil {
+		t.Fatal("nobody asked what is served")
+	}
+	for _, api := range served {
+		if api.ApiKey == kmsg.Produce.Int16() {
+			api.MinVersion = 3 // the older ones are only listed
+		}
+		for version := api.MinVersion; version <= api.MaxVersion; version++ {
+			if !answered[[2]int16{api.ApiKey, version}] {
+				t.Errorf("%s version %d is served and never sent: add it to newest, to a move and to the checker's model",
+					kmsg.NameForKey(api.ApiKey), version)
+			}
+		}
+	}
+}
+
+func TestSavedHistoryIsJudgedAlike(t *testing.T) {
+	var file bytes.Buffer
+	if err := soundHistory(t).Encode(&file); err != nil {
+		t.Fatal(err)
+	}
+	saved, err := model.Decode(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	run, _ := longRun()
+	result, err := checker.Check(saved, checker.Options{})
+	isProtocol := func(c checker.CheckResult) bool { return c.Name == "protocol" }
+	if err != nil || result.Verdict != checker.OK ||
+		result.Checks[slices.IndexFunc(result.Checks, isProtocol)] != run.Checks[slices.IndexFunc(run.Checks, isProtocol)] {
+		t.Fatal(result, err)
+	}
+}
+
+// spoils changes every response of one kind.
+func spoils[R kmsg.Response](change func(R)) func(kmsg.Response) {
+	return func(response kmsg.Response) {
+		if typed, ok := response.(R); ok {
+			change(typed)
+		}
+	}
+}
+
+func swap(code *int16, from, to *kerr.Error) {
+	if kerr.TypedErrorForCode(*code) == from { //nolint:errorlint // neither is wrapped
+		*code = 0
+		if to != nil {
+			*code = to.Code
+		}
+	}
+}
+
+func TestWrongAnswersAreCaught(t *testing.T) {
+	sound := soundHistory(t)
+	for name, spoil := range map[string]func(kmsg.Response){
+		"a missing entry": spoils(func(r *kmsg.ListOffsetsResponse) { r.Topics = nil }),
+		"a gap in a sequence": spoils(func(r *kmsg.ProduceResponse) {
+			swap(&r.Topics[0].Partitions[0].ErrorCode, kerr.OutOfOrderSequenceNumber, kerr.InvalidProducerEpoch)
+		}),
+		"a log that is too short": spoils(func(r *kmsg.ListOffsetsResponse) { r.Topics[0].Partitions[0].Offset /= 2 }),
+		"a topic created twice": spoils(func(r *kmsg.CreateTopicsResponse) {
+			swap(&r.Topics[0].ErrorCode, kerr.TopicAlreadyExists, nil)
+		}),
+		"a commit of nothing": spoils(func(r *kmsg.EndTxnResponse) { swap(&r.ErrorCode, kerr.InvalidTxnState, nil) }),
+		"lost offsets":        spoils(func(r *kmsg.OffsetFetchResponse) { r.Topics = r.Topics[:len(r.Topics)/2] }),
+		"an evicted member": spoils(func(r *kmsg.ConsumerGroupHeartbeatResponse) {
+			swap(&r.ErrorCode, kerr.FencedMemberEpoch, kerr.UnknownMemberID)
+		}),
+		"a denial that is not enforced": spoils(func(r *kmsg.ListPartitionReassignmentsResponse) { r.ErrorCode = 0 }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			spoilt := &model.History{Header: sound.Header}
+			for _, op := range sound.Ops {
+				changed := *op
+				if op.Response != nil {
+					_, response, _ := op.Messages()
+					spoil(response)
+					changed.Response = response.AppendTo(nil)
+				}
+				spoilt.Ops = append(spoilt.Ops, &changed)
+			}
+			result, err := checker.Check(spoilt, checker.Options{})
+			if err != nil || result.Verdict != checker.Violated || result.Violations[0].Check != "protocol" {
+				t.Fatal(result, err)
+			}
+		})
+	}
+}
