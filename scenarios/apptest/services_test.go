@@ -3,6 +3,7 @@
 package apptest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
@@ -172,6 +174,48 @@ func TestFaultsAimAtCalls(t *testing.T) {
 	} {
 		t.Run(fault, func(t *testing.T) { once(t, app, fault, want) })
 	}
+}
+
+func TestStagesMayShareAnOutput(t *testing.T) {
+	check := func(copies int, want string) {
+		t.Helper()
+		app := service(func(ctx context.Context, in *Instance, client *kgo.Client, r *kgo.Record) (err error) {
+			for range copies {
+				err = cmp.Or(err, pass(ctx, in, client, r))
+			}
+			return err
+		})
+		ungrouped := Stage{Inputs: []string{"in"}, Outputs: app.Outputs, Expect: app.Expect}
+		grouped := ungrouped
+		grouped.Group = app.Group
+		app.Stages, app.Group, app.Outputs, app.Expect = []Stage{grouped, ungrouped}, "", nil, nil
+		once(t, app, "set quiet-seconds 1", want)
+	}
+	check(1, "(lost)")
+	check(2, passes)
+	check(3, "(duplicate)")
+}
+
+func TestLateRequestsEndForAClientOfVersion1(t *testing.T) {
+	transact := func(ctx context.Context, in *Instance, client *kgo.Client, r *kgo.Record) error {
+		return cmp.Or(client.BeginTransaction(), pass(ctx, in, client, r), client.EndTransaction(ctx, kgo.TryCommit))
+	}
+	for versions, wantEnded := range map[*kversion.Versions]bool{kversion.V3_8_0(): true, kversion.Stable(): false} {
+		app := service(transact, kgo.TransactionalID("copier"), kgo.MaxVersions(versions))
+		r := once(t, app, "set txn-version 2\nset late-requests on", passes)
+		if ended := r.History.Header.NoLateRequests; ended != wantEnded {
+			t.Errorf("with Kafka %s, late requests ended: %v", versions.VersionGuess(), ended)
+		}
+	}
+}
+
+func TestSeedsCatchAWriteThatNobodyWaitsFor(t *testing.T) {
+	app := service(func(ctx context.Context, _ *Instance, client *kgo.Client, r *kgo.Record) error {
+		client.Produce(ctx, &kgo.Record{Topic: "out", Key: r.Key, Value: r.Value}, nil)
+		return nil
+	})
+	app.AtLeastOnce, app.Settings, app.Seeds = true, nil, ""
+	Catch(t, app, "lost")
 }
 
 func TestEffectsAreInTheDigest(t *testing.T) {

@@ -4,9 +4,11 @@ package examples_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,6 +19,17 @@ import (
 
 // fewSeeds keeps the correct examples quick. ONCESIM_SEEDS=1..500 tries them properly.
 const fewSeeds = "1..8"
+
+var fail = flag.Bool("fail", false, "have the mistaken services fail their tests, shrunk and with a report")
+
+func catch(t *testing.T, app apptest.App, kind string) {
+	t.Helper()
+	if *fail {
+		apptest.Run(t, app)
+	} else {
+		apptest.Catch(t, app, kind)
+	}
+}
 
 func kafka(in *apptest.Instance) []kgo.Opt {
 	return []kgo.Opt{kgo.SeedBrokers(in.Brokers...), kgo.Dialer(in.Dial)}

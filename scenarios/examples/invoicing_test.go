@@ -48,9 +48,9 @@ func invoicingApp(mistake invoicing.Mistake, seeds string) apptest.App {
 func TestInvoicing(t *testing.T) { apptest.Run(t, invoicingApp(invoicing.NoMistake, fewSeeds)) }
 
 func TestDeadLettersAfterTheCommit(t *testing.T) {
-	apptest.Catch(t, invoicingApp(invoicing.LettersLast, ""), "lost")
+	catch(t, invoicingApp(invoicing.LettersLast, ""), "lost")
 }
 
 func TestAGoroutineForEachRecord(t *testing.T) {
-	apptest.Catch(t, invoicingApp(invoicing.GoroutineEach, ""), "reordered")
+	catch(t, invoicingApp(invoicing.GoroutineEach, ""), "reordered")
 }

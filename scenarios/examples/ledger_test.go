@@ -33,4 +33,4 @@ func ledgerApp(trustsGroup bool, seeds string) apptest.App {
 
 func TestLedger(t *testing.T) { apptest.Run(t, ledgerApp(false, fewSeeds)) }
 
-func TestAZombieWritesARowTwice(t *testing.T) { apptest.Catch(t, ledgerApp(true, ""), "duplicate") }
+func TestAZombieWritesARowTwice(t *testing.T) { catch(t, ledgerApp(true, ""), "duplicate") }

@@ -33,4 +33,4 @@ func outboxApp(marksRange bool, seeds string) apptest.App {
 
 func TestOutbox(t *testing.T) { apptest.Run(t, outboxApp(false, fewSeeds)) }
 
-func TestMarkingARangeAsSent(t *testing.T) { apptest.Catch(t, outboxApp(true, ""), "invariant") }
+func TestMarkingARangeAsSent(t *testing.T) { catch(t, outboxApp(true, ""), "invariant") }

@@ -3,6 +3,7 @@ package clients
 import (
 	"bytes"
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -37,10 +38,13 @@ func TestKafkaGoReadsMarkers(t *testing.T) {
 
 // It commits a record in the current generation, even if the partition has moved.
 // Here worker-1 dwells on a record while worker-2 takes over and finishes that partition.
+// The offset then stays behind, until the run restarts the instances to have them commit.
 func TestKafkaGoMovesOffsetsBack(t *testing.T) {
+	lives := map[string]int{}
 	app := shout(func(ctx context.Context, in *apptest.Instance) error {
+		lives[in.Name]++
 		return transformWithKafkaGo(ctx, in, func(word kafka.Message) []byte {
-			if in.Name == "worker-1" && word.Partition == 1 {
+			if in.Name == "worker-1" && lives[in.Name] == 1 && word.Partition == 1 && word.Offset == 0 {
 				time.Sleep(30 * time.Second)
 			}
 			return upper(word)
@@ -49,9 +53,18 @@ func TestKafkaGoMovesOffsetsBack(t *testing.T) {
 	app.AtLeastOnce, app.Script = true, `version 1
 set workers 2
 set partitions 2
-set heal-seconds 60
-at 0s: kill client worker-2 for 10s`
-	apptest.Catch(t, app, "stuck")
+set abort-percent 0
+set work-seconds 12
+at 0s: kill client worker-2 for 10s
+at 40s: pause follower for 1ms # so that the run outlasts the dwelling`
+	app.Reset = func() { clear(lives) }
+	app.Invariant = func(apptest.Topics) error {
+		if lives["worker-1"] > 1 {
+			return errors.New("the offsets were behind, although all results were there")
+		}
+		return nil
+	}
+	apptest.Catch(t, app, "invariant")
 }
 
 func upper(word kafka.Message) []byte { return bytes.ToUpper(word.Value) }

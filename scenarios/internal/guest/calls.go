@@ -136,6 +136,9 @@ func (a *Application) callFaults(seed uint64, count int) (list []faults.Fault) {
 			Count: 1 + r.Uint64N(uint64(max(1, workload.Pick(r, reaches)))),
 		}
 		list = append(list, f)
+		if f.Kind == faults.Hold && f.For > time.Second && r.IntN(2) == 0 {
+			list = append(list, crashDuring(r, f.Trigger))
+		}
 	}
 	return list
 }

@@ -170,6 +170,17 @@ func instanceFaults(seed uint64, count, bursts int) []faults.Fault {
 			Kind:    workload.Pick(r, kinds), Target: faults.Target{Role: faults.Client},
 			For: workload.Pick(r, seconds) * time.Second,
 		})
+		if r.IntN(3) == 0 {
+			write := faults.Trigger{Kind: faults.OnRequest, Name: "Produce", Count: 1 + r.Uint64N(uint64(2*bursts))}
+			list = append(list, faults.Fault{Trigger: write, Kind: faults.Drop, For: 8 * time.Second}, crashDuring(r, write))
+		}
 	}
 	return list
+}
+
+// crashDuring crashes an instance while a write of its own is held up. If it did not wait
+// for that write, it has by then committed the offset, perhaps by a client's own timer.
+func crashDuring(r *rand.Rand, write faults.Trigger) faults.Fault {
+	write.Time = workload.Pick(r, []time.Duration{1500, 6000, 6000}) * time.Millisecond
+	return faults.Fault{Trigger: write, Kind: faults.Kill, Target: faults.Target{Role: faults.Client}, For: time.Second}
 }
