@@ -66,6 +66,16 @@ func (c contents) assertTorn(offset int) {
 	}
 }
 
+// assertFollowed tries on an intact frame the search that only damage needs, so
+// that every recovery tests it.
+func (c contents) assertFollowed(offset int) {
+	_, end, _ := c.headerAt(offset)
+	if _, _, followed := c.headerAt(end); followed {
+		at, found := c.headerAfter(offset)
+		assert.That(found && at <= end && c.wasSynced(offset), "the frame after a synced one is found")
+	}
+}
+
 // contents is a file of the log, read whole.
 type contents struct {
 	bytes []byte

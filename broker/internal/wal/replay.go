@@ -53,6 +53,9 @@ func replayFile(name string, file contents, synced bool, visitor Visitor) (badEn
 	for offset := 0; offset < len(file.bytes); {
 		records, next, intact := file.recordsAt(offset)
 		if intact {
+			if offset == 0 {
+				file.assertFollowed(offset)
+			}
 			err = visitor.Records(records)
 		} else {
 			damage := fmt.Errorf("%w: bad frame in %s at byte %d", datadir.ErrDamaged, name, offset)
