@@ -28,7 +28,9 @@ func TestAnApplicationChoosesItsOrder(t *testing.T) {
 			plain("a=1", "b=2")(s)
 			s.do("w", model.Op{Kind: model.Send, Topic: "out", Partition: 1, Records: records("a=3")})
 			s.final("out")
-			s.do("audit", model.Op{Kind: model.Read, Topic: "out", Partition: 1, Records: records("a=3"), Next: 1, End: 1, Final: true})
+			s.do("audit", model.Op{
+				Kind: model.Read, Topic: "out", Partition: 1, Records: records("a=3"), Next: 1, End: 1, Final: true,
+			})
 		}, "over several partitions"},
 	} {
 		s := newStory()

@@ -29,11 +29,13 @@ func TestABadAppIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*App){
 		"needs Main":                          func(a *App) { a.Main = nil },
 		"needs input for its Group or Expect": func(a *App) { a.Input = nil },
-		"needs Done":                          func(a *App) { a.Group, a.Expect, a.Invariant = "", nil, func(Topics) error { return nil } },
-		"and not beside them":                 func(a *App) { a.Stages = []Stage{{}} },
-		`a rule for "uot"`:                    func(a *App) { a.Rules = map[string]Rule{"uot": AnyOrder} },
-		"all Unchecked needs an Invariant":    func(a *App) { a.Rules = map[string]Rule{"out": Unchecked} },
-		`a letter, found "my db"`:             func(a *App) { a.Calls = []string{"my db"} },
+		"needs Done": func(a *App) {
+			a.Group, a.Expect, a.Invariant = "", nil, func(Topics) error { return nil }
+		},
+		"and not beside them":              func(a *App) { a.Stages = []Stage{{}} },
+		`a rule for "uot"`:                 func(a *App) { a.Rules = map[string]Rule{"uot": AnyOrder} },
+		"all Unchecked needs an Invariant": func(a *App) { a.Rules = map[string]Rule{"out": Unchecked} },
+		`a letter, found "my db"`:          func(a *App) { a.Calls = []string{"my db"} },
 		`Stages[0] reads "ni"`: func(a *App) {
 			a.Stages = []Stage{{Inputs: []string{"ni"}, Outputs: a.Outputs, Expect: a.Expect}}
 			a.Group, a.Outputs, a.Expect = "", nil, nil
@@ -68,8 +70,9 @@ func TestATestsNameStaysText(t *testing.T) {
 
 func TestJSONWithoutIgnoresOnlyWhatItIsTold(t *testing.T) {
 	for value, want := range map[string]string{
-		`{"n": 9007199254740993, "id": 1, "lines": [{"id": 2, "b": 1, "a": 2}]}`: `{"lines":[{"a":2,"b":1}],"n":9007199254740993}`,
-		`{"id": 1} and more`: `{"id": 1} and more`,
+		`{"id": 1, "lines": [{"id": 2, "b": 1, "a": 2}]}`: `{"lines":[{"a":2,"b":1}]}`,
+		`[9007199254740993 ]`:                             `[9007199254740993]`,
+		`{"id": 1} and more`:                              `{"id": 1} and more`,
 	} {
 		if got := JSONWithout("id")(Record{Value: []byte(value)}).Value; string(got) != want {
 			t.Errorf("%s gives %s, want %s", value, got, want)

@@ -28,7 +28,8 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 		return original.Explain() + "not saved: " + err.Error()
 	}
 	replay := fmt.Sprintf("ONCESIM_SCRIPT=%s oncesim test -run %s %s",
-		scenarios.ShellWord(filepath.Join(dir, scenarios.ScriptFile)), scenarios.ShellWord(gotest.RunPattern(s.t.Name())), scenarios.ShellWord(startDir))
+		scenarios.ShellWord(filepath.Join(dir, scenarios.ScriptFile)),
+		scenarios.ShellWord(gotest.RunPattern(s.t.Name())), scenarios.ShellWord(startDir))
 	r = s.withTimeline(t, r)
 	r.Replay = replay
 	if !seeded.Runtime {

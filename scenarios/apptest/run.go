@@ -198,7 +198,9 @@ func (s *suite) simulate(t *testing.T, options scenarios.Options, script *faults
 	return r, nil
 }
 
-func (s *suite) simulateAloud(t *testing.T, options scenarios.Options, script *faults.Script) (*scenarios.Result, error) {
+func (s *suite) simulateAloud(
+	t *testing.T, options scenarios.Options, script *faults.Script,
+) (*scenarios.Result, error) {
 	if s.hung {
 		return nil, errHung
 	}

@@ -47,9 +47,11 @@ func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Res
 	k.isolateFaults()
 	k.removeFaults()
 	if !k.starved {
-		before := len(k.best.Script.Faults)
-		k.polish(min(k.left/2, polishRuns*max(1, before-fewFaults+1)))
-		k.removeFaults()
+		before := k.best
+		k.polish(min(k.left/2, polishRuns*max(1, len(before.Script.Faults)-fewFaults+1)))
+		if k.best != before {
+			k.removeFaults() // a simpler run may need fewer
+		}
 	}
 	if k.err == nil && k.starved {
 		k.err = fmt.Errorf("its %d runs are spent, so some faults may not matter; ONCESIM_SHRINK=%d goes further",

@@ -22,12 +22,12 @@ const fewSeeds = "1..8"
 
 var fail = flag.Bool("fail", false, "have the mistaken services fail their tests, shrunk and with a report")
 
-func catch(t *testing.T, app apptest.App, kind string) {
+func catch(t *testing.T, app apptest.App, kinds ...string) {
 	t.Helper()
 	if *fail {
 		apptest.Run(t, app)
 	} else {
-		apptest.Catch(t, app, kind)
+		apptest.Catch(t, app, kinds...)
 	}
 }
 

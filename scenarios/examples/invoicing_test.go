@@ -39,8 +39,8 @@ func invoicingApp(mistake invoicing.Mistake, seeds string) apptest.App {
 		if i%4 == 3 {
 			value = value[1:]
 		}
-		trace := []apptest.Header{{Key: "trace-id", Value: fmt.Append(nil, i)}}
-		app.Input = append(app.Input, apptest.Record{Topic: "orders", Key: fmt.Append(nil, i%7), Value: value, Headers: trace})
+		key, trace := fmt.Append(nil, i%7), []apptest.Header{{Key: "trace-id", Value: fmt.Append(nil, i)}}
+		app.Input = append(app.Input, apptest.Record{Topic: "orders", Key: key, Value: value, Headers: trace})
 	}
 	return app
 }
@@ -48,7 +48,7 @@ func invoicingApp(mistake invoicing.Mistake, seeds string) apptest.App {
 func TestInvoicing(t *testing.T) { apptest.Run(t, invoicingApp(invoicing.NoMistake, fewSeeds)) }
 
 func TestDeadLettersAfterTheCommit(t *testing.T) {
-	catch(t, invoicingApp(invoicing.LettersLast, ""), "lost")
+	catch(t, invoicingApp(invoicing.LettersLast, ""), "lost", "reordered")
 }
 
 func TestAGoroutineForEachRecord(t *testing.T) {

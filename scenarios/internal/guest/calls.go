@@ -95,10 +95,10 @@ func (in *Instance) serve(service Service) error {
 			continue
 		}
 		r.view.effects = append(r.view.effects, m)
-		r.env.World.Observe(fmt.Appendf(nil, "%q %q %q %q %d", m.Topic, m.Key, m.Value, m.Details.Headers, m.Details.Timestamp))
+		record := model.Record{Key: m.Key, Value: m.Value, Headers: m.Details.Headers, Timestamp: m.Details.Timestamp}
+		r.env.World.Observe(fmt.Appendf(nil, "%q %q %q %q %d", m.Topic, m.Key, m.Value, record.Headers, record.Timestamp))
 		r.env.Recorder.Done(r.env.Recorder.Now(), model.Op{
-			Kind: model.Effect, Client: in.Client, Topic: m.Topic,
-			Records: []model.Record{{Key: m.Key, Value: m.Value, Headers: m.Details.Headers, Timestamp: m.Details.Timestamp}},
+			Kind: model.Effect, Client: in.Client, Topic: m.Topic, Records: []model.Record{record},
 		})
 	}
 	return err

@@ -71,7 +71,8 @@ func (a *Application) CheckInput() error {
 			}
 		}
 		if size > mostBytes {
-			return fmt.Errorf("the input comes in at most %d bursts of %d bytes, but Input[%d:%d] needs %d", mostBursts, mostBytes, first, first+len(burst), size)
+			return fmt.Errorf("the input comes in at most %d bursts of %d bytes, but Input[%d:%d] needs %d",
+				mostBursts, mostBytes, first, first+len(burst), size)
 		}
 		first += len(burst)
 	}
@@ -124,7 +125,7 @@ func drawInstanceFaults(r *rand.Rand, v workload.Values) string {
 	if wantsNoFaults(v) {
 		return "0"
 	}
-	return workload.Between(1, 4)(r, v)
+	return workload.Between(2, 6)(r, v)
 }
 
 func wantsNoFaults(v workload.Values) bool {
@@ -159,14 +160,15 @@ func moments(bursts int) (list []faults.Moment) {
 // work. An application's timeouts are unknown, so the lengths range widely.
 func instanceFaults(seed uint64, count, bursts int) []faults.Fault {
 	streams := sim.NewStreams(seed)
-	steps := []string{probeSent, probeSent, probeOffsetsSent, probeCommitted}
-	kinds := []faults.Kind{faults.Kill, faults.Kill, faults.Pause, faults.Pause, faults.Isolate}
+	steps := []string{probeSent, probeSent, probeOffsetsSent, probeCommitted, probeCommitted}
+	kinds := []faults.Kind{faults.Kill, faults.Kill, faults.Kill, faults.Pause, faults.Pause, faults.Isolate}
 	seconds := []time.Duration{1, 2, 4, 4, 7, 7, 12, 12, 20, 70}
 	var list []faults.Fault
 	for i := range count {
 		r := streams.Rand("instance fault " + strconv.Itoa(i))
+		step := workload.Pick(r, steps)
 		list = append(list, faults.Fault{
-			Trigger: faults.Trigger{Kind: faults.OnProbe, Name: workload.Pick(r, steps), Count: 1 + r.Uint64N(uint64(1+bursts/2))},
+			Trigger: faults.Trigger{Kind: faults.OnProbe, Name: step, Count: 1 + r.Uint64N(uint64(1+bursts/2))},
 			Kind:    workload.Pick(r, kinds), Target: faults.Target{Role: faults.Client},
 			For: workload.Pick(r, seconds) * time.Second,
 		})

@@ -102,7 +102,8 @@ func (r *Run) Pending() (pending []string) {
 	}
 	for _, w := range r.workers {
 		if w.lastError != nil {
-			pending = append(pending, fmt.Sprintf("%s started %d times, and last returned %q", w.machine.Name(), w.lives, w.lastError))
+			pending = append(pending, fmt.Sprintf("%s started %d times, and last returned %q",
+				w.machine.Name(), w.lives, w.lastError))
 		}
 	}
 	return pending
