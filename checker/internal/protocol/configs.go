@@ -90,6 +90,7 @@ func (it *item) alters(r resource, changes []configChange, replace, validateOnly
 	}
 	it.need(onTopic(opAlterConfigs, r.name))
 	it.refuseIf(it.repeated, "the request names it twice", kerr.InvalidRequest)
+	it.refuseIf(!legalName(r.name), "its name is illegal", kerr.InvalidTopicException)
 	named := map[string]bool{}
 	for _, c := range changes {
 		it.refuseIf(named[c.Name], "a config comes twice", kerr.InvalidRequest)

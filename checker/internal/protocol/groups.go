@@ -20,6 +20,9 @@ type join struct {
 	answer *kmsg.JoinGroupResponse
 }
 
+// mayMix reports whether classic members can be in a consumer group, where the broker assigns. Only Kafka allows that.
+func (x *exchange) mayMix(group string) bool { return !x.strict && x.consumers[group] }
+
 func (x *exchange) asMember(group string, instance *string, code int16) *item {
 	it := x.item("the member", code)
 	it.need(onGroup(opRead, group))
@@ -41,7 +44,7 @@ func joinGroup(x *exchange, r *kmsg.JoinGroupRequest, a *kmsg.JoinGroupResponse)
 	if it.could(nil, kerr.UnknownMemberID, kerr.FencedInstanceID, kerr.RebalanceInProgress) {
 		x.joins[r.Group] = append(x.joins[r.Group], join{it, r, a})
 	}
-	if !it.ok() {
+	if !it.ok() || x.mayMix(r.Group) {
 		return
 	}
 	offered := slices.IndexFunc(r.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == text(a.Protocol) })
@@ -78,7 +81,9 @@ func (it *item) actsInGeneration(s seat, instance *string, generation int32) {
 		}
 		return instance == nil && (j.ok() && j.answer.Generation == generation || !j.ok() && j.asked.MemberID == s.id)
 	}
-	it.require(!it.ok() || slices.ContainsFunc(it.joins[s.group], joined), "%v never joined generation %d", s, generation)
+	if it.ok() && !it.mayMix(s.group) {
+		it.require(slices.ContainsFunc(it.joins[s.group], joined), "%v never joined generation %d", s, generation)
+	}
 }
 
 func syncGroup(x *exchange, r *kmsg.SyncGroupRequest, a *kmsg.SyncGroupResponse) {
@@ -109,7 +114,7 @@ func syncGroup(x *exchange, r *kmsg.SyncGroupRequest, a *kmsg.SyncGroupResponse)
 			}
 			return leader.Generation == r.Generation && bytes.Equal(part, a.MemberAssignment)
 		}
-		x.require(slices.ContainsFunc(x.syncs[r.Group], assigns), "nobody gave the member that assignment")
+		x.require(x.mayMix(r.Group) || slices.ContainsFunc(x.syncs[r.Group], assigns), "nobody gave the member that assignment")
 	})
 }
 

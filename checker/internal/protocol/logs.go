@@ -81,7 +81,7 @@ func offsetForLeaderEpoch(
 	eachPartition(x, request.Topics, response.Topics, func(it *item, p place, q asked, a answer) {
 		it.need(onTopic(opDescribe, p.topic), onCluster(opClusterAction))
 		it.checksEpoch(q.CurrentLeaderEpoch)
-		if !it.ok() || it.repeated {
+		if !it.ok() || it.repeated || q.LeaderEpoch < -1 {
 			return
 		}
 		x.require(a.LeaderEpoch <= max(q.LeaderEpoch, -1), "the epoch for %v is later than the one asked for", p)

@@ -134,6 +134,7 @@ func streamsHeartbeat(x *exchange, r *kmsg.StreamsGroupHeartbeatRequest, a *kmsg
 	if r.Topology != nil {
 		it.may(kerr.StreamsInvalidTopology, kerr.StreamsInvalidTopologyEpoch, kerr.StreamsTopologyFenced)
 		it.mayIf(x.restricted(), kerr.TopicAuthorizationFailed)
+		it.mayIf(!x.strict, kerr.UnknownServerError) // Kafka fails on some that differ from the group's
 		for _, sub := range r.Topology.Subtopologies {
 			for _, name := range sub.SourceTopics {
 				it.need(onTopic(opDescribe, name))

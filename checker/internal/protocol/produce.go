@@ -38,9 +38,10 @@ func produce(x *exchange, request *kmsg.ProduceRequest, response *kmsg.ProduceRe
 				it.refuseIf(request.TransactionID == nil, "the request has no transactional id",
 					kerr.TransactionalIDAuthorizationFailed)
 				it.writesInTransaction(text(request.TransactionID), b.producer(), p.String(), 11, 12)
-			} else if request.TransactionID != nil && x.restricted() {
-				it.may(kerr.TransactionalIDAuthorizationFailed)
 			}
+			// Kafka refuses the whole request for one batch of a transaction.
+			it.mayIf(request.TransactionID != nil && x.restricted() || request.TransactionID == nil && !x.strict,
+				kerr.TransactionalIDAuthorizationFailed)
 			if b == nil {
 				return
 			}
@@ -192,7 +193,7 @@ func writeTxnMarkers(x *exchange, request *kmsg.WriteTxnMarkersRequest, response
 			eachPartition(x, q.Topics, a.Topics,
 				func(it *item, _ place, _ int32, _ kmsg.WriteTxnMarkersResponseMarkerTopicPartition) {
 					it.need(onCluster(opClusterAction), onCluster(opAlter))
-					it.mayIf(q.ProducerID < 0 || q.ProducerEpoch < 0, kerr.InvalidRequest)
+					it.mayIf(q.ProducerID < 0 || q.ProducerEpoch < 0, kerr.InvalidRequest, kerr.UnknownServerError)
 					it.may(kerr.InvalidProducerEpoch, kerr.TransactionCoordinatorFenced)
 				})
 		})

@@ -16,6 +16,8 @@ type survey struct {
 	configs          map[string]configs
 	// marked has the topics into which a transaction's markers can have been written.
 	marked map[string]bool
+	// consumers has the groups that were sent a heartbeat of the consumer protocol.
+	consumers map[string]bool
 	// bindings are the ACLs that any request tried to create.
 	bindings []binding
 
@@ -32,7 +34,7 @@ type survey struct {
 func newSurvey(exchanges []*exchange) *survey {
 	s := &survey{
 		names: map[topicID]string{}, deleted: map[string]bool{}, altered: map[string]bool{},
-		configs: map[string]configs{}, marked: map[string]bool{},
+		configs: map[string]configs{}, marked: map[string]bool{}, consumers: map[string]bool{},
 		batches: map[place][]*sentBatch{}, trimmed: map[place]bool{},
 		producerIDs: map[int64]string{}, endings: map[producer][]ending{},
 		joins: map[string][]join{}, syncs: map[string][]*kmsg.SyncGroupRequest{},
@@ -112,6 +114,8 @@ func (s *survey) noteChanges(request kmsg.Request) {
 				s.marked[t.Topic] = true
 			}
 		}
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		s.consumers[r.Group] = true
 	case *kmsg.CreateACLsRequest:
 		for _, c := range r.Creations {
 			s.bindings = union(s.bindings, []binding{createdBinding(c)})

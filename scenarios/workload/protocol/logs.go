@@ -75,7 +75,8 @@ func (c *caller) seal(b *kmsg.RecordBatch) []byte {
 
 // produce writes one batch to each partition. t is nil outside a transaction.
 func (c *caller) produce(version int16, t *transaction, by producer, partitions ...partition) {
-	request := &kmsg.ProduceRequest{Version: version, Acks: mostly[int16](c, -1, 1, 1, 2, 0), TimeoutMillis: timeoutMs}
+	request := &kmsg.ProduceRequest{Version: version, Acks: mostly[int16](c, -1, 1, 1, 2, 0)}
+	request.TimeoutMillis = mostly(c, timeoutMs, 0)
 	var writes []*name
 	if t != nil {
 		request.TransactionID = mostly(c, &t.text, nil)

@@ -99,7 +99,7 @@ var moves = []move{
 	{3, (*caller).join}, {2, (*caller).sync}, {3, (*caller).heartbeat}, {2, (*caller).leave},
 	{7, (*caller).consumerHeartbeat}, {5, (*caller).streamsHeartbeat},
 	{4, (*caller).describeGroups}, {2, (*caller).listGroups}, {2, (*caller).deleteGroups},
-	{8, (*caller).repeat},
+	{8, (*caller).repeat}, {2, (*caller).garble},
 }
 
 // work makes moves in bursts. All callers begin theirs at the same moments, so that their requests meet.
