@@ -235,8 +235,16 @@ func (c *Coordinator) Managed(id string, protocol managed.Protocol) (*managed.Gr
 	if err := c.confirm(); err != nil {
 		return nil, err
 	}
-	if g := c.managed[id]; g != nil && g.Protocol() == protocol {
-		return g.Group, nil
+	// The group runs ahead of the log, and a failover could undo what is not there yet.
+	for g := c.managed[id]; g != nil && g.Protocol() == protocol; g = c.managed[id] {
+		last := g.lastWrite
+		idle := last == nil || last.done
+		if err := c.persist(g); err != nil {
+			return nil, err
+		}
+		if idle && g.lastWrite == last {
+			return g.Group, nil
+		}
 	}
 	return nil, kerr.GroupIDNotFound
 }

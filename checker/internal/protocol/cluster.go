@@ -11,14 +11,16 @@ import (
 )
 
 func precedesLogin(request kmsg.Request) bool {
-	return slices.Contains([]kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate}, kmsg.Key(request.Key()))
+	open := []kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate}
+	return slices.Contains(open, kmsg.Key(request.Key()))
 }
 
 var softwareName = regexp.MustCompile(`^[[:alnum:]]([[:alnum:].-]*[[:alnum:]])?$`)
 
 func apiVersions(x *exchange, request *kmsg.ApiVersionsRequest, response *kmsg.ApiVersionsResponse) {
 	it := x.item("the client", response.ErrorCode)
-	named := softwareName.MatchString(request.ClientSoftwareName) && softwareName.MatchString(request.ClientSoftwareVersion)
+	named := softwareName.MatchString(request.ClientSoftwareName) &&
+		softwareName.MatchString(request.ClientSoftwareVersion)
 	it.refuseIf(x.version >= 3 && !named, "its software has an illegal name", kerr.InvalidRequest)
 	listsItself := slices.ContainsFunc(response.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
 		return api.ApiKey == request.Key() && api.MinVersion <= x.version && x.version <= api.MaxVersion

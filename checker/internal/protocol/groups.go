@@ -47,7 +47,9 @@ func joinGroup(x *exchange, r *kmsg.JoinGroupRequest, a *kmsg.JoinGroupResponse)
 	if !it.ok() || x.mayMix(r.Group) {
 		return
 	}
-	offered := slices.IndexFunc(r.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return p.Name == text(a.Protocol) })
+	offered := slices.IndexFunc(r.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool {
+		return p.Name == text(a.Protocol)
+	})
 	x.require(offered >= 0 && (x.version < 7 || text(a.ProtocolType) == r.ProtocolType), "the member has no such protocol")
 	x.require(a.Generation > 0 && (r.MemberID == "" || a.MemberID == r.MemberID), "it has another id, or no generation")
 	listed := slices.ContainsFunc(a.Members, func(m kmsg.JoinGroupResponseMember) bool { return m.MemberID == a.MemberID })
@@ -114,7 +116,8 @@ func syncGroup(x *exchange, r *kmsg.SyncGroupRequest, a *kmsg.SyncGroupResponse)
 			}
 			return leader.Generation == r.Generation && bytes.Equal(part, a.MemberAssignment)
 		}
-		x.require(x.mayMix(r.Group) || slices.ContainsFunc(x.syncs[r.Group], assigns), "nobody gave the member that assignment")
+		x.require(x.mayMix(r.Group) || slices.ContainsFunc(x.syncs[r.Group], assigns),
+			"nobody gave the member that assignment")
 	})
 }
 
@@ -143,7 +146,8 @@ func leaveGroup(x *exchange, r *kmsg.LeaveGroupRequest, response *kmsg.LeaveGrou
 
 func describeGroups(x *exchange, r *kmsg.DescribeGroupsRequest, response *kmsg.DescribeGroupsResponse) {
 	type answer = kmsg.DescribeGroupsResponseGroup
-	pair(x, r.Groups, response.Groups, itself, func(a answer) string { return a.Group }, func(id string, a answer, _ bool) {
+	groupOf := func(a answer) string { return a.Group }
+	pair(x, r.Groups, response.Groups, itself, groupOf, func(id string, a answer, _ bool) {
 		it := x.item(id, a.ErrorCode)
 		it.need(onGroup(opDescribe, id))
 		it.mayIf(x.version >= 6, kerr.GroupIDNotFound)
@@ -178,7 +182,8 @@ func listGroups(x *exchange, r *kmsg.ListGroupsRequest, response *kmsg.ListGroup
 
 func deleteGroups(x *exchange, r *kmsg.DeleteGroupsRequest, response *kmsg.DeleteGroupsResponse) {
 	type answer = kmsg.DeleteGroupsResponseGroup
-	pair(x, r.Groups, response.Groups, itself, func(a answer) string { return a.Group }, func(id string, a answer, _ bool) {
+	groupOf := func(a answer) string { return a.Group }
+	pair(x, r.Groups, response.Groups, itself, groupOf, func(id string, a answer, _ bool) {
 		it := x.item(id, a.ErrorCode)
 		it.need(onGroup(opDelete, id))
 		it.may(kerr.GroupIDNotFound, kerr.NonEmptyGroup)

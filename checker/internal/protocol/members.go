@@ -53,7 +53,8 @@ type beat struct {
 func (it *item) beats(b beat, epoch, intervalMs int32) {
 	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
 	it.need(onGroup(opRead, b.group))
-	it.refuseIf(blank(&b.group) || blank(&b.id) || blank(b.instance) || blank(b.rack), "a name is empty", kerr.InvalidRequest)
+	it.refuseIf(blank(&b.group) || blank(&b.id) || blank(b.instance) || blank(b.rack),
+		"a name is empty", kerr.InvalidRequest)
 	it.refuseIf(b.epoch < -2 || b.epoch == -2 && b.instance == nil, "its epoch is illegal", kerr.InvalidRequest)
 	it.refuseIf(b.epoch == 0 && (b.rebalanceMs == -1 || !b.ownsNothing), "the join is incomplete", kerr.InvalidRequest)
 	it.may(kerr.GroupIDNotFound)
@@ -195,9 +196,12 @@ func (it *item) describesMembers(epochs map[string]int32, ids []string, groupEpo
 	})
 }
 
-func describeConsumerGroups(x *exchange, r *kmsg.ConsumerGroupDescribeRequest, response *kmsg.ConsumerGroupDescribeResponse) {
+func describeConsumerGroups(
+	x *exchange, r *kmsg.ConsumerGroupDescribeRequest, response *kmsg.ConsumerGroupDescribeResponse,
+) {
 	type answer = kmsg.ConsumerGroupDescribeResponseGroup
-	pair(x, r.Groups, response.Groups, itself, func(a answer) string { return a.Group }, func(id string, a answer, _ bool) {
+	groupOf := func(a answer) string { return a.Group }
+	pair(x, r.Groups, response.Groups, itself, groupOf, func(id string, a answer, _ bool) {
 		it, epochs, ids := x.item(id, a.ErrorCode), map[string]int32{}, []string{}
 		owned := map[place]bool{}
 		for _, m := range a.Members {
@@ -212,9 +216,12 @@ func describeConsumerGroups(x *exchange, r *kmsg.ConsumerGroupDescribeRequest, r
 	})
 }
 
-func describeStreamsGroups(x *exchange, r *kmsg.StreamsGroupDescribeRequest, response *kmsg.StreamsGroupDescribeResponse) {
+func describeStreamsGroups(
+	x *exchange, r *kmsg.StreamsGroupDescribeRequest, response *kmsg.StreamsGroupDescribeResponse,
+) {
 	type answer = kmsg.StreamsGroupDescribeResponseGroup
-	pair(x, r.Groups, response.Groups, itself, func(a answer) string { return a.Group }, func(id string, a answer, _ bool) {
+	groupOf := func(a answer) string { return a.Group }
+	pair(x, r.Groups, response.Groups, itself, groupOf, func(id string, a answer, _ bool) {
 		it, epochs, ids := x.item(id, a.ErrorCode), map[string]int32{}, []string{}
 		for _, m := range a.Members {
 			epochs[m.MemberID], ids = m.MemberEpoch, append(ids, m.MemberID)

@@ -30,10 +30,11 @@ func legalName(name string) bool { return topicName.MatchString(name) && name !=
 
 // findsPartition holds an answer that says whether a partition exists to the state of its topic.
 func (it *item) findsPartition(p place, id topicID) {
+	mayBeOld := it.request.Key() == kmsg.Metadata.Int16()
 	if id != (topicID{}) {
 		_, known := it.names[id]
 		it.refuseIf(!known, "no topic has that id", kerr.UnknownTopicID)
-		it.mayIf(it.deleted[p.topic] || !it.strict, kerr.UnknownTopicID, kerr.InconsistentTopicID)
+		it.mayIf(it.deleted[p.topic] || !it.strict || mayBeOld, kerr.UnknownTopicID, kerr.InconsistentTopicID)
 	}
 	it.refuseIf(p.index < 0, "no partition has that number")
 	it.may(kerr.UnknownTopicOrPartition)
@@ -42,7 +43,7 @@ func (it *item) findsPartition(p place, id topicID) {
 	case internal(p.topic) || p.index < 0:
 	case it.ok():
 		it.topics.observe(p.topic, it, func(t topic) bool { return p.index < t.most })
-	case it.is(kerr.UnknownTopicOrPartition):
+	case it.is(kerr.UnknownTopicOrPartition) && !mayBeOld:
 		it.topics.observe(p.topic, it, func(t topic) bool { return p.index >= t.partitions })
 	}
 }
@@ -79,7 +80,8 @@ func (it *item) describesTopic(request *kmsg.MetadataRequest, a kmsg.MetadataRes
 		return
 	}
 	it.require(len(a.Partitions) > 0, "%s has no partitions", it.name)
-	it.require(it.version < 1 || a.IsInternal == internal(it.name) || !it.strict, "it mistakes whether %s is internal", it.name)
+	it.require(it.version < 1 || a.IsInternal == internal(it.name) || !it.strict,
+		"it mistakes whether %s is internal", it.name)
 	seen := map[int32]bool{}
 	for _, p := range a.Partitions {
 		it.require(!seen[p.Partition] && p.Partition >= 0 && int(p.Partition) < len(a.Partitions),

@@ -120,7 +120,8 @@ func (it *item) coordinates(id string, firstKnowsFenced int16) *kerr.Error {
 
 func initProducerID(x *exchange, request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) {
 	id, timeout := text(request.TransactionalID), request.TransactionTimeoutMillis
-	held, given := producer{request.ProducerID, request.ProducerEpoch}, producer{response.ProducerID, response.ProducerEpoch}
+	held := producer{request.ProducerID, request.ProducerEpoch}
+	given := producer{response.ProducerID, response.ProducerEpoch}
 	it := x.item("the producer", response.ErrorCode)
 	it.refuseIf((held.id == -1) != (held.epoch == -1), "it has an id or an epoch, and not both", kerr.InvalidRequest)
 	if it.ok() {
@@ -186,7 +187,9 @@ func addedTransactions(r *kmsg.AddPartitionsToTxnRequest) []kmsg.AddPartitionsTo
 	return []kmsg.AddPartitionsToTxnRequestTransaction{one}
 }
 
-func addPartitionsToTxn(x *exchange, request *kmsg.AddPartitionsToTxnRequest, response *kmsg.AddPartitionsToTxnResponse) {
+func addPartitionsToTxn(
+	x *exchange, request *kmsg.AddPartitionsToTxnRequest, response *kmsg.AddPartitionsToTxnResponse,
+) {
 	type asked = kmsg.AddPartitionsToTxnRequestTransaction
 	type answer = kmsg.AddPartitionsToTxnResponseTransaction
 	if x.version < 4 {
@@ -228,7 +231,7 @@ func addPartitions[A any](x *exchange, q kmsg.AddPartitionsToTxnRequestTransacti
 		x.require(!it.is(kerr.OperationNotAttempted) || blocked || delayed, "%s was not attempted, for no reason", it.name)
 		x.require(!it.ok() || !blocked, "%s was added, although another partition was refused", it.name)
 		x.require(it.err == items[0].err || blocked || delayed || q.VerifyOnly, "its partitions differ in their fate")
-		if q.VerifyOnly && it.is(nil, kerr.TransactionAbortable) {
+		if q.VerifyOnly && it.is(nil, kerr.TransactionAbortable) && !strings.HasPrefix(parts[i], offsetsTopic) {
 			x.transactions.learn(id, it, it.overTime(func(t transaction) []transaction {
 				return only(t.disowns(p, kerr.ProducerFenced) == nil && it.ok() == slices.Contains(t.listed(), parts[i]), t)
 			}))
@@ -305,7 +308,8 @@ func endTxn(x *exchange, request *kmsg.EndTxnRequest, response *kmsg.EndTxnRespo
 		x.endings[p] = append(x.endings[p], ending{it, request.Commit})
 	}
 	succeeds := func(t transaction) []transaction {
-		return only(it.inDoubt() || it.ok() && (!bump || t.producer == producer{response.ProducerID, response.ProducerEpoch}), t)
+		told := !bump || t.producer == producer{response.ProducerID, response.ProducerEpoch}
+		return only(it.inDoubt() || it.ok() && told, t)
 	}
 	x.transactions.change(id, it, it.overTime(func(t transaction) []transaction {
 		retry := t.ended() && p == t.producer

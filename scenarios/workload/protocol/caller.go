@@ -28,7 +28,8 @@ var newest = map[kmsg.Key]int16{
 	kmsg.InitProducerID: 5, kmsg.AddPartitionsToTxn: 5, kmsg.AddOffsetsToTxn: 4, kmsg.TxnOffsetCommit: 5, kmsg.EndTxn: 5,
 	kmsg.WriteTxnMarkers: 2, kmsg.DescribeProducers: 0, kmsg.DescribeTransactions: 0, kmsg.ListTransactions: 1,
 	kmsg.JoinGroup: 9, kmsg.SyncGroup: 5, kmsg.Heartbeat: 4, kmsg.LeaveGroup: 5,
-	kmsg.ConsumerGroupHeartbeat: 1, kmsg.ConsumerGroupDescribe: 1, kmsg.StreamsGroupHeartbeat: 0, kmsg.StreamsGroupDescribe: 0,
+	kmsg.ConsumerGroupHeartbeat: 1, kmsg.ConsumerGroupDescribe: 1,
+	kmsg.StreamsGroupHeartbeat: 0, kmsg.StreamsGroupDescribe: 0,
 	kmsg.OffsetCommit: 10, kmsg.OffsetFetch: 10, kmsg.OffsetDelete: 0,
 	kmsg.DescribeGroups: 6, kmsg.ListGroups: 5, kmsg.DeleteGroups: 2,
 }
@@ -133,7 +134,9 @@ func (c *caller) find(r route) string {
 
 func (c *caller) learnMetadata(response *kmsg.MetadataResponse) {
 	for _, described := range response.Topics {
-		i := slices.IndexFunc(c.allTopics, func(t *topic) bool { return described.Topic != nil && t.text == *described.Topic })
+		i := slices.IndexFunc(c.allTopics, func(t *topic) bool {
+			return described.Topic != nil && t.text == *described.Topic
+		})
 		for _, p := range described.Partitions {
 			if i >= 0 {
 				c.allTopics[i].id = cmp.Or(described.TopicID, c.allTopics[i].id)

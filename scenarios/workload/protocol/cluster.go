@@ -90,8 +90,9 @@ func (c *caller) grantBasics() {
 
 func (c *caller) drawACL() acl {
 	a := c.basicACL(kmsg.ACLResourceTypeTopic)
-	a.Operation = kmsg.ACLOperationAll + kmsg.ACLOperation(c.upTo(int(kmsg.ACLOperationIdempotentWrite-kmsg.ACLOperationAll)))
-	a.Operation = pick(c, a.Operation, a.Operation, kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDescribe)
+	const first, last = kmsg.ACLOperationAll, kmsg.ACLOperationIdempotentWrite
+	op := first + kmsg.ACLOperation(c.upTo(int(last-first)))
+	a.Operation = pick(c, op, op, kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDescribe)
 	a.PermissionType = pick(c, kmsg.ACLPermissionTypeAllow, kmsg.ACLPermissionTypeDeny)
 	a.ResourcePatternType = kmsg.ACLResourcePatternTypeLiteral
 	switch c.upTo(4) {
@@ -154,7 +155,8 @@ func (c *caller) drawFilter() kmsg.DeleteACLsRequestFilter {
 func (c *caller) deleteACLs() {
 	filters := some(c, c.drawFilter)
 	c.tell(&kmsg.DeleteACLsRequest{Version: c.version(kmsg.DeleteACLs), Filters: filters}, route{})
-	if slices.ContainsFunc(filters, func(f kmsg.DeleteACLsRequestFilter) bool { return f.Operation <= kmsg.ACLOperationAll }) {
+	takesBasics := func(f kmsg.DeleteACLsRequestFilter) bool { return f.Operation <= kmsg.ACLOperationAll }
+	if slices.ContainsFunc(filters, takesBasics) {
 		c.granted = false
 	}
 }

@@ -258,7 +258,8 @@ func (c *caller) streamsHeartbeat() {
 	}
 	if said.generation == 0 || c.s.Chance(80) {
 		none := []kmsg.TaskIDs{}
-		request.ActiveTasks = mostly(c, append(none, m.tasks...), []kmsg.TaskIDs{{SubtopologyID: "9", Partitions: []int32{9}}})
+		request.ActiveTasks = mostly(c, append(none, m.tasks...),
+			[]kmsg.TaskIDs{{SubtopologyID: "9", Partitions: []int32{9}}})
 		request.StandbyTasks, request.WarmupTasks = none, mostly(c, none, nil)
 	}
 	response, ok := ask[kmsg.StreamsGroupHeartbeatResponse](c, request, g.route(), &g.name)

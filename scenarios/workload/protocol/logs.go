@@ -100,7 +100,9 @@ func (c *caller) produce(version int16, t *transaction, by producer, partitions 
 	response, _ := ask[kmsg.ProduceResponse](c, request, partitions[0].route(), writes...)
 	for _, answered := range response.Topics {
 		for _, a := range answered.Partitions {
-			i := slices.IndexFunc(partitions, func(p partition) bool { return p.text == answered.Topic && p.index == a.Partition })
+			i := slices.IndexFunc(partitions, func(p partition) bool {
+				return p.text == answered.Topic && p.index == a.Partition
+			})
 			if i >= 0 && a.ErrorCode == 0 {
 				key := sequenceKey{partitions[i], by}
 				c.sequences[key] = max(c.sequences[key], after[key.partition])
@@ -190,7 +192,8 @@ func (c *caller) fetchFrom(partitions []partition, whole bool) {
 
 func (c *caller) listOffsets() {
 	recently := c.s.Host.UnixMilli() - int64(c.upTo(8000))
-	c.listOffsetsOf(c.readPartition(), mostly(c, pick(c, latest, latest, earliest, newestRecord, recently, recently), 0, -9))
+	c.listOffsetsOf(c.readPartition(),
+		mostly(c, pick(c, latest, latest, earliest, newestRecord, recently, recently), 0, -9))
 }
 
 func (c *caller) listOffsetsOf(p partition, timestamp int64) {

@@ -18,7 +18,8 @@ func (c *caller) committedPartitions() []partition {
 
 func (c *caller) drawCommit(p partition) kmsg.OffsetCommitRequestTopicPartition {
 	offset := c.unique()
-	note := mostly(c, strconv.Itoa(offset), strings.Repeat("x", 4096), strings.Repeat("x", 4097), strings.Repeat("é", 4096))
+	note := mostly(c, strconv.Itoa(offset),
+		strings.Repeat("x", 4096), strings.Repeat("x", 4097), strings.Repeat("é", 4096))
 	return kmsg.OffsetCommitRequestTopicPartition{
 		Partition: p.index, Offset: int64(offset), LeaderEpoch: int32(c.upTo(3) - 1), Metadata: pick(c, &note, &note, nil),
 	}
@@ -81,7 +82,8 @@ func (c *caller) fetchOffsetsOf(g *group, partitions []partition) {
 	for _, p := range partitions {
 		indexes := mostly(c, []int32{p.index}, []int32{p.index, p.index}, []int32{0, 1})
 		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: p.text, Partitions: indexes})
-		asked.Topics = append(asked.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: p.text, TopicID: p.id, Partitions: indexes})
+		asked.Topics = append(asked.Topics,
+			kmsg.OffsetFetchRequestGroupTopic{Topic: p.text, TopicID: p.id, Partitions: indexes})
 	}
 	request.Groups = append(request.Groups, asked)
 	if other := c.anyGroup(); c.odd() && (other != g || partitions == nil && asked.MemberID == nil) {

@@ -126,7 +126,7 @@ func (c *caller) work() {
 	}
 }
 
-// audit reads everything once more. A healed cluster must give a final answer, so each request is repeated until it does.
+// audit reads everything once more. A healed cluster must give final answers, so it asks until it gets them.
 func (c *caller) audit() {
 	c.oddPercent = 0
 	insist := func(ask func()) {

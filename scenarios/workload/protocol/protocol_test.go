@@ -13,6 +13,8 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 // longRun has no faults, so that every answer is final.
@@ -139,5 +141,40 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 				t.Fatal(result, err)
 			}
 		})
+	}
+}
+
+// The scenario found a broker that also wanted Write on the transactional id.
+func TestClusterActionIsEnoughToAddPartitions(t *testing.T) {
+	var code int16
+	scenario := workload.Build(workload.Scenario{Name: "adder"}, func(b *workload.Builder) {
+		needs := &b.Plan.Needs
+		needs.EnforceACLs, needs.SuperUsers = true, []string{"admin"}
+		needs.Users = map[string]string{"admin": "a", "node": "n"}
+		b.Plan.Login = client.Login{Mechanism: "PLAIN", User: "admin", Password: "a"}
+		b.Plan.Grants = []model.ACL{
+			{Principal: "User:node", Resource: "cluster", Name: "kafka-cluster", Operation: "cluster-action"},
+		}
+		added := []kmsg.AddPartitionsToTxnRequestTransactionTopic{
+			{Topic: b.AddTopicOf(1, model.Topic{Name: "t"}), Partitions: []int32{0}},
+		}
+		b.Add(&workload.Process{Name: "adder", Main: func(s *workload.Session) {
+			s.LogIn(client.Login{Mechanism: "PLAIN", User: "node", Password: "n"})
+			response, err := client.TryAny[*kmsg.AddPartitionsToTxnResponse](s.Client, &kmsg.AddPartitionsToTxnRequest{
+				Version: 4, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{{TransactionalID: "id", Topics: added}},
+			})
+			if err == nil && response.ErrorCode == 0 {
+				code = response.Transactions[0].Topics[0].Partitions[0].ErrorCode
+			}
+		}})
+	})
+	suite := scenarios.Suite{Scenarios: []workload.Scenario{scenario}}
+	script, err := suite.Generate("adder", 1,
+		faults.Setting{Name: "fault-kinds", Value: "none"}, faults.Setting{Name: "nodes", Value: "1"})
+	if err == nil {
+		_, err = suite.Run(script, scenarios.Options{})
+	}
+	if err != nil || code != kerr.InvalidProducerIDMapping.Code {
+		t.Fatalf("got code %d and %v, want the coordinator's own refusal", code, err)
 	}
 }
