@@ -106,7 +106,7 @@ func (r *Result) check(options checker.Options) (broken *failure) {
 	checked, err := checker.Check(r.History, options)
 	if err != nil {
 		return &failure{cause: stacks.WithoutNumbers(err.Error()), Violation: checker.Violation{
-			Check: checkAssertions, Kind: checker.Assertion, Summary: "the workload recorded a malformed history: " + err.Error(),
+			Check: checkAssertions, Kind: checker.Assertion, Summary: "the history could not be judged: " + err.Error(),
 		}}
 	}
 	r.Result = *checked

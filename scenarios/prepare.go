@@ -3,7 +3,9 @@ package scenarios
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,6 +128,15 @@ func (p *prepared) checkScenario() error {
 			return fmt.Errorf("expected a name of lower-case letters, digits, dots and dashes, found %q", name)
 		}
 	}
+	// Defaults may name settings of the simulated cluster, even where the scenario runs on another.
+	for _, s := range cluster.NewSimulated().Abilities().Settings {
+		seen[s.Name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.scenario.Defaults)) {
+		if !seen[name] {
+			return fmt.Errorf("its Defaults have %q, but there is no such setting", name)
+		}
+	}
 	if p.scenario.New == nil || !seen[workload.Size] || !seen[workload.Span] {
 		return fmt.Errorf("expected New and the settings %s and %s, as workload.Build gives", workload.Size, workload.Span)
 	}
@@ -136,7 +147,8 @@ func (p *prepared) checkScenario() error {
 func (p *prepared) plan() (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("planning scenario %s: %v", p.scenario.Name, value)
+			calls := panicFrames(string(debug.Stack()))
+			err = fmt.Errorf("planning scenario %s: %v\n    in %s", p.scenario.Name, value, strings.Join(calls[:2], "\n    in "))
 		}
 	}()
 	p.config = workload.Config{Scenario: p.scenario.Name, Values: p.values, Prefix: p.abilities.Prefix}

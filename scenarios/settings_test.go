@@ -104,6 +104,7 @@ func TestAMalformedScenarioIsRefused(t *testing.T) {
 		`found "Two Words"`:                             suiteWith(width, workload.Setting{Name: "Two Words"}),
 		`to have a Name and a Main`:                     planning(nil, &workload.Process{Name: "clerk"}),
 		`two processes are named "clerk"`:               planning(nil, idler, idler),
+		`its Defaults have "node"`:                      {Scenarios: []workload.Scenario{{Name: "mine", Defaults: workload.Values{"node": "3"}}}},
 		`expected New`:                                  {Scenarios: []workload.Scenario{{Name: "mine"}}},
 	} {
 		if _, err := suite.Generate("mine", 1); err == nil || !strings.Contains(err.Error(), want) {

@@ -22,7 +22,9 @@ const (
 
 // mutatedDirs hold the broker's raft, log, compaction and coordinator code.
 func mutatedDirs() (dirs []string) {
-	for _, name := range []string{"raft", "wal", "partlog", "partition", "producer", "compaction", "txn", "group"} {
+	for _, name := range []string{
+		"raft", "wal", "partlog", "partition", "producer", "compaction", "txn", "group", "group/managed",
+	} {
 		dirs = append(dirs, "broker/internal/"+name)
 	}
 	return dirs
