@@ -11,10 +11,12 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          # The newest patch of the older release. .ci/run fetches the newer one.
+          go-version: 1.26.x
+          check-latest: true
       - run: .ci/run

@@ -2,7 +2,10 @@ package overlay
 
 // knownReleases are the Go releases, with all their patches, that the edits were
 // written and measured against.
-var knownReleases = []string{"go1.26"}
+var knownReleases = []string{"go1.26", "go1.27"}
+
+// suggestedToolchain is a patch of the newest of them.
+const suggestedToolchain = "go1.27.5"
 
 // An edit replaces text in a file under GOROOT/src.
 type edit struct {
@@ -22,10 +25,15 @@ func unlessSetAside(file, find, gp string) edit {
 	return edit{file, find, 1, "if !oncesimSetAside(" + gp + ") {\n" + find + "\n}"}
 }
 
-// edits hooks the files in the folder runtime into the standard library.
-func edits() []edit {
+// edits hooks the files in the folder runtime into the standard library of a known release.
+func edits(release string) []edit {
+	alg := "internal/runtime/maps/runtime_alg.go"
+	if release == "go1.26" {
+		alg = "runtime/alg.go"
+	}
+	// fixedKey needs no function of ours, which the runtime's package of maps could not reach.
+	const fixedKey = "(uint64(i+1) * 0x9e3779b97f4a7c15 ^ 0xbf58476d1ce4e5b9)"
 	const (
-		alg      = "runtime/alg.go"
 		context  = "context/context.go"
 		coro     = "runtime/coro.go"
 		maps     = "internal/runtime/maps/map.go"
@@ -68,8 +76,8 @@ func edits() []edit {
 		after(rand, "func rand() uint64 {", "if s := oncesimOfUserCode(); s != nil { return oncesimDraw(&s.values) }"),
 		after(rand, "func maps_rand() uint64 {", "if s := oncesimOfUserCode(); s != nil { return oncesimMix(^s.key) }"),
 		{maps, "m.seed = uintptr(rand())", 4, "m.seed = 1"},
-		replace(alg, "hashkey[i] = uintptr(bootstrapRand())", "hashkey[i] = uintptr(oncesimMix(uint64(i + 1)))"),
-		replace(alg, "key[i] = bootstrapRand()", "key[i] = oncesimMix(uint64(i + 1))"),
+		replace(alg, "hashkey[i] = uintptr(bootstrapRand())", "hashkey[i] = uintptr"+fixedKey),
+		replace(alg, "key[i] = bootstrapRand()", "key[i] = "+fixedKey),
 
 		// A context cancels its children from the oldest on.
 		{context, "map[canceler]struct{}", 2, "map[canceler]uint64"},

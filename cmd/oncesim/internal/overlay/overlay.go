@@ -30,15 +30,21 @@ type toolchain struct {
 	GOROOT, GOVERSION, GOMODCACHE, GOFLAGS, GOMOD, GOWORK string
 }
 
+// release is such as "go1.26".
+func (tc toolchain) release() string {
+	name, _, _ := strings.Cut(tc.GOVERSION, " ")
+	return version.Lang(name)
+}
+
 // sources returns the edited files, by their path under GOROOT/src.
 func (tc toolchain) sources() (map[string]string, error) {
-	release, _, _ := strings.Cut(tc.GOVERSION, " ")
-	if !slices.Contains(knownReleases, version.Lang(release)) {
-		return nil, fmt.Errorf("cannot seed the runtime of %s: this oncesim knows only %s. Use that release, or run the tests without exact replay: go test -tags synctests",
-			tc.GOVERSION, strings.Join(knownReleases, " and "))
+	if !slices.Contains(knownReleases, tc.release()) {
+		return nil, fmt.Errorf("cannot seed the runtime of %s: this oncesim knows only %s. "+
+			"Have Go fetch one with GOTOOLCHAIN=%s, or run the tests without exact replay: go test -tags synctests",
+			tc.GOVERSION, strings.Join(knownReleases, " and "), suggestedToolchain)
 	}
 	files := map[string]string{"runtime/oncesim.go": addedToRuntime, "context/oncesim.go": addedToContext}
-	for _, e := range edits() {
+	for _, e := range edits(tc.release()) {
 		path := filepath.Join(tc.GOROOT, "src", e.file)
 		if _, ok := files[e.file]; !ok {
 			content, err := os.ReadFile(path)
@@ -48,8 +54,9 @@ func (tc toolchain) sources() (map[string]string, error) {
 			files[e.file] = strings.ReplaceAll(string(content), "\r\n", "\n")
 		}
 		if found := strings.Count(files[e.file], e.find); found != e.count {
-			return nil, fmt.Errorf("cannot seed the runtime of %s, which is not as this oncesim knows it: %s has %d of %q, expected %d",
-				tc.GOVERSION, path, found, e.find, e.count)
+			return nil, fmt.Errorf("cannot seed the runtime of %s, which is not as this oncesim knows it: "+
+				"%s has %d of %q, expected %d. Try GOTOOLCHAIN=%s",
+				tc.GOVERSION, path, found, e.find, e.count, suggestedToolchain)
 		}
 		files[e.file] = strings.ReplaceAll(files[e.file], e.find, e.with)
 	}

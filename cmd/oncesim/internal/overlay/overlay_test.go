@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"go/parser"
 	"go/token"
-	"go/version"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,11 +17,11 @@ func copyOfToolchain(t *testing.T) toolchain {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Contains(knownReleases, version.Lang(tc.GOVERSION)) {
+	if !slices.Contains(knownReleases, tc.release()) {
 		t.Skipf("the overlay does not know %s", tc.GOVERSION)
 	}
 	root := filepath.Join(t.TempDir(), "go")
-	for _, e := range edits() {
+	for _, e := range edits(tc.release()) {
 		write(t, filepath.Join(root, "src", e.file), read(t, filepath.Join(tc.GOROOT, "src", e.file)))
 	}
 	tc.GOROOT = root
@@ -100,7 +99,8 @@ func TestAnUnknownRuntimeIsRefused(t *testing.T) {
 	tc := copyOfToolchain(t)
 	future := tc
 	future.GOVERSION = "go1.99.0"
-	if _, _, err := future.install(t.TempDir()); err == nil || !strings.Contains(err.Error(), "go1.99.0: this oncesim knows only go1.26") {
+	const advice = "knows only go1.26 and go1.27. Have Go fetch one with GOTOOLCHAIN=go1.27."
+	if _, _, err := future.install(t.TempDir()); err == nil || !strings.Contains(err.Error(), advice) {
 		t.Errorf("a later release: %v", err)
 	}
 	write(t, filepath.Join(tc.GOROOT, "src", "runtime", "select.go"), "package runtime\n")
