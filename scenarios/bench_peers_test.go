@@ -67,7 +67,8 @@ func BenchmarkPipeline(b *testing.B) {
 
 func benchmarkKfake(b *testing.B) {
 	program := filepath.Join(b.TempDir(), "kfakebench")
-	if out, err := exec.Command("go", "test", "-c", "-tags", "synctests", "-o", program, "./interop/kfakebench").CombinedOutput(); err != nil {
+	build := exec.Command("go", "test", "-C", "interop/kfakebench", "-c", "-tags", "synctests", "-o", program)
+	if out, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
 	}
 	var txns int

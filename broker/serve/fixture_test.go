@@ -134,10 +134,12 @@ func TestWriteFixture(t *testing.T) {
 }
 
 func requireStoredMember(ctx context.Context, t *testing.T, client *kgo.Client) {
-	var members []kadm.ConsumerGroupMember
+	var members []kmsg.ConsumerGroupDescribeResponseGroupMember
 	for found := false; !found && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) { // until it has a coordinator
-		groups, err := kadm.NewClient(client).DescribeConsumerGroups(ctx, "members")
-		members, found = groups["members"].Members, err == nil
+		described, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: []string{"members"}}).RequestWith(ctx, client)
+		if err == nil && len(described.Groups) == 1 {
+			members, found = described.Groups[0].Members, described.Groups[0].ErrorCode == 0
+		}
 	}
 	whole := len(members) == 1 && members[0].MemberID == "stored"
 	if !whole || !slices.Equal(members[0].SubscribedTopics, []string{"kept"}) {

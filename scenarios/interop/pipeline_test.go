@@ -205,15 +205,25 @@ func (p *pipeline) finalLook(isolation kgo.IsolationLevel) []*model.Op {
 		}
 		look.Done(audit.started, read)
 	})
+	asker := p.c.client()
 	p.c.retry("the group's stable offsets", func(ctx context.Context) error {
 		call := monotonic()
-		committed, err := p.c.admin.FetchOffsets(kadm.RequireStable(ctx), pipelineGroup)
-		if err = errors.Join(err, committed.Error()); err != nil {
+		request := &kmsg.OffsetFetchRequest{Group: pipelineGroup, RequireStable: true}
+		committed, err := request.RequestWith(ctx, asker)
+		if err != nil {
 			return err
 		}
+		err = kerr.ErrorForCode(committed.ErrorCode)
 		fetch := model.Op{Kind: model.FetchOffsets, Client: "audit", Final: true, Group: pipelineGroup}
-		for _, at := range committed.Sorted() {
-			fetch.Offsets = append(fetch.Offsets, model.Position{Topic: at.Topic, Partition: at.Partition, Offset: at.At})
+		for _, topic := range committed.Topics {
+			for _, at := range topic.Partitions {
+				err = errors.Join(err, kerr.ErrorForCode(at.ErrorCode))
+				position := model.Position{Topic: topic.Topic, Partition: at.Partition, Offset: at.Offset}
+				fetch.Offsets = append(fetch.Offsets, position)
+			}
+		}
+		if err != nil {
+			return err
 		}
 		look.Done(call, fetch)
 		return nil

@@ -81,10 +81,10 @@ func (c *connection) streamsHeartbeat(request *kmsg.StreamsGroupHeartbeatRequest
 func checkTopologyTopics(names []string) *managed.Refusal {
 	for _, name := range names {
 		if err := metadata.ValidateTopicName(name); err != nil {
-			return managed.Refuse(kerr.StreamsInvalidTopology, "invalid topology: %v", err)
+			return managed.InvalidTopology("%v", err)
 		}
 		if name == metadata.OffsetsTopic || name == metadata.TransactionsTopic {
-			return managed.Refuse(kerr.StreamsInvalidTopology, "invalid topology: it uses the broker's own topic %s", name)
+			return managed.InvalidTopology("it uses the broker's own topic %s", name)
 		}
 	}
 	return nil

@@ -2,8 +2,6 @@ package managed
 
 import (
 	"regexp/syntax"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // maxRegexSize bounds the time that each byte of a topic's name takes to match.
@@ -14,10 +12,10 @@ const maxRegexSize = 4096
 func checkRegex(regex string) *Refusal {
 	parsed, err := syntax.Parse(regex, syntax.Perl)
 	if err != nil {
-		return Refuse(kerr.InvalidRegularExpression, "%.250s", err.Error())
+		return Refuse(errInvalidRegex, "%.250s", err.Error())
 	}
 	if size := expandedSize(parsed); size > maxRegexSize {
-		return Refuse(kerr.InvalidRegularExpression,
+		return Refuse(errInvalidRegex,
 			"the expression has %d parts once its repeats are written out, expected at most %d", size, maxRegexSize)
 	}
 	return nil

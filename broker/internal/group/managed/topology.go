@@ -80,12 +80,12 @@ func (t *topology) readerOf(topic string) *subtopology {
 // check refuses a topology that no set of topics could make work.
 func (t *topology) check() *Refusal {
 	if len(t.Subtopologies) > maxSubtopologies {
-		return invalidTopology("it has %d subtopologies, and the limit is %d", len(t.Subtopologies), maxSubtopologies)
+		return InvalidTopology("it has %d subtopologies, and the limit is %d", len(t.Subtopologies), maxSubtopologies)
 	}
 	counts, readers := map[string]int32{}, map[string]int{}
 	for i, sub := range t.Subtopologies {
 		if i > 0 && sub.SubtopologyID == t.Subtopologies[i-1].SubtopologyID {
-			return invalidTopology("two subtopologies have the id %.80q", sub.SubtopologyID)
+			return InvalidTopology("two subtopologies have the id %.80q", sub.SubtopologyID)
 		}
 		if refusal := checkSubtopology(&sub); refusal != nil {
 			return refusal
@@ -93,7 +93,7 @@ func (t *topology) check() *Refusal {
 		for _, name := range distinct(inputs(&sub)) {
 			readers[name]++
 			if readers[name] > 1 {
-				return invalidTopology("two subtopologies read the topic %.250q", name)
+				return InvalidTopology("two subtopologies read the topic %.250q", name)
 			}
 		}
 		for _, name := range sub.SourceTopics {
@@ -104,7 +104,7 @@ func (t *topology) check() *Refusal {
 	for _, sub := range t.Subtopologies {
 		for _, topic := range sub.RepartitionSourceTopics {
 			if counts[topic.Topic] == 0 {
-				return invalidTopology("no source topic leads to the repartition topic %.250q", topic.Topic)
+				return InvalidTopology("no source topic leads to the repartition topic %.250q", topic.Topic)
 			}
 		}
 	}
@@ -116,19 +116,19 @@ func checkSubtopology(sub *subtopology) *Refusal {
 		return Refuse(kerr.InvalidRequest, "source topics cannot be given by a regular expression")
 	}
 	if len(sub.SubtopologyID) > maxSubtopologyID {
-		return invalidTopology("the id of subtopology %.80q has more than %d bytes", sub.SubtopologyID, maxSubtopologyID)
+		return InvalidTopology("the id of subtopology %.80q has more than %d bytes", sub.SubtopologyID, maxSubtopologyID)
 	}
 	if len(inputs(sub)) == 0 {
-		return invalidTopology("subtopology %.80q reads no topic", sub.SubtopologyID)
+		return InvalidTopology("subtopology %.80q reads no topic", sub.SubtopologyID)
 	}
 	for _, topic := range sub.StateChangelogTopics {
 		if topic.NumPartitions != 0 {
-			return invalidTopology("the changelog %.250q has a partition count, but its tasks decide that", topic.Topic)
+			return InvalidTopology("the changelog %.250q has a partition count, but its tasks decide that", topic.Topic)
 		}
 	}
 	for _, topic := range sub.RepartitionSourceTopics {
 		if topic.NumPartitions < 0 {
-			return invalidTopology("the topic %.250q has %d partitions", topic.Topic, topic.NumPartitions)
+			return InvalidTopology("the topic %.250q has %d partitions", topic.Topic, topic.NumPartitions)
 		}
 	}
 	within := func(positions []int16, length int) bool {
@@ -137,14 +137,15 @@ func checkSubtopology(sub *subtopology) *Refusal {
 	for _, together := range sub.CopartitionGroups {
 		if !within(together.SourceTopics, len(sub.SourceTopics)) ||
 			!within(together.RepartitionSourceTopics, len(sub.RepartitionSourceTopics)) {
-			return invalidTopology("a copartition group of subtopology %.80q points past its topics", sub.SubtopologyID)
+			return InvalidTopology("a copartition group of subtopology %.80q points past its topics", sub.SubtopologyID)
 		}
 	}
 	return nil
 }
 
-func invalidTopology(format string, args ...any) *Refusal {
-	return Refuse(kerr.StreamsInvalidTopology, "invalid topology: "+format, args...)
+// InvalidTopology refuses a topology.
+func InvalidTopology(format string, args ...any) *Refusal {
+	return Refuse(errInvalidTopology, "invalid topology: "+format, args...)
 }
 
 // layout is what a topology comes to, given the topics that exist.
