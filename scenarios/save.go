@@ -71,4 +71,9 @@ func (r *Result) writeReport(w io.Writer, replay string) error {
 }
 
 // ReplayCommand is the shell command that runs a script file.
-func (s Suite) ReplayCommand(file string) string { return s.CommandName() + " run " + ShellWord(file) }
+func (s Suite) ReplayCommand(file string) string {
+	if s.Replay != nil {
+		return s.Replay(file)
+	}
+	return s.CommandName() + " run " + ShellWord(file)
+}

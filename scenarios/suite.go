@@ -18,6 +18,8 @@ type Suite struct {
 	// Command starts the suite's command line in a shell, for the replay commands
 	// that reports print. The default is "oncesim".
 	Command string
+	// Replay, if set, gives the command that runs a script file, in place of Command's "run".
+	Replay func(file string) string
 	// Scenarios take the place of the built-in ones. The first is the default.
 	// To keep ours too, append [builtin.Scenarios].
 	Scenarios []workload.Scenario

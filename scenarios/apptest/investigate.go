@@ -10,7 +10,6 @@ import (
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
 )
 
@@ -27,9 +26,7 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 	if err != nil {
 		return original.Explain() + "not saved: " + err.Error()
 	}
-	replay := fmt.Sprintf("ONCESIM_SCRIPT=%s oncesim test -run %s %s",
-		scenarios.ShellWord(filepath.Join(dir, scenarios.ScriptFile)),
-		scenarios.ShellWord(gotest.RunPattern(s.t.Name())), scenarios.ShellWord(startDir))
+	replay := s.replayCommand(filepath.Join(dir, scenarios.ScriptFile))
 	r = s.withTimeline(t, r)
 	r.Replay = replay
 	if !seeded.Runtime {

@@ -13,6 +13,7 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/campaign"
 	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
@@ -30,8 +31,14 @@ const (
 // Run tests the application with each seed in turn, as a subtest that logs its
 // digest. At the first that fails, it shrinks the script, saves it with a report,
 // and stops. The test must not be parallel.
+//
+// With ONCESIM_FOR, ONCESIM_SHARD or ONCESIM_JOBS in the environment it is a [Campaign].
 func Run(t *testing.T, app App) {
 	t.Helper()
+	if wantsCampaign(app) {
+		Campaign(t, app, campaign.Options{})
+		return
+	}
 	s := newSuite(t, app)
 	s.run(func(t *testing.T, r *scenarios.Result) bool {
 		t.Helper()
@@ -206,7 +213,13 @@ func (s *suite) simulateAloud(
 	}
 	scenarios.Build() // reads a file the first time, which has no place in the bubble
 	var events atomic.Uint64
-	options.Watch = func(world *sim.World) { events.Store(world.Events()) }
+	watch := options.Watch
+	options.Watch = func(world *sim.World) {
+		events.Store(world.Events())
+		if watch != nil {
+			watch(world)
+		}
+	}
 	var r *scenarios.Result
 	err := inBubble(t, script.Seed, events.Load, func() (err error) {
 		if s.app.Reset != nil {

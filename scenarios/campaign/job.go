@@ -11,7 +11,7 @@ import (
 // job keeps one worker busy until there is nothing left for it. A finding
 // becomes ready for study when some job counts a run, so none is left over.
 func (c *campaign) job(ctx context.Context) error {
-	w := &worker.Worker{Limits: c.Limits.orDefaults()}
+	w := &worker.Worker{Limits: c.Limits.orDefaults(), Prepare: c.PrepareWorker}
 	defer w.Close()
 	for {
 		var err error
@@ -84,7 +84,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 	}
 	var again *worker.Outcome
 	if c.rechecks(run) && !outcome.Died {
-		if again, err = worker.Once(ctx, w.Limits, worker.Request{Script: request.Script, Traced: true}); err != nil {
+		if again, err = w.RunFresh(ctx, worker.Request{Script: request.Script, Traced: true}); err != nil {
 			return err
 		}
 	}

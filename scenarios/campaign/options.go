@@ -11,7 +11,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os/exec"
 	"runtime"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
@@ -61,6 +64,10 @@ type Options struct {
 	StopAtFirst bool
 	// SkipShrinking saves each finding as it was found.
 	SkipShrinking bool
+	// Unshrunk names settings that shrinking must leave as they are.
+	Unshrunk []string
+	// Afresh sets aside a finished campaign in the folder, in place of going on from it.
+	Afresh bool
 	// SkipReplay saves its script alone, and does not run it again at all.
 	SkipReplay bool
 	// RecheckEvery runs one seed in so many again in a fresh process, to check
@@ -69,6 +76,8 @@ type Options struct {
 	// Jobs is the number of workers, by default one for each core.
 	Jobs   int
 	Limits Limits
+	// PrepareWorker, if set, may change the command that starts each worker.
+	PrepareWorker func(*exec.Cmd)
 
 	// OnProgress is called a few times a second, and OnNews with a line for each
 	// finding. Either may be nil. No two calls overlap.
@@ -77,6 +86,17 @@ type Options struct {
 
 	// shrinkBudget replaces [DefaultShrinkBudget] in tests.
 	shrinkBudget uint64
+}
+
+// ParseShard reads I/N, as [Options.Shard] and [Options.Shards].
+func ParseShard(text string) (shard, shards int, err error) {
+	index, count, _ := strings.Cut(text, "/")
+	shard, errIndex := strconv.Atoi(strings.TrimSpace(index))
+	shards, errCount := strconv.Atoi(strings.TrimSpace(count))
+	if errIndex != nil || errCount != nil || shard < 0 || shard >= shards {
+		return 0, 0, fmt.Errorf("expected I/N with I from 0 to N-1, such as 0/4, found %q", text)
+	}
+	return shard, shards, nil
 }
 
 // Limits say when a run counts as a finding for want of ending.

@@ -77,7 +77,8 @@ type campaign struct {
 
 func (c *campaign) takeUp(old *state, p plan) error {
 	build := scenarios.Build()
-	if old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard {
+	same := old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard
+	if same && (!old.Finished || !c.Afresh) {
 		c.state, c.redo = old, slices.Clone(old.Pending)
 		if old.Finished {
 			old.Finished, old.Stint.Wall, old.Stint.CPU, old.Stint.Memory = false, 0, 0, memoryUse{}

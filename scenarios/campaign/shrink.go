@@ -111,6 +111,11 @@ func shrink(ctx context.Context, m *meter, script *faults.Script, signature stri
 	if err != nil {
 		return nil, nil, err
 	}
+	isKept := func(k faults.Knob) bool { return slices.Contains(m.unshrunk, k.Name) }
+	shrinker.Knobs = slices.DeleteFunc(shrinker.Knobs, isKept)
+	if slices.Contains(m.unshrunk, shrinker.Size) {
+		shrinker.Size = ""
+	}
 	t := &trials{meter: m, signature: signature, budget: budget, failures: map[string]*worker.Outcome{}}
 	shrinker.Try = func(candidate *faults.Script) (faults.Trial, error) { return t.try(ctx, candidate) }
 	shrinker.Budget = budget

@@ -18,8 +18,10 @@ import (
 type meter struct {
 	suite  scenarios.Suite
 	worker *worker.Worker
-	runs   int
-	cpu    time.Duration
+	// unshrunk names the settings that shrinking leaves alone.
+	unshrunk []string
+	runs     int
+	cpu      time.Duration
 }
 
 func (m *meter) run(ctx context.Context, request worker.Request) (*worker.Outcome, error) {
@@ -27,7 +29,7 @@ func (m *meter) run(ctx context.Context, request worker.Request) (*worker.Outcom
 }
 
 func (m *meter) runFresh(ctx context.Context, request worker.Request) (*worker.Outcome, error) {
-	return m.count(worker.Once(ctx, m.worker.Limits, request))
+	return m.count(m.worker.RunFresh(ctx, request))
 }
 
 func (m *meter) count(outcome *worker.Outcome, err error) (*worker.Outcome, error) {
@@ -43,7 +45,7 @@ func (c *campaign) study(ctx context.Context, w *worker.Worker, f *finding) erro
 	c.mu.Lock()
 	studied := *f
 	c.mu.Unlock()
-	m := &meter{suite: c.suite, worker: w}
+	m := &meter{suite: c.suite, worker: w, unshrunk: c.Unshrunk}
 	budget := cmp.Or(c.shrinkBudget, DefaultShrinkBudget)
 	if c.SkipShrinking {
 		budget = 0

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"time"
 
@@ -107,12 +106,9 @@ func (c *campaignCommand) readFlags(cmd *cobra.Command) (err error) {
 	case o.For == 0 && o.CPU == 0:
 		o.For = 10 * time.Minute
 	}
-	index, count, _ := strings.Cut(c.shard, "/")
-	var errIndex, errCount error
-	o.Shard, errIndex = strconv.Atoi(strings.TrimSpace(index))
-	o.Shards, errCount = strconv.Atoi(strings.TrimSpace(count))
-	if errIndex != nil || errCount != nil || o.Shard < 0 || o.Shard >= o.Shards {
-		return fmt.Errorf("--shard: expected I/N with I from 0 to N-1, such as 0/4, found %q", c.shard)
+	o.Shard, o.Shards, err = campaign.ParseShard(c.shard)
+	if err != nil {
+		return fmt.Errorf("--shard: %w", err)
 	}
 	for i, name := range o.Scenarios {
 		o.Scenarios[i] = strings.ToLower(strings.TrimSpace(name))

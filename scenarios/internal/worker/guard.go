@@ -57,8 +57,15 @@ func (s *server) giveUp(kind, summary, stack string) {
 
 // busyStack returns the stack of the goroutine that the guard interrupted.
 func busyStack() string {
-	buffer := make([]byte, 1<<20)
+	buffer := make([]byte, 16<<20)
 	all := strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n")
+	for _, stack := range all[1:] {
+		state, _, _ := strings.Cut(stack, "\n")
+		inBubble := strings.Contains(state, "[runnable") && strings.Contains(state, "synctest bubble")
+		if inBubble && !strings.Contains(stack, "bridge.(*Driver).Step") {
+			return stack // one of an application's own, for which the world waits
+		}
+	}
 	for _, stack := range all[1:] {
 		state, _, _ := strings.Cut(stack, "\n")
 		if !strings.Contains(state, "[coroutine") && (strings.Contains(stack, "sim.(*task).run") || strings.Contains(stack, "(*server).run")) {

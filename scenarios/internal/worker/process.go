@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -19,7 +20,9 @@ import (
 // Worker runs one script at a time in a child, which it starts when there is none.
 type Worker struct {
 	Limits Limits
-	child  *child
+	// Prepare, if set, may change the command that starts a child.
+	Prepare func(*exec.Cmd)
+	child   *child
 }
 
 type child struct {
@@ -31,11 +34,11 @@ type child struct {
 	reported time.Duration
 }
 
-// Once runs a script in a fresh process.
-func Once(ctx context.Context, limits Limits, request Request) (*Outcome, error) {
-	w := Worker{Limits: limits}
-	defer w.Close()
-	return w.Run(ctx, request)
+// RunFresh runs a script in a process of its own.
+func (w *Worker) RunFresh(ctx context.Context, request Request) (*Outcome, error) {
+	fresh := Worker{Limits: w.Limits, Prepare: w.Prepare}
+	defer fresh.Close()
+	return fresh.Run(ctx, request)
 }
 
 // Run returns an error only if ctx ends or the environment is broken. A script
@@ -43,7 +46,7 @@ func Once(ctx context.Context, limits Limits, request Request) (*Outcome, error)
 func (w *Worker) Run(ctx context.Context, request Request) (*Outcome, error) {
 	if w.child == nil && ctx.Err() == nil {
 		var err error
-		if w.child, err = start(w.Limits); err != nil && ctx.Err() == nil {
+		if w.child, err = w.start(); err != nil && ctx.Err() == nil {
 			return nil, fmt.Errorf("starting a worker process: %w", err)
 		}
 	}
@@ -53,7 +56,8 @@ func (w *Worker) Run(ctx context.Context, request Request) (*Outcome, error) {
 	c := w.child
 	defer context.AfterFunc(ctx, func() { _ = c.cmd.Process.Kill() })()
 	outcome, err := c.ask(request)
-	if err != nil || outcome.Died {
+	// An application's runs leave goroutines behind, which must not count against a later run.
+	if err != nil || outcome.Died || outcome.Memory > w.Limits.Memory/4+2*BallastBytes {
 		w.Close()
 	}
 	switch {
@@ -76,7 +80,7 @@ func (w *Worker) Close() {
 	}
 }
 
-func start(limits Limits) (*child, error) {
+func (w *Worker) start() (*child, error) {
 	if os.Getenv(environmentKey) != "" {
 		return nil, errors.New("this process was itself started as a worker; expected a call of campaign.ServeIfWorker at the start of main")
 	}
@@ -88,6 +92,9 @@ func start(limits Limits) (*child, error) {
 	c.cmd.Args = []string{os.Args[0], "worker"}
 	c.cmd.Env = append(os.Environ(), environmentKey+"=1", "GOMAXPROCS=1")
 	c.cmd.Stderr = &c.stderr
+	if w.Prepare != nil {
+		w.Prepare(c.cmd)
+	}
 	stdin, err := c.cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -99,12 +106,31 @@ func start(limits Limits) (*child, error) {
 	if err := c.cmd.Start(); err != nil {
 		return nil, err
 	}
-	c.stdin, c.requests, c.outcomes = stdin, json.NewEncoder(stdin), json.NewDecoder(stdout)
-	if _, err := c.ask(limits); err != nil {
+	answers := bufio.NewReader(stdout)
+	c.stdin, c.requests, c.outcomes = stdin, json.NewEncoder(stdin), json.NewDecoder(answers)
+	printed, err := awaitGreeting(answers)
+	if err == nil {
+		_, err = c.ask(w.Limits)
+	}
+	if err != nil {
 		c.end()
-		return nil, fmt.Errorf("%v: %s", c.cmd.ProcessState, bytes.TrimSpace(c.stderr.text))
+		return nil, fmt.Errorf("%v: %s", c.cmd.ProcessState, bytes.TrimSpace(append(printed, c.stderr.text...)))
 	}
 	return c, nil
+}
+
+// awaitGreeting returns what the child printed before it began to serve, as a test may.
+func awaitGreeting(stdout *bufio.Reader) (printed []byte, err error) {
+	for {
+		line, err := stdout.ReadBytes('\n')
+		if bytes.HasSuffix(line, []byte(greeting)) {
+			return printed, nil
+		}
+		printed = append(printed, line...)
+		if err != nil {
+			return printed, err
+		}
+	}
 }
 
 func (c *child) ask(request any) (*Outcome, error) {

@@ -13,6 +13,9 @@ import (
 // environmentKey is set in a worker's environment.
 const environmentKey = "ONCESIM_WORKER"
 
+// greeting is the line that a worker prints before its first outcome.
+const greeting = "oncesim worker ready\n"
+
 // Limits say when a run is given up.
 type Limits struct {
 	// Spin is the CPU time that one event, or the checker, may take.

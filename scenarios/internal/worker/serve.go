@@ -39,6 +39,11 @@ type Runner interface {
 	Run(*faults.Script, scenarios.Options) (*scenarios.Result, error)
 }
 
+// Saver is a Runner whose results cannot get their reports' timelines by themselves.
+type Saver interface {
+	Save(r *scenarios.Result, dir string) error
+}
+
 // ServeIfAsked returns at once, unless this process was started as a worker.
 // Then it serves its parent, and never returns.
 func ServeIfAsked(runner Runner) {
@@ -47,8 +52,11 @@ func ServeIfAsked(runner Runner) {
 	}
 	// On Ctrl-C it is the parent that decides. The end of its pipe ends us.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	s := &server{runner: runner, out: json.NewEncoder(os.Stdout)}
-	os.Stdout = os.Stderr // a stray print must not pass for an outcome
+	fmt.Print(greeting)
+	// A stray print must not pass for an outcome, even from a logger that already has the file.
+	stdout := *os.Stdout
+	*os.Stdout = *os.Stderr
+	s := &server{runner: runner, out: json.NewEncoder(&stdout)}
 	in := json.NewDecoder(os.Stdin)
 	var limits Limits
 	if in.Decode(&limits) != nil {
@@ -152,12 +160,19 @@ func (s *server) run(request Request) *Outcome {
 	if request.SaveTo != "" && err == nil {
 		// Saving simulates once more, out of the guard's sight.
 		s.busy.Store(false)
-		err = result.Save(request.SaveTo)
+		err = s.save(result, request.SaveTo)
 	}
 	if err != nil {
 		outcome.Error = err.Error()
 	}
 	return outcome
+}
+
+func (s *server) save(result *scenarios.Result, dir string) error {
+	if saver, ok := s.runner.(Saver); ok {
+		return saver.Save(result, dir)
+	}
+	return result.Save(dir)
 }
 
 func outcomeOf(r *scenarios.Result) *Outcome {
