@@ -118,6 +118,8 @@ func drawThrottle(g Dice, f *Fault) {
 
 func drawCutBatch(g Dice, f *Fault) {
 	g.aim(f, OnReply, func(t Trigger) bool { return t.Name == kmsg.Fetch.Name() })
+	// It starts early, since it must then wait for a reader that is two batches behind.
+	f.Trigger.Count = 1 + f.Trigger.Count/8
 }
 
 func drawLoseWrite(g Dice, f *Fault) {

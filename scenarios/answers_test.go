@@ -2,8 +2,8 @@ package scenarios_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -121,7 +121,7 @@ func TestStaleMetadataHidesANewTopicAndANewLeader(t *testing.T) {
 func TestABatchInDoubtIsNotOutrun(t *testing.T) {
 	var lines strings.Builder
 	for count := range 30 {
-		lines.WriteString("on reply Produce " + strconv.Itoa(1+3*count) + ": fail NOT_ENOUGH_REPLICAS_AFTER_APPEND (optional)\n")
+		fmt.Fprintf(&lines, "on reply Produce %d: fail NOT_ENOUGH_REPLICAS_AFTER_APPEND (optional)\n", 1+3*count)
 	}
 	overhear(t, lines.String())
 }

@@ -68,7 +68,8 @@ func busyStack() string {
 	}
 	for _, stack := range all[1:] {
 		state, _, _ := strings.Cut(stack, "\n")
-		if !strings.Contains(state, "[coroutine") && (strings.Contains(stack, "sim.(*task).run") || strings.Contains(stack, "(*server).run")) {
+		simulates := strings.Contains(stack, "sim.(*task).run") || strings.Contains(stack, "(*server).run")
+		if simulates && !strings.Contains(state, "[coroutine") {
 			return stack
 		}
 	}
