@@ -73,7 +73,7 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 		Probe:  r.injector.Probe,
 		Header: func(h tap.Header) sim.Action { return r.injector.Message(h.Conn, h.Dir, h.Key) },
 	})
-	r.Listen(answers.Listener(r.world, r.injector))
+	r.Listen(answers.Listener(r.world, r.injector, r.values.On("lagging-brokers")))
 	tap.Attach(r.world, r.listeners...)
 	r.begin()
 	return r, nil

@@ -105,7 +105,7 @@ func generatorSettings(abilities cluster.Abilities, language *faults.Language) [
 			Usage: "all|none|KIND,KIND,...",
 			Parse: func(value string) (string, error) { return spellKinds(value, known) },
 			Draw:  func(r *rand.Rand, v workload.Values) string { return drawKinds(r, suited(known, v), focusOf(v)) }},
-		{Name: "lagging-brokers", Help: "whether a seed's faults may call a topic or a leader epoch unknown",
+		{Name: "lagging-brokers", Help: "whether stale metadata and drawn errors may call a topic or an epoch unknown",
 			Choices: workload.OnOff(), Default: "on", Before: "off"},
 	}
 }

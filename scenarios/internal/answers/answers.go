@@ -25,10 +25,11 @@ type exchange struct {
 type rewrite func(reply *tap.Message) kmsg.Response
 
 type wire struct {
-	world    *sim.World
-	injector *faults.Injector
-	random   *rand.Rand
-	metadata metadata
+	world       *sim.World
+	injector    *faults.Injector
+	random      *rand.Rand
+	metadata    metadata
+	hidesTopics bool
 	// rewrites await the replies to requests that were struck.
 	rewrites map[exchange]rewrite
 	// kept holds the requests whose replies a fault may fail.
@@ -37,11 +38,13 @@ type wire struct {
 	muted map[*sim.Conn]time.Duration
 }
 
-// Listener alters messages as the injector's faults demand.
-func Listener(world *sim.World, injector *faults.Injector) tap.Listener {
+// Listener alters messages as the injector's faults demand. Unless hidesTopics is true,
+// stale metadata lacks only new leaders.
+func Listener(world *sim.World, injector *faults.Injector, hidesTopics bool) tap.Listener {
 	w := &wire{
 		world: world, injector: injector, random: world.Rand("answers"), metadata: newMetadata(),
-		rewrites: map[exchange]rewrite{}, kept: map[exchange]kmsg.Request{}, muted: map[*sim.Conn]time.Duration{},
+		hidesTopics: hidesTopics,
+		rewrites:    map[exchange]rewrite{}, kept: map[exchange]kmsg.Request{}, muted: map[*sim.Conn]time.Duration{},
 	}
 	return tap.Listener{Alter: w.alter, Header: w.holdIfMuted}
 }
@@ -80,7 +83,7 @@ func (w *wire) alterRequest(m tap.Message) ([]byte, bool) {
 	if keeps {
 		w.kept[id] = request
 	}
-	if create, ok := request.(*kmsg.CreateTopicsRequest); ok {
+	if create, ok := request.(*kmsg.CreateTopicsRequest); ok && w.hidesTopics {
 		w.metadata.creating(create, w.world.Now())
 	}
 	return nil, false
