@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/guest"
 )
 
 const (
@@ -121,6 +123,31 @@ func (k *shrinking) isolateFaults() {
 	for _, f := range own {
 		if len(k.best.Script.Faults) > 1 {
 			k.keepOnly([]faults.Fault{f}, 1)
+		}
+	}
+	if k.app.Script == "" { // a person's own script keeps its faults
+		k.tryOtherMoments()
+	}
+}
+
+// tryOtherMoments is for a run whose many faults may only bring an instance down at a bad moment.
+// It aims one crash at each step of the work in turn.
+func (k *shrinking) tryOtherMoments() {
+	const lastCount = 8
+	steps := []faults.Trigger{
+		{Kind: faults.OnProbe, Name: guest.ProbeCommitted}, {Kind: faults.OnProbe, Name: guest.ProbeSent},
+		{Kind: faults.OnProbe, Name: guest.ProbeOffsetsSent},
+	}
+	for _, name := range k.app.Calls {
+		steps = append(steps, faults.Trigger{Kind: faults.OnReturn, Name: name})
+	}
+	crash := faults.Fault{Kind: faults.Kill, Target: faults.Target{Role: faults.Client}, For: time.Second}
+	for count := uint64(1); count <= lastCount; count++ {
+		for _, crash.Trigger = range steps {
+			crash.Trigger.Count = count
+			if len(k.best.Script.Faults) > fewFaults {
+				k.keepOnly([]faults.Fault{crash}, 1)
+			}
 		}
 	}
 }

@@ -134,9 +134,9 @@ func wantsNoFaults(v workload.Values) bool {
 
 // The probes that an instance reaches as the cluster acknowledges its writes.
 const (
-	probeSent        = "worker.sent"
-	probeOffsetsSent = "worker.offsets-sent"
-	probeCommitted   = "worker.committed"
+	ProbeSent        = "worker.sent"
+	ProbeOffsetsSent = "worker.offsets-sent"
+	ProbeCommitted   = "worker.committed"
 	probeReplaced    = "worker.replaced"
 )
 
@@ -148,7 +148,7 @@ func moments(bursts int) (list []faults.Moment) {
 	for _, probe := range probes() {
 		m := faults.Moment{Name: probe.Name, Role: faults.Client, Last: bursts * 3 / 4}
 		switch probe.Name {
-		case probeSent, probeOffsetsSent, probeCommitted:
+		case ProbeSent, ProbeOffsetsSent, ProbeCommitted:
 			m.Weight = 6
 		}
 		list = append(list, m)
@@ -160,7 +160,7 @@ func moments(bursts int) (list []faults.Moment) {
 // work. An application's timeouts are unknown, so the lengths range widely.
 func instanceFaults(seed uint64, count, bursts int) []faults.Fault {
 	streams := sim.NewStreams(seed)
-	steps := []string{probeSent, probeSent, probeOffsetsSent, probeCommitted, probeCommitted}
+	steps := []string{ProbeSent, ProbeSent, ProbeOffsetsSent, ProbeCommitted, ProbeCommitted}
 	kinds := []faults.Kind{faults.Kill, faults.Kill, faults.Kill, faults.Pause, faults.Pause, faults.Isolate}
 	seconds := []time.Duration{1, 2, 4, 4, 7, 7, 12, 12, 20, 70}
 	var list []faults.Fault

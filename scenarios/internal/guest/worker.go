@@ -115,11 +115,11 @@ func (r *Run) acknowledged(w *worker, h host.Host, op *model.Op) {
 	r.steering.notify(w, op)
 	switch op.Kind {
 	case model.Send:
-		h.ProbeStall(probeSent)
+		h.ProbeStall(ProbeSent)
 	case model.CommitOffsets:
-		h.ProbeStall(probeOffsetsSent)
+		h.ProbeStall(ProbeOffsetsSent)
 	case model.Commit:
-		h.Probe(probeCommitted)
+		h.Probe(ProbeCommitted)
 	default:
 	}
 }
