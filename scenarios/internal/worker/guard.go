@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"strings"
 	"time"
 )
@@ -59,10 +60,12 @@ func (s *server) giveUp(kind, summary, stack string) {
 func busyStack() string {
 	buffer := make([]byte, 16<<20)
 	all := strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n")
+	working := functionsAtWork()
 	for _, stack := range all[1:] {
-		state, _, _ := strings.Cut(stack, "\n")
+		state, calls, _ := strings.Cut(stack, "\n")
 		inBubble := strings.Contains(state, "[runnable") && strings.Contains(state, "synctest bubble")
-		if inBubble && !strings.Contains(stack, "bridge.(*Driver).Step") {
+		isInnermost := func(function string) bool { return strings.HasPrefix(calls, function+"(") }
+		if inBubble && slices.ContainsFunc(working, isInnermost) && !strings.Contains(calls, "bridge.(*Driver).Step") {
 			return stack // one of an application's own, for which the world waits
 		}
 	}
@@ -74,4 +77,27 @@ func busyStack() string {
 		}
 	}
 	return ""
+}
+
+// functionsAtWork names the innermost function of each goroutine that has started and is not parked.
+// A stack dump calls others runnable too: those that have been woken, and await their turn.
+func functionsAtWork() (functions []string) {
+	const spare, unstartedDepth = 64, 2
+	records := make([]runtime.StackRecord, runtime.NumGoroutine()+spare)
+	n, _ := runtime.GoroutineProfile(records)
+	for _, record := range records[:min(n, len(records))] {
+		frames := runtime.CallersFrames(record.Stack())
+		for more := len(record.Stack()) > unstartedDepth; more; {
+			var frame runtime.Frame
+			frame, more = frames.Next()
+			if frame.Function == "runtime.gopark" {
+				break
+			}
+			if !strings.HasPrefix(frame.Function, "runtime.") {
+				functions = append(functions, frame.Function)
+				break
+			}
+		}
+	}
+	return functions
 }
