@@ -72,12 +72,24 @@ func (r *run) settleTime() time.Duration {
 	switch {
 	case r.isAsExpected():
 		return lateDuplicateTime
+	case r.reference != nil && r.mayOweOutput():
+		return max(r.patience()/2, 2*r.reference.longestGap)
 	case r.reference != nil:
 		return max(min(2*r.seconds("settle-seconds"), usualSettleUnderFaults), 2*r.reference.longestGap)
 	case slices.ContainsFunc(r.views, func(v *view) bool { return v.Records == 0 }):
 		return max(r.seconds("settle-seconds"), min(firstOutputPatience, r.patience()))
 	}
 	return max(r.seconds("settle-seconds"), 2*r.longestGap())
+}
+
+// mayOweOutput reports whether committed input need not mean complete output. The
+// rest may then wait for a rebalance and a restore, which the wire does not announce.
+func (r *run) mayOweOutput() bool {
+	l := r.ledger
+	unsettled := slices.ContainsFunc(r.inputs, func(topic string) bool { return !l.settles(topic) })
+	later := r.reference.writesLater || l.writesLater
+	sums := slices.ContainsFunc(r.outputs, func(o output) bool { return o.rule == compare.Sum })
+	return unsettled || later && !r.reference.commitsApart || sums
 }
 
 func (r *run) isAsExpected() bool {

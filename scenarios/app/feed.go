@@ -55,7 +55,7 @@ func (r *run) feed(h host.Host) {
 		next := bursts[min(i+1, len(bursts)-1)]
 		r.awaitBurst(h, bursts[i][0].Topic, next[0].Topic)
 	}
-	r.fed = true
+	r.fed, r.commitsPromptly = true, r.outrun <= len(bursts)/2
 	r.endFaults()
 }
 
@@ -112,6 +112,9 @@ func sizeOf(r model.Record) int {
 // awaitBurst waits until the program is ready for a burst of the next topic.
 func (r *run) awaitBurst(h host.Host, topic, next string) {
 	l := r.ledger
+	// Some clients fetch ahead even while they are stuck, so a program that is known
+	// to commit promptly is held to that for as long as faults can strike.
+	held := func() bool { return r.reference != nil && r.reference.commitsPromptly && !r.healed }
 	for ; !r.isOver(); h.Sleep(tick) {
 		switch idle := r.idle(); {
 		case len(l.behind()) == 0 && l.settles(topic):
@@ -120,16 +123,25 @@ func (r *run) awaitBurst(h host.Host, topic, next string) {
 		case len(l.behind()) == 0:
 			r.overlapped = r.overlapped || next != topic
 			return
-		// Without transactions commits are rare, and say little.
-		case !l.transacts && (r.allowsRepeats() || idle >= commitPatience), next == topic && idle >= commitPatience:
-			r.overlapped = r.overlapped || next != topic
-			return
+		case held():
 		case idle >= longestCommitInterval:
 			r.overlapped = true
 			r.expectNoCommits()
 			return
+		case r.mayOutrunCommits(idle, next == topic):
+			r.overlapped = r.overlapped || next != topic
+			r.outrun++
+			return
 		}
 	}
+}
+
+// mayOutrunCommits is for a program that has read a burst, and is slow to commit it.
+func (r *run) mayOutrunCommits(idle time.Duration, sameTopic bool) bool {
+	if !r.ledger.transacts && r.allowsRepeats() {
+		return true // without transactions, commits are rare and say little
+	}
+	return idle >= commitPatience && (sameTopic || !r.ledger.transacts)
 }
 
 // expectNoCommits is for a program that has read everything, and long since stopped

@@ -35,6 +35,7 @@ func (r *run) openGateway(l *life, watcher *wiretap.Process) (bootstrap string, 
 		l.connected, l.heardAt = true, r.env.World.Now()
 		c := &kafkaConn{life: l, ports: ports}
 		c.Conn = tap.Watch(watcher.Watch(socket), c.see)
+		r.keepAlive(l, socket)
 		return c
 	})
 	var addresses []string
@@ -49,6 +50,25 @@ func (r *run) openGateway(l *life, watcher *wiretap.Process) (bootstrap string, 
 		return r.Listen, err
 	}
 	return strings.Join(addresses, ","), nil
+}
+
+// keepAlive closes a socket whose node has gone without a word, as TCP's keepalive
+// would. Otherwise each power cut costs a client's whole timeout, of up to a minute.
+func (r *run) keepAlive(l *life, socket host.Conn) {
+	period := r.Values.Millis("keepalive-ms")
+	name, _, _ := net.SplitHostPort(socket.RemoteAddress())
+	node := r.env.World.Machine(name).Process()
+	var check func()
+	check = func() {
+		if node != nil && node.Alive() {
+			l.host.After(period, check)
+		} else {
+			socket.Close()
+		}
+	}
+	if period > 0 {
+		l.host.After(period, check)
+	}
 }
 
 // kafkaConn is a simulated socket as a real client must have it. A request goes in

@@ -25,6 +25,8 @@ type ledger struct {
 
 	// transacts is true once there was a transaction, and commitsPlainly offsets outside one.
 	transacts, commitsPlainly bool
+	// writesLater is true once a transaction wrote without consuming, as one of a timer does.
+	writesLater bool
 }
 
 func newLedger(inputs []string, unsettled map[string]bool, moved func()) *ledger {
@@ -79,6 +81,8 @@ func (l *ledger) acknowledged(op *model.Op) (advanced bool) {
 		for _, write := range writes {
 			advanced = l.apply(write) || advanced
 		}
+		sends := slices.ContainsFunc(writes, func(write *model.Op) bool { return write.Kind == model.Send })
+		l.writesLater = l.writesLater || sends && !advanced
 	}
 	return advanced
 }

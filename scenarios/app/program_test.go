@@ -35,7 +35,7 @@ func copyRecords(flaw string) error {
 	if flaw == "no-transactions" {
 		return copyPlainly(ctx, options)
 	}
-	options = append(options, kgo.TransactionalID(os.Getenv("ONCESIM_INSTANCE")), kgo.AllowAutoTopicCreation())
+	options = append(options, kgo.TransactionalID(os.Getenv("ONCESIM_INSTANCE")))
 	session, err := kgo.NewGroupTransactSession(options...)
 	if err != nil {
 		return err
@@ -65,8 +65,6 @@ func copyRecords(flaw string) error {
 				result.Value = fmt.Appendf(nil, `{"value":%q,"at":%d}`, r.Value, time.Now().UnixNano())
 			case "poison":
 				return fmt.Errorf("cannot digest %s", r.Value)
-			case "elsewhere":
-				result.Topic = "typo"
 			}
 			results = append(results, result)
 		}

@@ -28,7 +28,10 @@ type reference struct {
 	unsettled  map[string]bool
 	longestGap time.Duration
 	// commitsApart is true if it has transactions, and commits offsets outside them.
-	commitsApart bool
+	commitsApart    bool
+	commitsPromptly bool
+	// writesLater is true if output may still come once the input is committed.
+	writesLater bool
 	// overlapped is true if the order between input topics was not fixed.
 	overlapped bool
 }
@@ -94,6 +97,7 @@ func (t *Test) joinRuns(first, second *Result) *reference {
 		history: first.History, tallies: map[string]*compare.Tally{}, counts: a.counts,
 		unsettled: a.ledger.unsettled, longestGap: max(a.longestGap(), b.longestGap()),
 		commitsApart: a.ledger.transacts && a.ledger.commitsPlainly, overlapped: a.overlapped,
+		writesLater: a.ledger.writesLater || b.ledger.writesLater, commitsPromptly: a.commitsPromptly,
 	}
 	maps.Copy(ref.unsettled, b.ledger.unsettled)
 	for name, n := range first.Probes {

@@ -47,6 +47,9 @@ type run struct {
 	hasRead, fed, healed, finished bool
 	allowHealing                   func()
 
+	// outrun counts the bursts that were not committed when the next was fed. With few, it commitsPromptly.
+	outrun          int
+	commitsPromptly bool
 	// overlapped is true if a topic was fed before the program was surely done with the last.
 	overlapped bool
 	// escaped is true once output was written outside a transaction, against the guarantee.
@@ -139,14 +142,14 @@ func (r *run) read(op *model.Op) {
 	r.ledger.read(op)
 	if !r.hasRead && slices.Contains(r.inputs, op.Topic) {
 		r.hasRead, r.firstReadAt = true, r.worked
+		r.status.Store("burst 1")
 		r.env.StartFaults()
 	}
 }
 
 func (r *run) acknowledged(l *life, op *model.Op) {
-	if r.ledger.acknowledged(op) {
-		l.advanced = true
-	}
+	advanced := r.ledger.acknowledged(op)
+	l.advanced = l.advanced || advanced
 	switch op.Kind {
 	case model.Send:
 		r.escaped = r.escaped || op.Txn == 0 && r.isOutput(op.Topic) && !r.allowsRepeats()

@@ -56,6 +56,8 @@ func (p *program) scenario(create func(workload.Config) workload.Workload) workl
 				Min: 0, Max: 100, Default: "1"},
 			{Name: "evict-after-ms", Help: "how long a dead or frozen instance stays in its groups; 0 is for its session",
 				Min: 0, Max: 600_000, Draw: among(300, 1000, 2000)},
+			{Name: "keepalive-ms", Help: "when an instance's connection to a node without power is reset; 0 is never",
+				Min: 0, Max: 600_000, Default: "2000"},
 			{Name: "settle-seconds", Help: "the least time that the output must hold still to count as complete",
 				Min: 1, Max: 3600, Default: strconv.Itoa(defaultSettleSeconds)},
 			{Name: "patience-seconds", Help: "how long the program may take to start, or go without progress",

@@ -81,7 +81,7 @@ func (t *Tally) Add(partition int32, r model.Record) (changed bool) {
 	case Sum:
 		amounts := numbersOf(value)
 		if len(amounts) == 0 && value != nil {
-			t.Flaw = fmt.Sprintf("the value %s of key %s is no number, as text, in JSON or in 2, 4 or 8 bytes",
+			t.Flaw = fmt.Sprintf("the value %s of key %s is no number, as text, in JSON or in 4 or 8 bytes",
 				shorten(quote(value)), shorten(name))
 		}
 		return e.numbers.add(amounts)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/oncesim/oncesim/model"
 )
@@ -139,12 +140,14 @@ func floating(f float64) (number, bool) {
 	return number{value: value, slack: math.Abs(f) * rounding}, value != nil
 }
 
-// binaryNumber reads what Kafka's serializers of Short, Integer, Long and Double write.
+// binaryNumber reads what Kafka's serializers of Integer, Long and Double write.
 func binaryNumber(value []byte) (number, bool) {
+	// A word may have the length of a number.
+	if !bytes.ContainsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) || r > unicode.MaxASCII }) {
+		return number{}, false
+	}
 	var whole int64
 	switch len(value) {
-	case 2:
-		whole = int64(int16(binary.BigEndian.Uint16(value)))
 	case 4:
 		whole = int64(int32(binary.BigEndian.Uint32(value)))
 	case 8:
