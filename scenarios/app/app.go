@@ -141,7 +141,7 @@ func (t *Test) execute(ctx context.Context, r *run, trace io.Writer) (result *Re
 		return nil, err
 	}
 	inner.Title, inner.Log = Name+" "+r.title, r.log
-	result = &Result{Result: inner, FaultFree: r.reference == nil, Starts: len(r.lives), run: r}
+	result = &Result{Result: inner, FaultFree: r.reference == nil, Starts: len(r.lives), Notes: r.notes, run: r}
 	if t.Judge != "" && result.Verdict == checker.OK {
 		err = r.askJudge(ctx, result)
 	}

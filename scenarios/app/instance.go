@@ -26,8 +26,10 @@ type crew struct {
 	// startedAt is when the last of them first connected, by the run's working time.
 	startedAt time.Duration
 	ended     bool
-	// revived is true once all were restarted because none got anywhere.
-	revived bool
+	// revivedAt is when all were last restarted because none got anywhere.
+	revivedAt time.Duration
+	// notes say what was done to instances beyond the script.
+	notes []string
 }
 
 // worker is a machine that runs one instance after another, in one folder.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -28,6 +29,8 @@ type Result struct {
 	FaultFree bool `json:"fault_free,omitempty"`
 	// Starts counts the instances that were started.
 	Starts int `json:"starts"`
+	// Notes say where instances had to be restarted beyond the script.
+	Notes []string `json:"notes,omitempty"`
 	// Reruns and FailedAgain count the further runs of a script that failed.
 	Reruns      int `json:"reruns,omitempty"`
 	FailedAgain int `json:"failed_again,omitempty"`
@@ -57,11 +60,14 @@ func (r *Result) Explain() string {
 	if r.Judged != "" {
 		fmt.Fprintln(&b, r.Judged)
 	}
+	for _, note := range r.Notes {
+		fmt.Fprintln(&b, "  note:", note)
+	}
 	if r.Verdict == checker.OK {
 		return b.String()
 	}
 	fired := slices.DeleteFunc(slices.Clone(r.Outcomes), func(o faults.Outcome) bool { return !o.Fired })
-	slices.SortStableFunc(fired, func(a, b faults.Outcome) int { return int(a.Start - b.Start) })
+	slices.SortStableFunc(fired, func(a, b faults.Outcome) int { return cmp.Compare(a.Start, b.Start) })
 	for _, o := range fired {
 		o.Fault.Optional = false
 		fmt.Fprintf(&b, "  fault at %.4fs: %s  %v\n", o.Start.Seconds(), o.Fault, o.Machines)

@@ -69,6 +69,7 @@ func (r *run) mind(l *life) {
 	}
 	if l.connected && !l.stopping && now-l.heardAt > hungTime*time.Duration(r.Speed) {
 		l.heardAt, l.hung = now, true
+		r.note("%s was killed, since it had closed its connections and stayed alive", l.name)
 		l.signal((*child.Process).Kill)
 	}
 }
@@ -76,36 +77,52 @@ func (r *run) mind(l *life) {
 // demandProgress ends the wait for a program that gets nowhere. That is never a
 // violation, since a busy machine looks the same.
 func (r *run) demandProgress() {
-	if r.hasRead && r.idle() > lastingFaultTime && r.hasLastingFault() {
-		r.endFaults()
-	}
 	if starts := r.tap.NewestStarts; !r.hasRead && len(starts) > 0 && slices.Contains(r.inputs, starts[0].Topic) {
 		r.giveUp(r.lives[0], "the program skips the input that is in %s when it starts; "+
 			"expected it to start at the beginning, as with auto.offset.reset=earliest", starts[0].Topic)
 	}
-	waiting := len(r.ledger.behind()) > 0 || r.isStarting()
-	if !waiting || r.idle() < r.patience() || r.isOver() {
+	if r.isOver() || len(r.ledger.behind()) == 0 && !r.isStarting() {
 		return
 	}
-	last, waited := r.lives[len(r.lives)-1], r.seconds("patience-seconds")
+	idle, patience := r.idle(), r.patience()
 	switch {
-	case !r.hasRead && !last.connected:
-		r.giveUp(last, "the program did not connect within %v; expected it to take its brokers from "+
-			"{bootstrap} or ONCESIM_BOOTSTRAP, or to have the address of --listen", waited)
 	case r.reference == nil || !r.hasRead:
-		r.giveUp(last, "the program got no further for %v: %s; expected it to read every --input, "+
-			"without TLS or SASL, and to need no topic that no flag names%s",
-			waited, r.ledger.lag(), r.sharingHint())
+		if idle >= patience {
+			r.explainIdleness()
+		}
+	case idle >= lastingFaultTime && r.hasLastingFault() && !r.healed:
+		r.endFaults()
+	case idle >= patience/2 && r.revivedAt <= r.movedAt:
+		r.revive()
+	case idle < patience*3/2:
 	case !r.healed:
 		r.endFaults()
-	case !r.revived:
-		r.revived = true
-		r.moved()
-		for _, w := range r.workers {
-			r.env.Processes.Crash(w.machine.Name(), downTime, false)
-		}
 	default:
 		r.stalled = fmt.Sprintf("after the faults had healed the program got no further for %v, even when restarted: %s",
-			waited, r.ledger.lag())
+			idle, r.ledger.lag())
 	}
+}
+
+// revive restarts every instance, as a health check would. Some client libraries hang after a failover.
+func (r *run) revive() {
+	r.revivedAt = r.worked
+	r.note("the instances were restarted, since the program had got no further for %v", r.idle())
+	for _, w := range r.workers {
+		r.env.Processes.Crash(w.machine.Name(), downTime, false)
+	}
+}
+
+func (r *run) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf("at %.1fs ", r.env.World.Now().Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (r *run) explainIdleness() {
+	last, waited := r.lives[len(r.lives)-1], r.seconds("patience-seconds")
+	if !r.hasRead && !last.connected {
+		r.giveUp(last, "the program did not connect within %v; expected it to take its brokers from "+
+			"{bootstrap} or ONCESIM_BOOTSTRAP, or to have the address of --listen", waited)
+		return
+	}
+	r.giveUp(last, "the program got no further for %v: %s; expected it to read every --input, "+
+		"without TLS or SASL, and to need no topic that no flag names%s", waited, r.ledger.lag(), r.sharingHint())
 }

@@ -219,9 +219,11 @@ func (a *appCommand) conclude(result *app.Result) error {
 
 func (a *appCommand) print(result *app.Result) error {
 	text := result.String() + "\n"
-	if explanation := result.Explain(); explanation != "" && a.explained < mostExplained {
+	if result.Verdict != checker.OK {
 		a.explained++
-		text += explanation
+	}
+	if a.explained <= mostExplained {
+		text += result.Explain()
 	}
 	if result.Dir != "" {
 		text += fmt.Sprintf("  replay: %s\n  report: %s\n  logs: %s\n",
