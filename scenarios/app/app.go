@@ -83,7 +83,12 @@ func (t *Test) Seed(seed uint64) (*Result, error) {
 // that does not run, or the end of the test's context.
 func (t *Test) Run(script *faults.Script) (*Result, error) {
 	if i := slices.IndexFunc(script.Faults, addsInstance); i >= 0 && t.Listen != "" {
-		return nil, script.Errorf(script.Faults[i].Line, "%q: with --listen there is only one instance", script.Faults[i])
+		return nil, script.Errorf(script.Faults[i].Line,
+			"%q: with --listen there is only one instance", script.Faults[i])
+	}
+	if _, given := script.Get("workers"); !given && t.Listen == "" {
+		script = script.Clone()
+		script.Set("workers", "2") // not drawn, so that the script can name them
 	}
 	script, err := t.Suite().Prepare(script)
 	if err != nil {
@@ -110,8 +115,8 @@ func (t *Test) try(ctx context.Context, title string, script *faults.Script, tra
 		return nil, err
 	}
 	if missed := len(result.Unfired); 2*missed > len(result.Outcomes) {
-		result.doubt("coverage", "%d of its %d faults never fired, so the run shows little; more input gives them more to strike",
-			missed, len(result.Outcomes))
+		result.doubt("coverage", "%d of its %d faults never fired, so the run shows little; "+
+			"more input gives them more to strike", missed, len(result.Outcomes))
 	}
 	return result, nil
 }

@@ -98,7 +98,8 @@ func TestStateOnTheHeapIsExplainedAndShrunk(t *testing.T) {
 	if err := result.Save(dir); err != nil {
 		t.Fatal(err)
 	}
-	if report := must(os.ReadFile(filepath.Join(dir, scenarios.ReportFile)))(t); !strings.Contains(string(report), "copying") {
+	report := must(os.ReadFile(filepath.Join(dir, scenarios.ReportFile)))(t)
+	if !strings.Contains(string(report), "copying") {
 		t.Error("expected the instances' logs in the report")
 	}
 }

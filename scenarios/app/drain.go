@@ -36,7 +36,8 @@ func (r *run) readOutput() {
 		topics = append(topics, o.topic)
 	}
 	s.Client.Watch(topics...)
-	consumer := s.NewConsumer(client.ConsumerConfig{MaxWait: 500 * time.Millisecond}, r.env.Plan.Partitions(topics...)...)
+	config := client.ConsumerConfig{MaxWait: 500 * time.Millisecond}
+	consumer := s.NewConsumer(config, r.env.Plan.Partitions(topics...)...)
 	for !r.ended && r.env.Complaint == nil {
 		for _, f := range s.Poll(consumer, time.Second) {
 			v := r.views[slices.Index(topics, f.Topic)]

@@ -46,17 +46,27 @@ func (r *run) feed(h host.Host) {
 		}
 		r.write(source, s, r.batches(bursts[i], first))
 		first += len(bursts[i])
-		if r.hasRead {
-			r.status.Store(fmt.Sprintf("burst %d of %d", i+1, len(bursts)))
-		}
+		s.Await(func() bool { return r.hasRead || r.isOver() })
+		r.status.Store(fmt.Sprintf("burst %d of %d", i+1, len(bursts)))
 		if len(r.script.Faults) > 0 {
-			h.Sleep(r.Values.Pace(len(bursts)))
+			h.Sleep(r.span() / time.Duration(len(bursts)))
 		}
 		next := bursts[min(i+1, len(bursts)-1)]
 		r.awaitBurst(h, bursts[i][0].Topic, next[0].Topic)
 	}
 	r.fed, r.commitsPromptly = true, r.outrun <= len(bursts)/2
 	r.endFaults()
+}
+
+// span is the least time that the input takes, so that no timed fault strikes an idle program.
+func (r *run) span() time.Duration {
+	span := r.Values.WorkTime()
+	for _, f := range r.script.Faults {
+		if f.Trigger.Kind == faults.AtTime && !f.Optional {
+			span = max(span, f.Trigger.Time*5/4)
+		}
+	}
+	return span
 }
 
 func (r *run) newSource(h host.Host, name string, config client.ProducerConfig) (*workload.Writer, *workload.Session) {

@@ -32,7 +32,7 @@ func (r *run) openGateway(l *life, watcher *wiretap.Process) (bootstrap string, 
 		if !l.connected && !l.worker.finished {
 			r.startedAt = r.worked
 		}
-		l.connected, l.heardAt = true, r.env.World.Now()
+		l.connected = true
 		c := &kafkaConn{life: l, ports: ports}
 		c.Conn = tap.Watch(watcher.Watch(socket), c.see)
 		r.keepAlive(l, socket)

@@ -62,8 +62,8 @@ type life struct {
 	logPath, log string
 	memberships  []membership
 
-	// started and the other times are by the world's clock. It is silent while dead or frozen.
-	started, heardAt, awakeAt time.Duration
+	// started and the other times are by the world's clock. It is awake unless dead or frozen.
+	started, thawedAt, awakeAt time.Duration
 	// calm is true if it began after the faults, and advanced once it has committed further input.
 	calm, connected, advanced      bool
 	frozen, hung, stopping, exited bool
@@ -181,19 +181,20 @@ func (r *run) restart(l *life) {
 		ending = l.ending.Error()
 	}
 	l.host.Trace("exited", "status", ending)
+	tried := l.gateway.LastUsed() > 0
 	w.finished = l.ending == nil && l.connected && len(r.ledger.behind()) == 0
 	if l.advanced || w.finished || r.env.World.Now()-l.started > longLife {
 		w.failures, w.unexcused = 0, 0
 	} else {
 		w.failures++
-		if l.calm || !l.connected {
+		if l.calm || !tried {
 			w.unexcused++
 		}
 	}
 	switch {
 	case w.retired:
 		return
-	case !l.connected && l == r.lives[0]:
+	case !tried && l == r.lives[0]:
 		r.giveUp(l, "the program ended before it connected to a broker (%s)", ending)
 	case w.unexcused >= mostUnexcused:
 		r.giveUp(l, "the program crashes in a loop: %s ended %d times with nothing committed (%s)%s",

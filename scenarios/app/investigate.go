@@ -58,7 +58,8 @@ func blameOrExcuse(result *Result) *Result {
 	switch {
 	case !onlyDiffers(result):
 	case len(spread) > 0:
-		result.excuse("That may come from how the partitions of %s interleave, whose number the program sets.", spread[0].Topic)
+		result.excuse("That may come from how the partitions of %s interleave, whose number the program sets.",
+			spread[0].Topic)
 	case r.overlapped || r.reference.overlapped:
 		result.excuse("That may come from how the input topics interleave, " +
 			"since the program's commits did not show when it was done with each.")
@@ -81,9 +82,20 @@ func (t *Test) Investigate(failed *Result, limit time.Duration) {
 		}
 	}
 	t.tell("%s: running it again, and shrinking it, for at most %v", failed.run.title, limit)
-	search := search{Test: t, ctx: ctx, check: failed.Violations[0].Check}
-	ended, failures := search.tryAll("again", slices.Repeat([]*faults.Script{failed.Script}, reruns), false)
-	failed.Reruns, failed.FailedAgain = ended, len(failures)
+	search := search{Test: t, ctx: ctx, check: failed.Violations[0].Check, width: t.Jobs}
+	again := search
+	rerun := func() {
+		ended, failures := again.tryAll("again", slices.Repeat([]*faults.Script{failed.Script}, reruns), false)
+		failed.Reruns, failed.FailedAgain = ended, len(failures)
+	}
+	if t.Jobs > reruns {
+		var beside sync.WaitGroup
+		beside.Go(rerun)
+		defer beside.Wait()
+		search.width -= reruns
+	} else {
+		rerun()
+	}
 	for len(script.Faults) > 1 && ctx.Err() == nil {
 		_, failures := search.tryAll("shrinking", smaller(script), true)
 		if len(failures) == 0 {
@@ -122,15 +134,17 @@ type search struct {
 	*Test
 	ctx   context.Context
 	check string
+	// width is how many of its runs go side by side.
+	width int
 }
 
-// tryAll returns how many of the scripts ran to their end, and those that failed.
-func (s search) tryAll(title string, scripts []*faults.Script, stopAtFirst bool) (ended int, failures []*faults.Script) {
+// tryAll returns how many of the scripts ran to their end, and those that failed. With one, it stops at the first.
+func (s search) tryAll(title string, scripts []*faults.Script, one bool) (ended int, failures []*faults.Script) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	var mu sync.Mutex
 	var running sync.WaitGroup
-	turns := make(chan struct{}, s.Jobs)
+	turns := make(chan struct{}, s.width)
 	for i, script := range scripts {
 		turns <- struct{}{}
 		running.Go(func() {
@@ -144,7 +158,7 @@ func (s search) tryAll(title string, scripts []*faults.Script, stopAtFirst bool)
 			ended++
 			if slices.ContainsFunc(result.Violations, func(v checker.Violation) bool { return v.Check == s.check }) {
 				failures = append(failures, script)
-				if stopAtFirst {
+				if one {
 					cancel()
 				}
 			}

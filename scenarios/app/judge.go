@@ -89,7 +89,8 @@ func (p *program) writeOutputs(dir string, h *model.History) error {
 		encoder := json.NewEncoder(&text)
 		for _, read := range finalReads(h.Ops, o.topic) {
 			for _, r := range read.Records {
-				err = errors.Join(err, encoder.Encode(line{read.Partition, r.Offset, r.Key, r.Value, r.Headers, r.Timestamp}))
+				next := line{read.Partition, r.Offset, r.Key, r.Value, r.Headers, r.Timestamp}
+				err = errors.Join(err, encoder.Encode(next))
 			}
 		}
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, o.topic+".jsonl"), text.Bytes(), 0o666))

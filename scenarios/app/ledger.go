@@ -32,8 +32,9 @@ type ledger struct {
 func newLedger(inputs []string, unsettled map[string]bool, moved func()) *ledger {
 	l := &ledger{
 		inputs: inputs, moved: moved,
-		end: map[client.Partition]int64{}, fetched: map[client.Partition]int64{}, committed: map[client.Partition]int64{},
-		grouped: map[string]bool{}, unsettled: map[string]bool{}, open: map[string][]*model.Op{},
+		end: map[client.Partition]int64{}, fetched: map[client.Partition]int64{},
+		committed: map[client.Partition]int64{},
+		grouped:   map[string]bool{}, unsettled: map[string]bool{}, open: map[string][]*model.Op{},
 	}
 	maps.Copy(l.unsettled, unsettled)
 	return l

@@ -34,8 +34,8 @@ func (r *run) checkTransactions(f *checker.Facts, out *checker.Findings) {
 		out.Count(1)
 		if op.Txn == 0 {
 			found := checker.Found("%s wrote to %s outside a transaction.", op.Client, op.Topic)
-			found.Hint = "Kafka Streams needs processing.guarantee=exactly_once_v2, and a producer a transactional.id; " +
-				"if repeats are acceptable, use --set guarantee=at-least-once"
+			found.Hint = "Kafka Streams needs processing.guarantee=exactly_once_v2, and a producer " +
+				"a transactional.id; if repeats are acceptable, use --set guarantee=at-least-once"
 			out.Report(kindOutsideTransaction, found.Cite(op, "a crash after this would repeat it"))
 			return
 		}

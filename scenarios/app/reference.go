@@ -110,7 +110,8 @@ func (t *Test) joinRuns(first, second *Result) *reference {
 		ref.tallies[o.topic] = o.tallyOf(first.History.Ops)
 		differences := o.tallyOf(second.History.Ops).Differences(ref.tallies[o.topic], false)
 		if len(differences) > 0 && o.rule != judged {
-			second.doubt(checkSameOutput, "Two runs without faults do not give %s, so the rule %s cannot tell a bug. %s. %s",
+			second.doubt(checkSameOutput,
+				"Two runs without faults do not give %s, so the rule %s cannot tell a bug. %s. %s",
 				o.rule.Text(), o.rule, describe(o, differences, "the first run"), advice(o.rule))
 			return &reference{unfit: second}
 		}

@@ -142,7 +142,6 @@ func (r *run) read(op *model.Op) {
 	r.ledger.read(op)
 	if !r.hasRead && slices.Contains(r.inputs, op.Topic) {
 		r.hasRead, r.firstReadAt = true, r.worked
-		r.status.Store("burst 1")
 		r.env.StartFaults()
 	}
 }

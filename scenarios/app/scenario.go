@@ -32,7 +32,9 @@ const (
 func (p *program) scenario(create func(workload.Config) workload.Workload) workload.Scenario {
 	const usualParts, mostParts = 12, 200
 	among := workload.Among[int]
-	workers := workload.Setting{Name: "workers", Help: "instances of the program", Min: 1, Max: 16, Draw: among(1, 2, 2)}
+	workers := workload.Setting{
+		Name: "workers", Help: "instances of the program", Min: 1, Max: 16, Draw: among(1, 2, 2),
+	}
 	if p.Listen != "" {
 		workers.Max, workers.Draw = 1, among(1)
 	}
@@ -42,7 +44,8 @@ func (p *program) scenario(create func(workload.Config) workload.Workload) workl
 			workers,
 			{Name: workload.Size, Help: "the parts that the input comes in",
 				Min: 1, Max: mostParts, Default: strconv.Itoa(min(usualParts, len(p.records)))},
-			{Name: workload.Span, Help: "the least time over which the input is spread", Min: 1, Max: 3600, Default: "4"},
+			{Name: workload.Span, Help: "the least time over which the input is spread",
+				Min: 1, Max: 3600, Default: "4"},
 			{Name: "partitions", Help: "partitions of each topic", Min: 1, Max: 64, Default: "3"},
 			{Name: "guarantee", Help: "what the program is expected to deliver",
 				Choices: []string{"exactly-once", "at-least-once"}, Default: "exactly-once"},
@@ -54,7 +57,7 @@ func (p *program) scenario(create func(workload.Config) workload.Workload) workl
 				Min: 0, Max: 2, Draw: among(0, 1)},
 			{Name: "instance-faults", Help: "how many more faults a seed aims at the instances",
 				Min: 0, Max: 100, Default: "1"},
-			{Name: "evict-after-ms", Help: "how long a dead or frozen instance stays in its groups; 0 is for its session",
+			{Name: "evict-after-ms", Help: "when a dead or frozen instance leaves its groups; 0 is after its session",
 				Min: 0, Max: 600_000, Draw: among(300, 1000, 2000)},
 			{Name: "keepalive-ms", Help: "when an instance's connection to a node without power is reset; 0 is never",
 				Min: 0, Max: 600_000, Default: "2000"},

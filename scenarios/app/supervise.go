@@ -50,7 +50,7 @@ func (r *run) isStarting() bool {
 func (r *run) mind(l *life) {
 	now := r.env.World.Now()
 	if frozen := l.process.Alive() && l.worker.machine.Paused(); frozen != l.frozen {
-		l.frozen, l.heardAt = frozen, now
+		l.frozen, l.thawedAt = frozen, now
 		if frozen {
 			l.signal((*child.Process).Freeze)
 		} else {
@@ -64,11 +64,9 @@ func (r *run) mind(l *life) {
 		return
 	}
 	l.awakeAt = now
-	if l.gateway.Connections() > 0 {
-		l.heardAt = now
-	}
-	if l.connected && !l.stopping && now-l.heardAt > hungTime*time.Duration(r.Speed) {
-		l.heardAt, l.hung = now, true
+	silence := now - max(l.gateway.LastUsed(), l.thawedAt)
+	if l.connected && !l.stopping && !l.hung && silence > hungTime*time.Duration(r.Speed) {
+		l.hung = true
 		r.note("%s was killed, since it had closed its connections and stayed alive", l.name)
 		l.signal((*child.Process).Kill)
 	}
@@ -98,7 +96,7 @@ func (r *run) demandProgress() {
 	case !r.healed:
 		r.endFaults()
 	default:
-		r.stalled = fmt.Sprintf("after the faults had healed the program got no further for %v, even when restarted: %s",
+		r.stalled = fmt.Sprintf("after healing the program got no further for %v, even when restarted: %s",
 			idle, r.ledger.lag())
 	}
 }

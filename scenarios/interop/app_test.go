@@ -22,14 +22,16 @@ type appCase struct {
 func streamsApp(flags, release, class string, settings ...string) func(testing.TB) []string {
 	return func(tb testing.TB) []string {
 		dir := installed(tb, "apps"+release)
-		command := []string{"--", "java", "-Xmx256m", "-XX:+UseSerialGC", "-cp", dir + ":" + dir + "/lib/*", class, "{bootstrap}"}
+		path := dir + ":" + dir + "/lib/*"
+		command := []string{"--", "java", "-Xmx256m", "-XX:+UseSerialGC", "-cp", path, class, "{bootstrap}"}
 		return slices.Concat(strings.Fields(flags), command, settings)
 	}
 }
 
 func pythonApp(flags string, args ...string) func(testing.TB) []string {
 	return func(tb testing.TB) []string {
-		return slices.Concat(strings.Fields(flags), []string{"--", installed(tb, "python") + "/bin/python", "python/shout.py"}, args)
+		command := []string{"--", installed(tb, "python") + "/bin/python", "python/shout.py"}
+		return slices.Concat(strings.Fields(flags), command, args)
 	}
 }
 
@@ -62,10 +64,12 @@ func TestAppCatches(t *testing.T) {
 		t.Skip("takes minutes; set ONCESIM_APP_SEEDS")
 	}
 	runApps(t, []appCase{
-		{"at-least-once", streamsApp(countFlags, "4", "WordCount", "processing.guarantee=at_least_once"), 1, "outside a transaction"},
+		{"at-least-once", streamsApp(countFlags, "4", "WordCount", "processing.guarantee=at_least_once"),
+			1, "outside a transaction"},
 		{"heap", streamsApp(countFlags, "4", "HeapCount"), 1, "where a fault-free run has the last value"},
 		{"offsets-apart", pythonApp(shoutFlags, "--offsets-apart"), 1, "commits its offsets outside the transaction"},
-		{"empty-output", pythonApp(shoutFlags + " --output other=all --set settle-seconds=1"), 3, "nothing was committed to other"},
+		{"empty-output", pythonApp(shoutFlags + " --output other=all --set settle-seconds=1"),
+			3, "nothing was committed to other"},
 	})
 }
 

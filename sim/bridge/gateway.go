@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -17,7 +18,9 @@ type Gateway struct {
 	// waiting has the real connections that no socket carries yet. It is nil after Close.
 	waiting   map[net.Conn]bool
 	listeners []net.Listener
-	open      int
+	// open counts the connections, and closedAt is when one last ended.
+	open     int
+	closedAt time.Duration
 }
 
 // Gateway returns one without ports. Each socket that h dials passes through wrap.
@@ -56,7 +59,10 @@ func (g *Gateway) admit(far net.Conn, target string) {
 	g.waiting[far] = true
 	g.open++
 	g.host.Go("gateway connection", func() {
-		defer func() { g.open-- }()
+		defer func() {
+			g.open--
+			g.closedAt = g.driver.worldTime()
+		}()
 		socket, err := g.host.Dial(target, dialTimeout)
 		delete(g.waiting, far)
 		if err != nil {
@@ -67,8 +73,14 @@ func (g *Gateway) admit(far net.Conn, target string) {
 	})
 }
 
-// Connections is how many the program has open.
-func (g *Gateway) Connections() int { return g.open }
+// LastUsed is the world's time when the program last had a connection, whether or
+// not that led anywhere. It is zero if there never was one.
+func (g *Gateway) LastUsed() time.Duration {
+	if g.open > 0 {
+		return g.driver.worldTime()
+	}
+	return g.closedAt
+}
 
 // Close frees the ports. The connections end with the process.
 func (g *Gateway) Close() {

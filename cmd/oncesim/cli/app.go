@@ -48,7 +48,8 @@ With a script FILE, only its faults happen.
 
 RULE is all (the same records), last (the same last value for each key), sum (the same total for
 each key) or judge. --set guarantee=at-least-once allows repeats, and output outside transactions.`,
-		Example: `  oncesim app --input text-input=lines.txt --output word-counts-output=last -- java -jar app.jar {bootstrap}
+		Example: `  oncesim app --input text-input=lines.txt --output word-counts-output=last \
+    -- java -jar app.jar {bootstrap}
   oncesim app --input orders=orders.jsonl --output invoices=all --ignore created -- python3 billing.py
   oncesim app kills.sim --input in=in.txt --output out=all --listen localhost:9092 -- ./pipeline`,
 		DisableFlagsInUseLine: true,
@@ -56,14 +57,18 @@ each key) or judge. --set guarantee=at-least-once allows repeats, and output out
 	}
 	const mostUsualJobs = 8
 	flags, o := a.cmd.Flags(), &a.options
-	flags.StringArrayVar(&o.Inputs, "input", nil, "feed a topic, as `TOPIC=FILE`: a value on each line, or records in .jsonl; repeatable")
+	flags.StringArrayVar(&o.Inputs, "input", nil,
+		"feed a topic, as `TOPIC=FILE`: a value on each line, or records in .jsonl; repeatable")
 	flags.StringArrayVar(&o.Outputs, "output", nil, "compare a topic, as `TOPIC=RULE`; repeatable")
 	flags.StringArrayVar(&o.Topics, "topic", nil, "create another `TOPIC` that the program needs; repeatable")
-	flags.StringArrayVar(&o.Ignored, "ignore", nil, "leave a JSON field out of the comparison, as `[TOPIC=]FIELD`; repeatable")
+	flags.StringArrayVar(&o.Ignored, "ignore", nil,
+		"leave a JSON field out of the comparison, as `[TOPIC=]FIELD`; repeatable")
 	flags.StringVar(&o.Judge, "judge", "", "a shell `COMMAND` that exits 1 if $ONCESIM_OUTPUT/TOPIC.jsonl is wrong")
-	flags.StringVar(&o.Listen, "listen", "", "the `HOST:PORT` of a program whose broker address is fixed; one instance at a time")
+	flags.StringVar(&o.Listen, "listen", "",
+		"the `HOST:PORT` of a program whose broker address is fixed; one instance at a time")
 	flags.IntVar(&o.Speed, "speed", 1, "have time pass `N` times as fast, with libfaketime")
-	flags.DurationVar(&a.shrinkLimit, "shrink-for", 2*time.Minute, "how long to rerun and shrink the first failure; 0 does neither")
+	flags.DurationVar(&a.shrinkLimit, "shrink-for", 2*time.Minute,
+		"how long to rerun and shrink the first failure; 0 does neither")
 	flags.StringArrayVar(&a.sets, "set", nil, "fix a setting, as `KEY=VALUE`; repeatable")
 	// A run mostly waits, so more of them than cores go at once.
 	a.registerSweep("1..4", min(2*runtime.GOMAXPROCS(0), mostUsualJobs))
@@ -85,7 +90,7 @@ func (a *appCommand) run(args []string) error {
 	defer a.showProgress()()
 
 	var summary sweep.Summary
-	for result, err := range sweep.InOrder(seeds.All(), a.test.Jobs, a.test.Jobs, a.runSeed) {
+	for result, err := range sweep.InOrder(seeds.All(), a.test.Jobs, aheadPerJob*a.test.Jobs, a.runSeed) {
 		if err == nil {
 			summary.Add(result.Result)
 			err = a.conclude(result)
@@ -130,7 +135,7 @@ func (a *appCommand) prepare(ctx context.Context, args []string) (err error) {
 	dash, o := a.cmd.ArgsLenAtDash(), &a.options
 	switch {
 	case dash < 0 || dash > 1:
-		return errors.New("expected at most one script, then -- and the program, as in: -- java -jar app.jar {bootstrap}")
+		return errors.New("expected at most one script, and then the program, as in: -- java -jar app.jar")
 	case o.Speed < 1 || o.Speed > app.MaxSpeed:
 		return fmt.Errorf("--speed: expected 1 to %d, found %d", app.MaxSpeed, o.Speed)
 	case a.shrinkLimit < 0:
@@ -237,7 +242,11 @@ func (a *appCommand) investigate(result *app.Result) error {
 	a.investigated = true
 	a.test.Investigate(result, a.shrinkLimit)
 	out := a.prose()
-	fmt.Fprintf(out, "%s: failed again in %d of %d further runs\n", result.Title, result.FailedAgain, result.Reruns)
+	if result.Reruns > 0 {
+		fmt.Fprintf(out, "%s: failed again in %d of %d further runs\n", result.Title, result.FailedAgain, result.Reruns)
+	} else {
+		fmt.Fprintf(out, "%s: no further run ended within --shrink-for %v\n", result.Title, a.shrinkLimit)
+	}
 	if result.Shrunk == nil {
 		return nil
 	}

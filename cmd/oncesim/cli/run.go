@@ -24,6 +24,8 @@ const (
 	maxJobs = 1024
 	// mostExplained is how many failures of a sweep are printed in full.
 	mostExplained = 3
+	// aheadPerJob is how many results of each job may wait for a slower seed.
+	aheadPerJob = 4
 )
 
 type runCommand struct {
@@ -234,7 +236,6 @@ func (r *runCommand) inspect(seeds scenarios.Seeds) error {
 
 func (r *runCommand) results(seeds scenarios.Seeds) iter.Seq2[*scenarios.Result, error] {
 	if !r.trace {
-		const aheadPerJob = 4
 		return sweep.InOrder(seeds.All(), r.jobs, aheadPerJob*r.jobs, r.runSeed)
 	}
 	// One at a time, so that traces do not mix.

@@ -85,7 +85,8 @@ func parse(f File, text []byte, room int) (records []Record, err error) {
 			continue
 		}
 		if len(records) == room {
-			return nil, fmt.Errorf("line %d: too much input; expected at most %d records in all files", number, MaxRecords)
+			return nil, fmt.Errorf("line %d: too much input; expected at most %d records in all files",
+				number, MaxRecords)
 		}
 		record, err := parseLine([]byte(line), structured)
 		if err != nil {
@@ -114,7 +115,8 @@ func parseLine(line []byte, structured bool) (Record, error) {
 }
 
 func parseJSON(line []byte) (Record, error) {
-	const form = `expected one object such as {"key":"k","value":"v","headers":[{"key":"h","value":"x"}],"timestamp":1000}`
+	const form = `expected one object such as ` +
+		`{"key":"k","value":"v","headers":[{"key":"h","value":"x"}],"timestamp":1000}`
 	var fields struct {
 		Key, Value model.Bytes
 		Headers    []model.RecordHeader
@@ -128,7 +130,8 @@ func parseJSON(line []byte) (Record, error) {
 	case !bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")):
 		return Record{}, errors.New(form)
 	case isWrongType:
-		return Record{}, fmt.Errorf("%s cannot be a JSON %s; %s", strings.ToLower(wrongType.Field), wrongType.Value, form)
+		return Record{}, fmt.Errorf("%s cannot be a JSON %s; %s",
+			strings.ToLower(wrongType.Field), wrongType.Value, form)
 	case err != nil:
 		return Record{}, fmt.Errorf("%s; %s", strings.TrimPrefix(err.Error(), "json: "), form)
 	case len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0:

@@ -39,7 +39,8 @@ func TestTextReadsAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestJSONLinesGiveEveryPart(t *testing.T) {
-	records, err := read(t, "in.JSONL", `{"key":{"base64":"AAE="},"value":null,"headers":[{"key":"h","value":"x"}],"timestamp":0}
+	records, err := read(t, "in.JSONL",
+		`{"key":{"base64":"AAE="},"value":null,"headers":[{"key":"h","value":"x"}],"timestamp":0}
 		{"value":"","timestamp":70}
 		{"value":"c"}`)
 	var got []string
