@@ -216,6 +216,9 @@ func quote(b model.Bytes) string {
 	return strconv.Quote(string(b))
 }
 
+// Show is a value as messages show it.
+func Show(value model.Bytes) string { return shorten(readable(quote(value))) }
+
 // readable shows a quoted value as a number if it is a binary one, and JSON without its escapes.
 func readable(quoted string) string {
 	text, _ := strconv.Unquote(quoted)
