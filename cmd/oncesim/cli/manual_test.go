@@ -104,7 +104,7 @@ func (r *manualReader) oncesim(ctx context.Context, args []string) {
 	case "test":
 		r.goTest(args[1:])
 		return
-	case "serve", "verify", "zoo", "coverage":
+	case "serve", "verify", "zoo", "coverage", "app":
 		// These need ports, other machines or minutes, and have tests of their own.
 		command, flags, err := newRootCommand(scenarios.Suite{}).Find(args)
 		if err == nil {
