@@ -144,7 +144,7 @@ func TestAMistakeInTheTestIsNamed(t *testing.T) {
 		spoil func(*App)
 		want  string
 	}{
-		"setting":  {func(a *App) { a.Settings = []string{"nodes=4"} }, `nodes is "4"`},
+		"setting":  {func(a *App) { a.Settings = []string{"nodes=99"} }, `nodes is "99"`},
 		"seeds":    {func(a *App) { a.Seeds = "9..1" }, "Seeds: expected the lower seed first"},
 		"script":   {func(a *App) { a.Script = "version 1\nat 1s: explode" }, "Script: line 2"},
 		"unfired":  {func(a *App) { a.Script = "version 1\non request EndTxn 999: drop" }, "never fired"},
