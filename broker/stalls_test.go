@@ -73,6 +73,7 @@ func TestHighlyCompressedBatchesSilenceNoNode(t *testing.T) {
 	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
 		s := slowNode(t, Config{
 			CleanupInterval: time.Second,
+			EagerSegments:   true,
 			TopicDefaults:   map[string]string{"cleanup.policy": "compact", "segment.ms": "1000"},
 		})
 		s.mustProduce(zeros(t, "a", 2<<20, 10, codec), zeros(t, "b", 2<<20, 20, codec), zeros(t, "a", 2<<20, 30, codec))
@@ -97,7 +98,7 @@ func TestHighlyCompressedBatchesSilenceNoNode(t *testing.T) {
 
 // midPass returns a node that is in the middle of compacting offsets 0 to 3.
 func midPass(t *testing.T) *wireSession {
-	s := slowNode(t, Config{CleanupInterval: 10 * time.Second, TopicDefaults: map[string]string{
+	s := slowNode(t, Config{CleanupInterval: 10 * time.Second, EagerSegments: true, TopicDefaults: map[string]string{
 		"cleanup.policy": "compact,delete", "segment.ms": "1000", "retention.ms": "-1",
 	}})
 	s.mustProduce(slices.Repeat([]batch.Batch{zeros(t, "a", 256<<10, 10, batch.Zstd)}, 4)...)

@@ -61,6 +61,9 @@ type Config struct {
 	AutoCreateTopics bool
 	// CleanupInterval is the period of compaction, retention and expiry (15 s).
 	CleanupInterval time.Duration
+	// EagerSegments closes a segment by the node's clock, even if nothing is
+	// written, and compacts each file once it is full. Kafka does neither.
+	EagerSegments bool
 	// CompactionKeys bounds the keys that one pass of compaction holds (262,144).
 	CompactionKeys int
 	// CompactionStepBytes is the work after which compaction lets retention have a turn (8 MiB).

@@ -101,7 +101,7 @@ func TestWriteFixture(t *testing.T) {
 	}
 	dir := t.TempDir()
 	withCluster(t, dir, func(ctx context.Context, connect func(...kgo.Opt) *kgo.Client) {
-		configs := map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new("200")}
+		configs := map[string]*string{"cleanup.policy": new("compact"), "internal.segment.bytes": new("200")}
 		must(kadm.NewClient(connect()).CreateTopic(ctx, 1, -1, configs, "kept"))
 		producer := connect(kgo.TransactionalID("writer"))
 		transact(ctx, t, producer, "first", new(kgo.TryCommit))

@@ -25,6 +25,10 @@ type Config struct {
 	Login Login
 	// RequestTimeout is how long to wait for an answer before abandoning the connection (30 s).
 	RequestTimeout time.Duration
+	// FetchSessions has consumers name only the partitions that changed since their last fetch.
+	FetchSessions bool
+	// LeaderHints has producers go to the leader that a refusal names.
+	LeaderHints bool
 	// Clock times the results that callers record (the host's). Nothing else reads it.
 	Clock func() time.Duration
 	// Recorder, if set, is given the requests by which refusals are judged. The clients that share
@@ -59,6 +63,8 @@ type Client struct {
 	features
 	// passes counts the seeks of all consumers.
 	passes int64
+	// recordedSessions is the recorder's own view of the fetch sessions.
+	recordedSessions requests.FetchSessions
 }
 
 // New returns a client, which connects when it is first used.
@@ -75,6 +81,8 @@ func New(h host.Host, cfg Config) *Client {
 		failedAt:  map[string]time.Duration{},
 		cluster:   newCluster(cfg.Bootstrap),
 		features:  features{epoch: -1},
+
+		recordedSessions: requests.FetchSessions{},
 	}
 }
 

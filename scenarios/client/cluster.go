@@ -166,6 +166,22 @@ func (c *Client) doubtLeader(p Partition, l leader, err error) {
 	}
 }
 
+// followHints takes the leaders that a response names, where they are newer than those known.
+func (c *Client) followHints(resp *kmsg.ProduceResponse) {
+	for _, b := range resp.Brokers {
+		address := net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+		for _, topic := range resp.Topics {
+			for _, answer := range topic.Partitions {
+				p, hint := Partition{topic.Topic, answer.Partition}, answer.CurrentLeader
+				if known, cached := c.leaders[p]; cached && hint.LeaderID == b.NodeID && hint.LeaderEpoch > known.epoch {
+					c.h.Probe(probeHintFollowed)
+					c.leaders[p] = leader{address, hint.LeaderEpoch}
+				}
+			}
+		}
+	}
+}
+
 // atLeader makes one attempt at a partition's leader.
 func (c *Client) atLeader(p Partition, attempt func(leader) error) error {
 	l, err := c.leaderOf(p)

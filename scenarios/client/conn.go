@@ -105,7 +105,9 @@ func (cn *conn) send(req kmsg.Request) error {
 		return err
 	}
 	cfg := &cn.client.cfg
-	route := requests.Route{Recorder: cfg.Recorder, Client: cfg.ID, Broker: cn.address}
+	route := requests.Route{
+		Recorder: cfg.Recorder, Client: cfg.ID, Broker: cn.address, Sessions: cn.client.recordedSessions,
+	}
 	cn.unanswered = append(cn.unanswered, route.Call(req))
 	cn.sent++
 	cn.scratch = cn.client.formatter.AppendRequest(cn.scratch[:0], req, cn.sent)

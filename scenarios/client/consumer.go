@@ -42,6 +42,8 @@ type Consumer struct {
 	cursors []*cursor
 	routing bool
 	changed host.Signal
+	// sessions has those that no fetch is using, by broker.
+	sessions map[string]fetchSession
 }
 
 // cursor is a position in a partition. A seek replaces it, so that the answer
@@ -66,7 +68,7 @@ func (c *Client) NewConsumer(cfg ConsumerConfig) *Consumer {
 	if cfg.PartitionBytes == 0 {
 		cfg.PartitionBytes = 1 << 20
 	}
-	return &Consumer{c: c, cfg: cfg}
+	return &Consumer{c: c, cfg: cfg, sessions: map[string]fetchSession{}}
 }
 
 func (co *Consumer) find(p Partition) (int, bool) {

@@ -12,6 +12,8 @@ import (
 // ErrTruncated means that a new leader lacks records that the consumer has read.
 var ErrTruncated = errors.New("the log was truncated")
 
+var errLeftOut = fmt.Errorf("%w: it leaves out the partition", ErrMalformed)
+
 type fetchPart struct {
 	*cursor
 	leader leader
@@ -30,15 +32,15 @@ func (co *Consumer) fetch(address string, parts []fetchPart) {
 		return
 	}
 	call := co.c.cfg.Clock()
-	resp, failure := ask[*kmsg.FetchResponse](co.c, address, co.fetchRequest(parts), co.cfg.MaxWait)
-	if failure == nil {
-		failure = kerr.ErrorForCode(resp.ErrorCode)
-	}
+	resp, incremental, failure := co.askInSession(address, co.fetchRequest(parts))
 	times := Fetched{Call: call, Return: co.c.cfg.Clock()}
 	for _, part := range parts {
 		err := failure
 		if err == nil {
 			err = co.take(part, resp, times)
+		}
+		if incremental && errors.Is(err, errLeftOut) {
+			part.failures, err = 0, nil
 		}
 		if errors.Is(err, kerr.OffsetOutOfRange) {
 			err = co.skipToStart(part)
@@ -85,7 +87,7 @@ func fetchedPartition(resp *kmsg.FetchResponse, p Partition) (*kmsg.FetchRespons
 			}
 		}
 	}
-	return nil, fmt.Errorf("%w: it leaves out the partition", ErrMalformed)
+	return nil, errLeftOut
 }
 
 func (co *Consumer) take(part fetchPart, resp *kmsg.FetchResponse, result Fetched) error {

@@ -17,6 +17,8 @@ const (
 	probeOffsetReset      = "client.offset-reset"
 	probeEpochChecked     = "client.leader-epoch-checked"
 	probeUnstableOffsets  = "client.unstable-offsets"
+	probeSessionLost      = "client.fetch-session-lost"
+	probeHintFollowed     = "client.leader-hint-followed"
 	probeEvicted          = "client.evicted"
 	probeRevoked          = "client.revoked"
 )
@@ -38,6 +40,8 @@ func Probes() []host.ProbeInfo {
 		{Name: probeOffsetReset, Help: "a consumer found its offset deleted, and moved to the log's start"},
 		{Name: probeEpochChecked, Help: "a consumer checked its position with a new leader"},
 		{Name: probeUnstableOffsets, Help: "an offset fetch had to wait for a pending transaction"},
+		{Name: probeSessionLost, Help: "a consumer fetched in a session that its broker no longer had"},
+		{Name: probeHintFollowed, Help: "a producer learned a partition's new leader from a refusal"},
 		{Name: probeEvicted, Help: "a group member learned that it had been removed"},
 		{Name: probeRevoked, Help: "a cooperative member gave up a partition"},
 	}

@@ -200,6 +200,9 @@ func (p *Producer) serve(ln *link) {
 
 // answerCall takes a request's response, or the error that came in its place.
 func (p *Producer) answerCall(call produceCall, resp *kmsg.ProduceResponse, failure error) {
+	if failure == nil && p.c.cfg.LeaderHints {
+		p.c.followHints(resp)
+	}
 	for _, part := range call.parts {
 		offset, err := int64(-1), failure
 		if failure == nil {

@@ -28,7 +28,8 @@ func (s *examiner) examineLog(name string) error {
 	err := steps(
 		func() error {
 			return s.Client.CreateTopics(client.Topic{Name: name, Partitions: 1, Configs: map[string]string{
-				"cleanup.policy": "compact", "segment.bytes": strconv.Itoa(examSegmentBytes), "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "1000",
+				"cleanup.policy": "compact", "internal.segment.bytes": strconv.Itoa(examSegmentBytes),
+				"min.cleanable.dirty.ratio": "0", "delete.retention.ms": "1000",
 			}})
 		},
 		e.start, e.send("kept"), func() error { return e.producer.CommitTwice() },

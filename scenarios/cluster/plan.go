@@ -3,6 +3,8 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 
 	"github.com/oncesim/oncesim/broker"
@@ -60,6 +62,8 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 			"delete.retention.ms": v.Word("internal-delete-retention-ms"),
 		},
 		CleanupInterval:         v.Millis("cleanup-interval-ms"),
+		EagerSegments:           v.Word("segment-roll") == "timer",
+		TopicDefaults:           topicDefaults(v),
 		CompactionKeys:          v.Int("compaction-keys"),
 		TransactionScanInterval: v.Millis("txn-scan-ms"),
 		ProducerExpiry:          v.Millis("producer-expiry-ms"),
@@ -95,6 +99,13 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 
 		GroupWriteGrantsRead: needs.GroupWriteGrantsRead,
 	}
+}
+
+func topicDefaults(v workload.Values) map[string]string {
+	if v.On("timestamp-limit") {
+		return nil
+	}
+	return map[string]string{"message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
 }
 
 // healTime is how long after healing the run must be over. Faults may have left

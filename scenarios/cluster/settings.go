@@ -45,6 +45,10 @@ func brokerSettings() []workload.Setting {
 			Min: 1, Max: weekMillis, Simplest: day, Draw: among(500, 3000, dayMillis)},
 		{Name: "cleanup-interval-ms", Help: "the period of compaction, retention and expiry",
 			Min: 50, Max: dayMillis, Draw: among(300, 700, 2000, 2000, 5000, 5000)},
+		{Name: "segment-roll", Help: "what closes an old segment: a later write, as in Kafka, or also a timer",
+			Choices: []string{"write", "timer"}, Before: "timer", Simplest: "write", Draw: drawSegmentRoll},
+		{Name: "timestamp-limit", Help: "whether a record dated over an hour ahead is refused, as in Kafka",
+			Choices: workload.OnOff(), Before: "off", Default: "off"},
 		{Name: "compaction-keys", Help: "the keys that one pass of compaction holds",
 			Min: 1, Max: 1 << 18, Simplest: strconv.Itoa(1 << 18), Draw: among(2, 4, 1<<18, 1<<18, 1<<18)},
 		{Name: "txn-scan-ms", Help: "the period of the search for overdue transactions",
@@ -95,6 +99,15 @@ func sizeSettings() []workload.Setting {
 		size("loaded-indexes", "sealed segments of a partition with their index in memory", 1<<10, 4, 1, 2),
 		size("compaction-step-bytes", "the work in one step of compaction", 8<<20, 8<<20, 1, 1000),
 	}
+}
+
+// drawSegmentRoll hurries compaction only for workloads that size their segments
+// for it. Other programs get what Kafka would give them.
+func drawSegmentRoll(r *rand.Rand, v workload.Values) string {
+	if v.Has("segment-bytes") && r.IntN(4) > 0 {
+		return "timer"
+	}
+	return "write"
 }
 
 func drawFirstEpoch(r *rand.Rand, _ workload.Values) string {

@@ -155,6 +155,10 @@ func (c *cluster) stallLeader(configs map[string]*string) (node int32) {
 
 // batchOf has a record of so many zeros under a key, and a small one under the key "small".
 func batchOf(key string, zeros int, compress bool) []byte {
+	return batchAt(time.Now(), key, zeros, compress)
+}
+
+func batchAt(at time.Time, key string, zeros int, compress bool) []byte {
 	var body []byte
 	records := []kmsg.Record{{Key: []byte(key), Value: make([]byte, zeros)}, {Key: []byte("small"), Value: []byte{1}}}
 	for i, r := range records {
@@ -162,7 +166,7 @@ func batchOf(key string, zeros int, compress bool) []byte {
 		r.Length = int32(len(r.AppendTo(nil)) - 1)
 		body = r.AppendTo(body)
 	}
-	now := time.Now().UnixMilli()
+	now := at.UnixMilli()
 	b := kmsg.RecordBatch{
 		Magic: 2, LastOffsetDelta: 1, NumRecords: 2, FirstTimestamp: now, MaxTimestamp: now,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, Records: body,
@@ -214,8 +218,9 @@ func compactCompressed(c *cluster) {
 	for i := range 7 {
 		batches = append(batches, batchOf(fmt.Sprint(i), 60<<20, true))
 	}
-	conn := c.dial(c.stallLeader(map[string]*string{"cleanup.policy": new("compact"), "segment.ms": new("1000")}))
+	conn := c.dial(c.stallLeader(map[string]*string{"cleanup.policy": new("compact"), "segment.ms": new("600000")}))
 	conn.produce(batches...)
+	conn.produce(batchAt(time.Now().Add(20*time.Minute), "closes the segment", 0, false))
 	c.await("compaction", func() error {
 		var first kmsg.RecordBatch
 		fetched := must(conn.ask(fetchOf(1)))(c.tb).(*kmsg.FetchResponse).Topics[0].Partitions[0]

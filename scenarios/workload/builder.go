@@ -35,6 +35,8 @@ func Build(s Scenario, plan func(*Builder)) Scenario {
 func standardPlan(v Values) Plan {
 	return Plan{
 		RequestTimeout: v.Millis("request-timeout-ms"),
+		FetchSessions:  v.On("fetch-sessions"),
+		LeaderHints:    v.On("leader-hints"),
 		Traffic:        Traffic{Transactions: true},
 		Needs: Needs{
 			TransactionVersion:    max(v.Int("txn-version"), v.Int("cluster-txn-version")),

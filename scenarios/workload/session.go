@@ -38,6 +38,8 @@ func (s *Session) LogIn(login client.Login) {
 		Bootstrap:      s.Env.Bootstrap,
 		Login:          login,
 		RequestTimeout: s.Env.Plan.RequestTimeout,
+		FetchSessions:  s.Env.Plan.FetchSessions,
+		LeaderHints:    s.Env.Plan.LeaderHints,
 		Clock:          s.Env.World.Now,
 		Recorder:       s.Env.Recorder,
 		OnRetry:        func(err error) { s.Process.lastRetry = err },

@@ -11,6 +11,15 @@ import (
 // returns its full name.
 func (b *Builder) AddTopic(t model.Topic) string { return b.AddTopicOf(b.Values.Int("partitions"), t) }
 
+// SegmentConfig names the topic config that can hold the setting segment-bytes.
+func (v Values) SegmentConfig() string {
+	const leastForKafka = 1 << 20
+	if v.Int("segment-bytes") < leastForKafka {
+		return "internal.segment.bytes"
+	}
+	return "segment.bytes"
+}
+
 // AddTopicOf is [Builder.AddTopic] with a fixed number of partitions.
 func (b *Builder) AddTopicOf(partitions int, t model.Topic) string {
 	t.Name = b.Prefix + t.Name
@@ -21,10 +30,10 @@ func (b *Builder) AddTopicOf(partitions int, t model.Topic) string {
 		return strconv.FormatInt(n, 10)
 	}
 	configs := map[string]string{
-		"cleanup.policy":  "delete",
-		"segment.bytes":   b.Values.Word("segment-bytes"),
-		"retention.ms":    limit(t.RetentionMs),
-		"retention.bytes": limit(t.RetentionBytes),
+		"cleanup.policy":         "delete",
+		b.Values.SegmentConfig(): b.Values.Word("segment-bytes"),
+		"retention.ms":           limit(t.RetentionMs),
+		"retention.bytes":        limit(t.RetentionBytes),
 	}
 	expires := t.RetentionMs > 0 || t.RetentionBytes > 0
 	if t.Compact {

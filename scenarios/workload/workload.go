@@ -84,6 +84,8 @@ type Plan struct {
 	// References has the function of each application whose reference is "custom".
 	References map[string]model.Reference
 
+	// FetchSessions and LeaderHints are those of every session's client.
+	FetchSessions, LeaderHints bool
 	// Login is that of every session, until it logs in as another.
 	Login client.Login
 	// RequestTimeout is how long a session waits for a reply.

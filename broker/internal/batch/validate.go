@@ -16,8 +16,25 @@ type Rules struct {
 	MaxBytes int
 	// MaxDecompressedBytes bounds what compressed records expand to.
 	MaxDecompressedBytes int
+	// Times, if set, bounds the records' timestamps.
+	Times *Window
 	// Blame, if set, is told of each record that is wrong, by its place in the batch.
 	Blame func(index int32, reason string)
+}
+
+// Window is the times around Now, in milliseconds. Before and After may be as large as math.MaxInt64.
+type Window struct{ Now, Before, After int64 }
+
+func (w *Window) excludes(timestamp int64) bool {
+	const none = -1
+	if w == nil || timestamp == none {
+		return false
+	}
+	// The distance between two int64s always fits a uint64.
+	if timestamp > w.Now {
+		return uint64(timestamp-w.Now) > uint64(w.After)
+	}
+	return uint64(w.Now-timestamp) > uint64(w.Before)
 }
 
 // Validate checks the bytes that a Produce request holds for one partition.
@@ -78,11 +95,13 @@ func validateRecords(b Batch, rules Rules, open Opener) (newest int64, refusal *
 		limit = math.MaxInt32
 	}
 	newest = -1
-	next, valid := int64(0), true
+	next := int64(0)
 	err := open(b, limit, func(o Opened) error {
 		return o.Each(func(r Record) {
-			if reason := rules.objection(r, next); reason != "" {
-				valid = false
+			if code, reason := rules.objection(r, next); code != nil {
+				if refusal != kerr.InvalidTimestamp { // as in Kafka, this one prevails
+					refusal = code
+				}
 				if rules.Blame != nil {
 					rules.Blame(int32(next), reason)
 				}
@@ -93,19 +112,21 @@ func validateRecords(b Batch, rules Rules, open Opener) (newest int64, refusal *
 	switch {
 	case errors.Is(err, ErrTooLarge):
 		return 0, kerr.MessageTooLarge
-	case err != nil, !valid:
+	case err != nil:
 		return 0, kerr.InvalidRecord
 	}
-	return newest, nil
+	return newest, refusal
 }
 
-// objection says what is wrong with the record at an index of its batch, or is empty.
-func (rules Rules) objection(r Record, index int64) string {
+// objection says what is wrong with the record at an index of its batch, if anything.
+func (rules Rules) objection(r Record, index int64) (*kerr.Error, string) {
 	switch {
 	case r.Key == nil && rules.RequireKeys:
-		return "a compacted topic takes no record without a key"
+		return kerr.InvalidRecord, "a compacted topic takes no record without a key"
+	case rules.Times.excludes(r.Timestamp):
+		return kerr.InvalidTimestamp, "the timestamp is beyond message.timestamp.before.max.ms or after.max.ms"
 	case r.Offset != index:
-		return "the record's offset delta is not its place in the batch"
+		return kerr.InvalidRecord, "the record's offset delta is not its place in the batch"
 	}
-	return ""
+	return nil, ""
 }

@@ -63,6 +63,7 @@ func (n *Node) reconcile() error {
 		if n.Metadata.TopicByID(r.Topic.ID) == nil {
 			deleted = append(deleted, r.Group)
 			r.Log.Retire()
+			n.producerIDs = producerIDs{} // so that a later producer's id shows that it never knew the topic
 		}
 	}
 	if err := n.engine.Drop(deleted); err != nil {
@@ -94,7 +95,7 @@ func (n *Node) updateReplicas(topic *metadata.Topic, replicas []*Replica) ([]*Re
 		RetentionMs: s.RetentionMs, RetentionBytes: s.RetentionBytes, DeleteRetentionMs: s.DeleteRetentionMs,
 		MinCompactionLagMs: s.MinCompactionLagMs, MaxCompactionLagMs: s.MaxCompactionLagMs, MinDirtyRatio: s.MinDirtyRatio,
 		MaxDecompressedBytes: n.Config.MaxDecompressedBytes, PassKeys: n.Config.CompactionKeys, Work: n.Work,
-		StepBytes: int64(n.Config.CompactionStepBytes),
+		StepBytes: int64(n.Config.CompactionStepBytes), Eager: n.Config.EagerSegments,
 		Limits: partlog.Limits{
 			ChunkBytes: int64(n.Config.IndexChunkBytes), WindowBytes: n.Config.ReadWindowBytes,
 			LoadedFooters: n.Config.LoadedIndexes,

@@ -48,6 +48,8 @@ type Policy struct {
 	MinDirtyRatio float64
 	// SegmentBytes is the size up to which neighbouring segments are merged.
 	SegmentBytes int64
+	// OpenFrom is the offset from which even sealed segments are left alone.
+	OpenFrom int64
 
 	// MaxKeys bounds the keys that a pass holds. The next pass takes the rest.
 	MaxKeys int
@@ -133,6 +135,9 @@ func (c *Cleaner) plan(policy Policy, now int64) *pass {
 	var cleanBytes, dirtyBytes, end int64
 	var overdue, expiring bool
 	for _, s := range c.Log.Sealed() {
+		if s.Base >= policy.OpenFrom {
+			break
+		}
 		if s.Next <= c.CleanedTo {
 			cleanBytes += s.Bytes
 			expiring = expiring || c.hasExpiring(s, now)

@@ -8,7 +8,7 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 )
 
-const imageVersion = 1
+const imageVersion = 2
 
 // Image returns the whole state. Equal states give equal bytes.
 func (s *State) Image() datadir.Image {
@@ -18,14 +18,17 @@ func (s *State) Image() datadir.Image {
 	w.Int(s.nextProducerID)
 	writeList(w, s.topics, (*Topic).write)
 	writeList(w, s.acls.All(), acl.Binding.Write)
+	s.writeDeletions(w)
 	return datadir.Image{State: w.Buf}
 }
 
 // Restore replaces the state with an image's. After an error it is unchanged.
 func (s *State) Restore(image datadir.Image) error {
 	r := &codec.Reader{Buf: image.State}
-	if version := r.Uint(); r.Err() == nil && version != imageVersion {
-		return fmt.Errorf("the metadata image has format version %d, and this build reads %d", version, imageVersion)
+	version := r.Uint()
+	if r.Err() == nil && (version < 1 || version > imageVersion) {
+		return fmt.Errorf("the metadata image has format version %d, and this build reads 1 to %d",
+			version, imageVersion)
 	}
 	next := New()
 	next.topicsVersion = s.topicsVersion + 1
@@ -39,6 +42,9 @@ func (s *State) Restore(image datadir.Image) error {
 	}
 	for _, b := range readList(r, acl.ReadBinding) {
 		next.acls.Add(b)
+	}
+	if version >= 2 {
+		next.readDeletions(r)
 	}
 	if r.Err() != nil || r.More() {
 		return fmt.Errorf("%w: the metadata image is malformed", datadir.ErrDamaged)

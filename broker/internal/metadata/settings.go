@@ -23,6 +23,7 @@ type Settings struct {
 	RetentionMs, RetentionBytes            int64
 	DeleteRetentionMs                      int64
 	MinCompactionLagMs, MaxCompactionLagMs int64
+	TimestampBeforeMs, TimestampAfterMs    int64
 	MinDirtyRatio                          float64
 	MaxMessageBytes                        int
 	MinInSync                              int
@@ -41,17 +42,23 @@ func Resolve(defaults, configs map[string]string) Settings {
 	}
 	policies := splitList(text(cleanupPolicy))
 	dirtyRatio, _ := strconv.ParseFloat(text(minDirtyRatio), 64)
+	segment := segmentBytes
+	if _, source := findConfig(internalSegment).Lookup(defaults, configs); source != kmsg.ConfigSourceDefaultConfig {
+		segment = internalSegment
+	}
 	return Settings{
 		Compact:            slices.Contains(policies, "compact"),
 		Delete:             slices.Contains(policies, "delete"),
 		LogAppendTime:      text(messageTimestamp) == "LogAppendTime",
-		SegmentBytes:       number(segmentBytes),
+		SegmentBytes:       number(segment),
 		SegmentMs:          number(segmentMs),
 		RetentionMs:        number(retentionMs),
 		RetentionBytes:     max(-1, number(retentionBytes)),
 		DeleteRetentionMs:  number(deleteRetentionMs),
 		MinCompactionLagMs: number(minCompactionLagMs),
 		MaxCompactionLagMs: number(maxCompactionLagMs),
+		TimestampBeforeMs:  number(timestampBeforeMs),
+		TimestampAfterMs:   number(timestampAfterMs),
 		MinDirtyRatio:      dirtyRatio,
 		MaxMessageBytes:    int(number(maxMessageBytes)),
 		MinInSync:          int(number(minInSyncReplicas)),

@@ -7,7 +7,7 @@ import (
 )
 
 func TestCatalogFindsAndAcceptsItsOwnDefaults(t *testing.T) {
-	for _, def := range Catalog() {
+	for _, def := range catalog {
 		if err := ValidateConfigs(map[string]string{def.Name: def.Default}); err != nil {
 			t.Error(err)
 		}
@@ -55,8 +55,29 @@ func TestResolve(t *testing.T) {
 	want := Settings{
 		Compact: true, Delete: true, LogAppendTime: true, SegmentBytes: 500, SegmentMs: 7 * day, RetentionMs: 9,
 		RetentionBytes: -1, DeleteRetentionMs: day, MaxCompactionLagMs: math.MaxInt64, MinDirtyRatio: 0.5, MaxMessageBytes: 1048588, MinInSync: 1,
+		TimestampBeforeMs: math.MaxInt64, TimestampAfterMs: 3_600_000,
 	}
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestAStoredTopicKeepsConfigsThatClientsMayNoLongerSet(t *testing.T) {
+	s, id := New(), [16]byte{1}
+	old := map[string]string{segmentBytes: "100", "message.format.version": "2.8"}
+	for _, c := range []Command{
+		CreateTopic{Name: "t", ID: id, Partitions: 1, Voters: []uint64{1}, Configs: old},
+		AlterConfigs{ID: id, Changes: []ConfigChange{{Name: retentionMs, Value: "5"}}},
+	} {
+		if result, err := s.Apply(c.Encode()); err != nil || result.Err != nil {
+			t.Fatal(result, err)
+		}
+	}
+	configs := s.Topic("t").Configs
+	if Resolve(nil, configs).SegmentBytes != 100 || len(Catalog(configs)) != len(Catalog(nil))+1 {
+		t.Errorf("the topic lost some of %v", old)
+	}
+	if AdmitConfigs(old) == nil {
+		t.Errorf("a client may set %v", old)
 	}
 }

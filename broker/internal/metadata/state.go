@@ -30,6 +30,9 @@ type Topic struct {
 	// Configs holds only what was set for this topic.
 	Configs  map[string]string
 	Internal bool
+	// OlderProducers is above the id of each producer that may have written to a
+	// deleted topic of this name, or is 0.
+	OlderProducers int64
 }
 
 // Partition names a partition's raft group and the voters that founded it.
@@ -51,6 +54,7 @@ type State struct {
 	acls           acl.Set
 	nextGroup      uint64
 	nextProducerID int64
+	deleted        []deletion
 }
 
 // New returns the state of a cluster to which nothing has happened.

@@ -69,7 +69,8 @@ func (c CreateTopic) apply(s *State) Result {
 	if s.byID[c.ID] == nil {
 		s.addTopic(&Topic{
 			Name: c.Name, ID: c.ID, Configs: c.Configs, Internal: c.Internal,
-			Partitions: s.grown(nil, int(c.Partitions), c.Voters),
+			Partitions:     s.grown(nil, int(c.Partitions), c.Voters),
+			OlderProducers: s.takeDeletion(c.Name),
 		})
 	}
 	return Result{}
@@ -96,6 +97,7 @@ func (c DeleteTopic) check(s *State) Result {
 }
 
 func (c DeleteTopic) apply(s *State) Result {
+	s.noteDeletion(s.byID[c.ID].Name)
 	s.replaceTopic(s.byID[c.ID], nil)
 	return Result{}
 }

@@ -126,7 +126,7 @@ func (p *Partition) applyMarker(epoch int32, c Marker) (Result, error) {
 
 // store places a batch at the end of the log.
 func (p *Partition) store(b batch.Batch, epoch int32, now int64) error {
-	if err := p.rollIfDue(len(b), now); err != nil {
+	if err := p.makeRoom(b, now); err != nil {
 		return err
 	}
 	b.Place(p.log.End(), epoch)

@@ -13,7 +13,7 @@ const retention = 100
 
 // compacted gives each batch its own segment, and cleans whatever is dirty.
 func compacted() Config {
-	return Config{Compact: true, SegmentBytes: 100, SegmentMs: 1, DeleteRetentionMs: retention}
+	return Config{Compact: true, Eager: true, SegmentBytes: 100, SegmentMs: 1, DeleteRetentionMs: retention}
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -168,7 +168,7 @@ func TestCompactionRules(t *testing.T) {
 			r.leaves(t, 1, "1:b=1 2:a=2 3:c=1")
 		},
 		"a topic that is not compacted is left alone": func(t *testing.T, r *replica) {
-			r.Configure(Config{SegmentMs: 1})
+			r.Configure(Config{SegmentMs: 1, Eager: true})
 			r.put("a=1 a=2")
 			r.leaves(t, 1, "0:a=1 1:a=2")
 		},

@@ -45,6 +45,7 @@ func drawConfig(t *rapid.T) Config {
 	return Config{
 		Compact:           true,
 		SegmentBytes:      rapid.SampledFrom([]int64{100, 300, 1000}).Draw(t, "segment bytes"),
+		Eager:             true,
 		SegmentMs:         rapid.SampledFrom([]int64{1, retention}).Draw(t, "segment ms"),
 		MinDirtyRatio:     rapid.SampledFrom([]float64{0, 0.3}).Draw(t, "dirty ratio"),
 		DeleteRetentionMs: retention,

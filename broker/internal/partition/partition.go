@@ -45,6 +45,9 @@ type Config struct {
 	LogAppendTime bool
 	// SegmentBytes and SegmentMs bound the active segment, if positive.
 	SegmentBytes, SegmentMs int64
+	// Eager goes by the clock and not by timestamps, closes an idle segment too,
+	// and makes each file a segment.
+	Eager bool
 	// RetentionMs and RetentionBytes are unlimited at -1.
 	RetentionMs, RetentionBytes int64
 	DeleteRetentionMs           int64
@@ -77,6 +80,7 @@ type Partition struct {
 	log       *partlog.Log
 	producers *producer.Table
 	epochs    epochs
+	open      openSegment
 	cleaner   compaction.Cleaner
 	// recordsLimit bounds what a stored batch expands to. It never falls, so
 	// that a lower setting leaves older batches readable.
@@ -98,7 +102,7 @@ func New(dir *datadir.Dir, probe func(name string), cfg Config) *Partition {
 }
 
 func (p *Partition) install(log *partlog.Log, producers *producer.Table, cleanedTo int64) {
-	p.log, p.producers = log, producers
+	p.log, p.producers, p.open = log, producers, openSegmentOf(log)
 	log.Limits = p.cfg.Limits
 	p.cleaner = compaction.Cleaner{Log: log, Producers: producers, Probe: p.probe, CleanedTo: cleanedTo, HoldFrom: p.cleaner.HoldFrom}
 }

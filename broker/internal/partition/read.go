@@ -133,3 +133,17 @@ func (p *Partition) MayHaveForgotten(producerID int64) bool {
 
 // Producers describes the known producers, in order of id.
 func (p *Partition) Producers() []ProducerInfo { return p.producers.List() }
+
+// KnowsProducer reports whether the partition remembers a write or a marker of this producer.
+func (p *Partition) KnowsProducer(id int64) bool {
+	_, _, known := p.producers.LastWrite(id)
+	return known
+}
+
+// Bytes is the size of the batches in the partition's files.
+func (p *Partition) Bytes() (bytes int64) {
+	for _, s := range p.log.Segments() {
+		bytes += s.Bytes
+	}
+	return bytes
+}

@@ -27,27 +27,10 @@ func (p *Partition) segmentBytes() int64 {
 	return limit
 }
 
-// rollIfDue seals the active segment if it is too old, or too full for incoming bytes.
-func (p *Partition) rollIfDue(incoming int, now int64) error {
-	active := p.log.Active()
-	if active == nil {
-		return nil
-	}
-	olderThan := func(limit int64) bool { return limit > 0 && now-active.Created >= limit }
-	full := active.Bytes+int64(incoming) > p.segmentBytes()
-	if full || olderThan(p.cfg.SegmentMs) || p.cfg.Compact && olderThan(p.cfg.MaxCompactionLagMs) {
-		if err := p.log.Roll(); err != nil {
-			return err
-		}
-		p.probe(probeRolled)
-	}
-	return nil
-}
-
-// Compact seals an active segment that is too old, and does a bounded step of
-// compaction if the topic is compacted and any is due. The step waits.
+// Compact does a bounded step of compaction if the topic is compacted and any
+// is due. The step waits.
 func (p *Partition) Compact(now int64) error {
-	if err := p.rollIfDue(0, now); err != nil || !p.cfg.Compact || p.scans > 0 {
+	if err := p.rollIfIdle(now); err != nil || !p.cfg.Compact || p.scans > 0 {
 		return err
 	}
 	// Small segments get small limits, so that small logs meet them too.
@@ -58,6 +41,7 @@ func (p *Partition) Compact(now int64) error {
 		MaxLag:               p.cfg.MaxCompactionLagMs,
 		MinDirtyRatio:        p.cfg.MinDirtyRatio,
 		SegmentBytes:         segment,
+		OpenFrom:             p.open.base,
 		MaxKeys:              min(cmp.Or(p.cfg.PassKeys, maxPassKeys), int(max(8, segment/32))),
 		StepBytes:            min(cmp.Or(p.cfg.StepBytes, maxStepBytes), 256*segment),
 		MaxDecompressedBytes: p.recordsLimit,
@@ -87,10 +71,7 @@ func (p *Partition) RetentionPoint(now int64) (before int64, ok bool) {
 	if !p.cfg.Delete {
 		return 0, false
 	}
-	var remaining int64
-	for _, s := range p.log.Segments() {
-		remaining += s.Bytes
-	}
+	remaining := p.Bytes()
 	for _, s := range p.log.Segments() {
 		remaining -= s.Bytes
 		tooOld := p.cfg.RetentionMs >= 0 && now-s.Newest() > p.cfg.RetentionMs

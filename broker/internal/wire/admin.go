@@ -21,6 +21,7 @@ func adminAPIs() []api {
 		serves(kmsg.ListPartitionReassignments, 0, 0, kerr.NotController, (*connection).listPartitionReassignments),
 
 		serves(kmsg.DescribeCluster, 0, 2, kerr.RequestTimedOut, (*connection).describeCluster),
+		serves(kmsg.DescribeLogDirs, 1, 4, kerr.RequestTimedOut, (*connection).describeLogDirs),
 		serves(kmsg.DescribeConfigs, 1, 4, kerr.RequestTimedOut, (*connection).describeConfigs),
 		serves(kmsg.AlterConfigs, 0, 2, kerr.RequestTimedOut, (*connection).alterConfigs),
 		serves(kmsg.IncrementalAlterConfigs, 0, 1, kerr.RequestTimedOut, (*connection).incrementalAlterConfigs),
@@ -72,6 +73,9 @@ func (c *connection) existingTopic(op kmsg.ACLOperation, name string) (*metadata
 // metadata refuses stays out of the log.
 func (c *connection) change(command metadata.Command, validateOnly bool) metadata.Result {
 	if err := metadata.CheckFrameSize(metadata.ConfigsSetBy(command), c.node.Config.MaxFrameBytes); err != nil {
+		return declined(kerr.InvalidConfig, "%v", err)
+	}
+	if err := metadata.AdmitConfigs(metadata.ConfigsSetBy(command)); err != nil {
 		return declined(kerr.InvalidConfig, "%v", err)
 	}
 	if result := c.node.Metadata.Check(command); result.Err != nil || validateOnly {

@@ -74,8 +74,8 @@ func (c *connection) configsOf(resource configResource) ([]describedConfig, meta
 
 func (c *connection) topicConfigs(topic *metadata.Topic) []describedConfig {
 	defaults := c.node.Config.TopicDefaults
-	configs := make([]describedConfig, 0, len(metadata.Catalog()))
-	for _, def := range metadata.Catalog() {
+	var configs []describedConfig
+	for _, def := range metadata.Catalog(topic.Configs) {
 		value, source := def.Lookup(defaults, topic.Configs)
 		config := describedConfig{Name: def.Name, Value: &value, Source: source, ConfigType: def.Type, Documentation: new(def.Help)}
 		if source == kmsg.ConfigSourceDynamicTopicConfig {
@@ -140,7 +140,7 @@ func (c *connection) brokerConfigs(node int) []describedConfig {
 	} {
 		add(static.name, static.kind, static.value, kmsg.ConfigSourceStaticBrokerConfig)
 	}
-	for _, def := range metadata.Catalog() {
+	for _, def := range metadata.Catalog(nil) {
 		if def.BrokerName != "" {
 			value, source := def.Lookup(config.TopicDefaults, nil)
 			add(def.BrokerName, def.Type, value, source)

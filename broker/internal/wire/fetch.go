@@ -28,13 +28,29 @@ type fetching struct {
 	response *kmsg.FetchResponseTopicPartition
 }
 
-// fetch keeps no sessions. It answers with session 0, and clients then send full requests.
 func (c *connection) fetch(request *kmsg.FetchRequest) kmsg.Response {
-	response := kmsg.NewPtrFetchResponse()
-	if request.SessionID != 0 && request.SessionEpoch > 0 {
-		response.ErrorCode = kerr.FetchSessionIDNotFound.Code
-		return response
+	session, err := c.sessions.begin(request, c.user)
+	if err != nil {
+		return &kmsg.FetchResponse{ErrorCode: err.Code}
 	}
+	whole := *request
+	if session != nil && isIncremental(request) {
+		whole.Topics = session.topics()
+	}
+	response := c.fetchWhole(&whole)
+	if request.Version >= firstHintedFetch {
+		c.hintFetchLeaders(response)
+	}
+	if session != nil {
+		session.trim(response, isIncremental(request))
+		c.sessions.end(session)
+	}
+	return response
+}
+
+// fetchWhole answers for every partition that the request names.
+func (c *connection) fetchWhole(request *kmsg.FetchRequest) *kmsg.FetchResponse {
+	response := kmsg.NewPtrFetchResponse()
 	deadline := c.host.Now() + min(time.Duration(request.MaxWaitMillis)*time.Millisecond, longestPoll)
 	parts, failed := c.resolveFetch(request, response)
 	for {

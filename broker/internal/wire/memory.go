@@ -25,7 +25,8 @@ const (
 )
 
 // memory is the node's budget for clients: a third each for requests, for
-// responses, and for responses that were built before their size was known.
+// responses, and for responses that were built before their size was known. Fetch
+// sessions may take a quarter of the last.
 //
 // It cannot deadlock. A connection takes from largeRequest, requests and then
 // responses or search, in that order, and each share whole. Calls between nodes,
@@ -161,7 +162,7 @@ func (c *connection) drain() error {
 // shedOverdraft cuts off other clients that have not read their responses, the
 // slowest first, until those fit their two thirds.
 func (c *connection) shedOverdraft() {
-	for c.memory.responses.Used() > 2*c.memory.third {
+	for c.memory.responses.Used()+c.sessions.bytes > 2*c.memory.third {
 		var slowest *connection
 		for _, other := range c.clients {
 			unread := other != c && other.held.response.size > 0 && other.held.due != host.Forever

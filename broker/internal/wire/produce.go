@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/cluster"
+	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/broker/internal/partition"
 	"github.com/oncesim/oncesim/broker/internal/txn"
 )
@@ -20,9 +21,6 @@ const (
 
 	// maxBlamedRecords bounds the records that an answer names for one batch.
 	maxBlamedRecords = 1000
-	// leastKafkaSegment is the smallest segment.bytes that Kafka takes. Smaller
-	// ones are for tests, and hold a batch of any size.
-	leastKafkaSegment = 1 << 20
 )
 
 // produced is one partition's batch on its way to the log.
@@ -61,6 +59,9 @@ func (c *connection) produce(request *kmsg.ProduceRequest) kmsg.Response {
 		c.hangUp = failed
 		return nil
 	}
+	if request.Version >= firstHintedProduce {
+		c.hintProduceLeaders(response)
+	}
 	return response
 }
 
@@ -93,13 +94,16 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 		MaxDecompressedBytes: c.node.Config.MaxDecompressedBytes,
 		Blame:                blame(b.response),
 	}
+	if s := b.Settings; !s.LogAppendTime {
+		rules.Times = &batch.Window{Now: c.host.UnixMilli(), Before: s.TimestampBeforeMs, After: s.TimestampAfterMs}
+	}
 	records, err := batch.Validate(p.Records, rules, c.node.Work.Open)
 	switch {
 	case err != nil:
 		return err
 	case records.Codec() == batch.Zstd && request.Version < firstZstdProduce:
 		return kerr.UnsupportedCompressionType
-	case int64(len(records)) > max(b.Settings.SegmentBytes, leastKafkaSegment):
+	case int64(len(records)) > max(b.Settings.SegmentBytes, metadata.LeastSegmentBytes):
 		return kerr.RecordListTooLarge
 	case records.IsTransactional() && request.TransactionID == nil:
 		return kerr.TransactionalIDAuthorizationFailed
@@ -112,6 +116,11 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 	b.command = partition.Append{
 		Batch: records, StampTime: b.Settings.LogAppendTime, FirstSequence: c.node.Config.FirstSequence,
 		TV2: records.IsTransactional() && request.Version >= firstTV2Produce,
+	}
+	// A producer may be anywhere in the sequence that it began in a deleted topic
+	// of this name, except that in version 2 each transaction starts again.
+	if id := records.ProducerID(); id < b.Topic.OlderProducers && !b.command.TV2 && !b.Log.KnowsProducer(id) {
+		b.command.FirstSequence = records.BaseSequence()
 	}
 	return nil
 }

@@ -32,9 +32,10 @@ type Server struct {
 	sasl     *sasl.Server
 	listener host.Listener
 	// clients is the connections that have not proved to be a node's.
-	clients []*connection
-	memory  memory
-	stopped bool
+	clients  []*connection
+	memory   memory
+	sessions fetchSessions
+	stopped  bool
 	// scratch is where responses are encoded. Nothing waits while it is in use.
 	scratch []byte
 }
@@ -42,6 +43,7 @@ type Server struct {
 // NewServer returns a server that is ready to Listen.
 func NewServer(node *cluster.Node) *Server {
 	s := &Server{node: node, host: node.Host, apis: apiTable(), memory: newMemory(node.Host, node.Config.MemoryBytes)}
+	s.sessions = fetchSessions{host: s.host, limit: s.memory.third / 4}
 	if len(node.Config.Users) > 0 {
 		s.sasl = sasl.NewServer(node.Config.Users, node.Config.SCRAMIterations, s.host.Rand())
 	}

@@ -124,8 +124,7 @@ func (c *connection) describeCreated(topic *kmsg.CreateTopicsResponseTopic, comm
 		return
 	}
 	topic.NumPartitions, topic.ReplicationFactor = command.Partitions, int16(len(c.node.Endpoints))
-	topic.Configs = make([]kmsg.CreateTopicsResponseTopicConfig, 0, len(metadata.Catalog()))
-	for _, def := range metadata.Catalog() {
+	for _, def := range metadata.Catalog(command.Configs) {
 		value, source := def.Lookup(c.node.Config.TopicDefaults, command.Configs)
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: def.Name, Value: &value, Source: int8(source)})
 	}

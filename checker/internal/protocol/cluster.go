@@ -82,3 +82,27 @@ func listReassignments(
 ) {
 	x.item("the cluster", response.ErrorCode).need(onCluster(opDescribe))
 }
+
+func describeLogDirs(x *exchange, request *kmsg.DescribeLogDirsRequest, response *kmsg.DescribeLogDirsResponse) {
+	code := response.ErrorCode
+	if x.version < 3 && len(response.Dirs) == 0 {
+		code = kerr.ClusterAuthorizationFailed.Code // these versions have no other way to say so
+	}
+	it := x.item("the cluster", code)
+	it.need(onCluster(opDescribe))
+	if !it.ok() {
+		return
+	}
+	x.require(len(response.Dirs) > 0, "it lists no folder")
+	for _, dir := range response.Dirs {
+		for _, t := range dir.Topics {
+			for _, p := range t.Partitions {
+				asked := slices.ContainsFunc(request.Topics, func(q kmsg.DescribeLogDirsRequestTopic) bool {
+					return q.Topic == t.Topic && slices.Contains(q.Partitions, p.Partition)
+				})
+				x.require(asked || request.Topics == nil, "nobody asked for partition %d of %s", p.Partition, t.Topic)
+				x.require(p.Size >= 0, "partition %d of %s has a negative size", p.Partition, t.Topic)
+			}
+		}
+	}
+}

@@ -106,7 +106,7 @@ func serve[Q kmsg.Request, A kmsg.Response](rule func(*exchange, Q, A)) func(*ex
 
 var apis = []func(*exchange) bool{
 	serve(apiVersions), serve(saslHandshake), serve(saslAuthenticate), serve(findCoordinator),
-	serve(describeCluster), serve(listReassignments),
+	serve(describeCluster), serve(listReassignments), serve(describeLogDirs),
 	serve(metadata), serve(createTopics), serve(deleteTopics), serve(createPartitions),
 	serve(describeConfigs), serve(alterConfigs), serve(incrementalAlterConfigs),
 	serve(createACLs), serve(deleteACLs), serve(describeACLs),

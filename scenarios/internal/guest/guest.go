@@ -113,6 +113,7 @@ func (a *Application) Scenario() workload.Scenario {
 		},
 		// Kafka's, where a seed would choose what no real cluster has.
 		Defaults: workload.Values{
+			"timestamp-limit":    "on",
 			"producer-expiry-ms": "86400000", "txn-id-expiry-ms": "604800000", "first-epoch": "0",
 			"heal-seconds": "300", "exam": "off",
 		},

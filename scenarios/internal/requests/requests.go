@@ -19,6 +19,8 @@ type Route struct {
 	Client, Broker string
 	// TopicNames names the topics that newer requests give by id. It may be nil.
 	TopicNames map[[16]byte]string
+	// Sessions is shared by all of the client's routes.
+	Sessions FetchSessions
 }
 
 // Pending is a request that awaits its response. Nil stands for one that a history has no use for.
@@ -37,7 +39,7 @@ func (r Route) Call(request kmsg.Request) *Pending {
 		return nil
 	}
 	if fetch, ok := request.(*kmsg.FetchRequest); ok {
-		return &Pending{Route: r, call: r.Recorder.Now(), fetch: fetch}
+		return &Pending{Route: r, call: r.Recorder.Now(), fetch: r.Sessions.whole(r.Broker, fetch)}
 	}
 	var ops []*model.Op
 	for _, op := range r.parts(request) {
@@ -51,12 +53,16 @@ func (r Route) Call(request kmsg.Request) *Pending {
 	return &Pending{Route: r, ops: ops}
 }
 
+// Fetch returns a fetch with the partitions that it leaves to its session, or nil if that is unknown.
+func (p *Pending) Fetch() *kmsg.FetchRequest { return p.fetch }
+
 // Answer records the response. A part that the response leaves out stays unanswered.
 func (p *Pending) Answer(response kmsg.Response) {
 	if p == nil {
 		return
 	}
 	if p.fetch != nil {
+		p.Sessions.answered(p.Broker, p.fetch, response.(*kmsg.FetchResponse))
 		p.recordOutOfRange(response.(*kmsg.FetchResponse))
 	}
 	for _, op := range p.ops {

@@ -42,6 +42,9 @@ func (c *conn) request(m *tap.Message) {
 	// The operation comes first, so that its request lies within it.
 	finish := c.process.called(request)
 	pending := c.process.route(request, c.broker).Call(request)
+	if request.Key() == kmsg.Fetch.Int16() {
+		finish = c.process.fetch(pending.Fetch())
+	}
 	if finish == nil && pending == nil {
 		return
 	}

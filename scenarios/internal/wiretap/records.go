@@ -2,6 +2,7 @@ package wiretap
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -91,8 +92,15 @@ func sameRecord(a, b model.Record) bool {
 	return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value)
 }
 
-// fetch relies on the broker keeping no sessions, so that a request names every offset.
+// fetch takes a request that names every offset, or nil for one in an unknown session.
 func (p *Process) fetch(r *kmsg.FetchRequest) answer {
+	if r == nil {
+		return func(response kmsg.Response) {
+			if len(response.(*kmsg.FetchResponse).Topics) > 0 {
+				p.complain(errors.New("a fetch was answered in a session that this process did not open"))
+			}
+		}
+	}
 	call := p.tap.Recorder.Now()
 	offsets := map[client.Partition]int64{}
 	for _, t := range r.Topics {

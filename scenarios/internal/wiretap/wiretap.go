@@ -45,14 +45,15 @@ type Process struct {
 	// batches holds the first attempt at each batch that has a sequence number.
 	batches map[batchID]*model.Op
 	// ends has the end offsets that it has been told of, and has not fetched since.
-	ends map[client.Partition]int64
+	ends     map[client.Partition]int64
+	sessions requests.FetchSessions
 }
 
 // Process begins to watch a process, which has that name in the history.
 func (t *Tap) Process(name string, succeeded func(*model.Op)) *Process {
 	return &Process{
 		tap: t, name: name, succeeded: succeeded,
-		batches: map[batchID]*model.Op{}, ends: map[client.Partition]int64{},
+		batches: map[batchID]*model.Op{}, ends: map[client.Partition]int64{}, sessions: requests.FetchSessions{},
 	}
 }
 
@@ -78,8 +79,6 @@ func (p *Process) called(request kmsg.Request) answer {
 		return p.deleteRecords(r)
 	case *kmsg.ListOffsetsRequest:
 		return p.listOffsets(r)
-	case *kmsg.FetchRequest:
-		return p.fetch(r)
 	case *kmsg.ProduceRequest:
 		return p.produce(r)
 	case *kmsg.OffsetFetchRequest:
@@ -109,7 +108,9 @@ func (p *Process) finish(op *model.Op, codes ...int16) {
 
 // route says in whose name a request is recorded: that of its transactional id's producer, if it has one.
 func (p *Process) route(request kmsg.Request, broker string) requests.Route {
-	route := requests.Route{Recorder: p.tap.Recorder, Client: p.name, Broker: broker, TopicNames: p.tap.names}
+	route := requests.Route{
+		Recorder: p.tap.Recorder, Client: p.name, Broker: broker, TopicNames: p.tap.names, Sessions: p.sessions,
+	}
 	if id := requests.TransactionalID(request); id != "" {
 		route.Client = p.producer(id).client
 	}

@@ -210,3 +210,32 @@ func TestACreatedTopicIsFollowedUntilItIsDeleted(t *testing.T) {
 	w.exchange(&kmsg.DeleteTopicsRequest{TopicNames: []string{"state"}}, nil)
 	w.expect(t)
 }
+
+func TestAnIncrementalFetchKeepsItsReads(t *testing.T) {
+	fetch := func(id, epoch int32, partitions ...int32) *kmsg.FetchRequest {
+		topic := kmsg.FetchRequestTopic{Topic: "orders"}
+		for _, index := range partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.FetchRequestTopicPartition{Partition: index})
+		}
+		return &kmsg.FetchRequest{Version: 12, SessionID: id, SessionEpoch: epoch, Topics: []kmsg.FetchRequestTopic{topic}}
+	}
+	found := func(partition int32, value string) *kmsg.FetchResponse {
+		answer := kmsg.FetchResponseTopicPartition{Partition: partition, RecordBatches: batch(0, 0, value)}
+		return &kmsg.FetchResponse{SessionID: 5, Topics: []kmsg.FetchResponseTopic{
+			{Topic: "orders", Partitions: []kmsg.FetchResponseTopicPartition{answer}},
+		}}
+	}
+	w := watch()
+	w.exchange(fetch(0, 0, 0, 1), &kmsg.FetchResponse{SessionID: 5})
+	w.exchange(fetch(5, 1, 2), found(0, "a"))
+	w.exchange(fetch(5, 2), found(2, "b"))
+	w.exchange(fetch(5, 3), found(1, "c"))
+	w.expect(t, "read txn=0 ok a", "read txn=0 ok b", "read txn=0 ok c")
+	if w.complaint != nil {
+		t.Fatal(w.complaint)
+	}
+	w.exchange(fetch(6, 1), found(0, "d"))
+	if w.complaint == nil {
+		t.Error("a read in an unknown session was dropped in silence")
+	}
+}

@@ -32,6 +32,25 @@ var ownCases = cases{
 			c.expect(c.exchange(c.otherNode(w.coordinator()), req), kerr.NotCoordinator)
 		}
 	},
+	"routing/the wrong node names the leader": func(c *client) {
+		p := c.newPartition()
+		conn, leader := c.otherNode(leaderOf(p)), c.metadata(p.topic).Topics[0].Partitions[0]
+		want := fmt.Sprint(leader.Leader, leader.LeaderEpoch, " ", c.addressOf(leaderOf(p)))
+		c.until("a hint in Produce", func() bool {
+			resp := c.exchange(conn, c.plainRequest(p, "a")).(*kmsg.ProduceResponse)
+			hint, at := resp.Topics[0].Partitions[0].CurrentLeader, resp.Brokers
+			return len(at) == 1 && fmt.Sprintf("%d %d %s:%d", hint.LeaderID, hint.LeaderEpoch, at[0].Host, at[0].Port) == want
+		})
+		resp := c.exchange(conn, c.fetchByID(p)).(*kmsg.FetchResponse)
+		hint, at := resp.Topics[0].Partitions[0].CurrentLeader, resp.Brokers[0]
+		equal(c, fmt.Sprintf("%d %d %s:%d", hint.LeaderID, hint.LeaderEpoch, at.Host, at.Port), want)
+	},
+	"difference/a producer newer than a topic's deletion must start at sequence 0": func(c *client) {
+		c.idempotent() // so that a node holds a block of ids
+		c.ok(c.send(anyNode, deleteRequest(c.newPartition().topic)))
+		p := c.newPartition()
+		c.expect(c.idempotent().writeAt(p, 5, "a"), kerr.OutOfOrderSequenceNumber)
+	},
 	"group/a silent member is removed and fenced": func(c *client) {
 		p, zombie, w := c.newPartition(), c.consumer(), c.transactional(tv2, "id")
 		zombie.session = 1000

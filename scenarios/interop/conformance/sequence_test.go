@@ -26,6 +26,7 @@ type sequence struct {
 	writer     *producer
 	idempotent *producer
 	member     *member
+	session    *fetchSession
 	// fenced is set once the writer has been told that it must initialise again.
 	fenced bool
 	// racing is set while the last transaction's markers may be on their way.
@@ -65,6 +66,7 @@ func play(c *client, seed uint64, transactionVersion int16) []step {
 	}
 	s.partitions = c.createTopic("topic", 2, "segment.index.bytes=1024")
 	s.writer, s.idempotent, s.member = c.transactional(pick(s.rand, s.offered...), "id"), c.idempotent(), c.consumer(s.partitions[0].topic)
+	s.session = &fetchSession{client: c, p: s.partitions[0]}
 	if s.oneIn(3) {
 		s.member.instance = new("static")
 	}
@@ -75,12 +77,16 @@ func play(c *client, seed uint64, transactionVersion int16) []step {
 		pick(s.rand,
 			s.initialize, s.add, s.write, s.write, s.write, s.write, s.writeIdempotent, s.commitInTransaction, s.commitInTransaction,
 			s.end, s.end, s.race, s.repeat, s.repeat, s.membership, s.membership, s.observe, s.observe,
+			s.writeDatedRecord, s.fetchInSession, s.checkConfig,
 		)()
 	}
 	for _, p := range s.partitions {
 		s.inspect(p, 0)
 	}
 	c.ok(c.send(anyNode, deleteRequest(s.partitions[0].topic)))
+	if s.oneIn(4) {
+		s.outliveTopic()
+	}
 	return s.steps
 }
 

@@ -18,7 +18,7 @@ func kafkaCases() cases {
 	all := cases{}
 	for _, some := range []cases{
 		producerCases, fetchCases, transactionCases, transactionTables(), groupCases, offsetCases, adminCases,
-		strictnessCases,
+		strictnessCases, topicCases, sessionCases,
 	} {
 		maps.Copy(all, some)
 	}

@@ -24,7 +24,8 @@ func addOperator(b *workload.Builder) {
 			switch random := s.Host.Rand(); random.IntN(4) {
 			case 0:
 				size := b.Values.Int("segment-bytes") + random.IntN(256)
-				err = s.Client.SetTopicConfig(workload.Pick(random, b.Plan.Topics).Name, "segment.bytes", strconv.Itoa(size))
+				topic := workload.Pick(random, b.Plan.Topics).Name
+				err = s.Client.SetTopicConfig(topic, b.Values.SegmentConfig(), strconv.Itoa(size))
 			case 1:
 				scratchTopics++
 				err = useScratchTopic(s, fmt.Sprintf("%sscratch-%d", b.Prefix, scratchTopics))

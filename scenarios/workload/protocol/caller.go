@@ -20,7 +20,7 @@ import (
 // newest has the highest version of each API that is generated and modelled.
 var newest = map[kmsg.Key]int16{
 	kmsg.ApiVersions: 4, kmsg.SASLHandshake: 1, kmsg.SASLAuthenticate: 2, kmsg.Metadata: 13, kmsg.FindCoordinator: 6,
-	kmsg.DescribeCluster: 2, kmsg.ListPartitionReassignments: 0,
+	kmsg.DescribeCluster: 2, kmsg.ListPartitionReassignments: 0, kmsg.DescribeLogDirs: 4,
 	kmsg.CreateTopics: 7, kmsg.DeleteTopics: 6, kmsg.CreatePartitions: 3,
 	kmsg.DescribeConfigs: 4, kmsg.AlterConfigs: 2, kmsg.IncrementalAlterConfigs: 1,
 	kmsg.DescribeACLs: 3, kmsg.CreateACLs: 3, kmsg.DeleteACLs: 3,

@@ -64,6 +64,15 @@ func (c *caller) describeCluster() {
 	}, route{})
 }
 
+func (c *caller) describeLogDirs() {
+	request := &kmsg.DescribeLogDirsRequest{Version: c.version(kmsg.DescribeLogDirs)}
+	if c.coin() {
+		p := c.readPartition()
+		request.Topics = []kmsg.DescribeLogDirsRequestTopic{{Topic: p.text, Partitions: []int32{p.index}}}
+	}
+	c.tell(request, route{})
+}
+
 type acl = kmsg.CreateACLsRequestCreation
 
 func (c *caller) basicACL(kind kmsg.ACLResourceType) acl {

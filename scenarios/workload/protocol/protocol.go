@@ -88,6 +88,7 @@ type move struct {
 
 var moves = []move{
 	{2, (*caller).apiVersions}, {1, (*caller).logIn}, {2, (*caller).findCoordinators}, {1, (*caller).describeCluster},
+	{1, (*caller).describeLogDirs},
 	{4, (*caller).metadata}, {5, (*caller).createTopics}, {3, (*caller).deleteTopics}, {2, (*caller).createPartitions},
 	{3, (*caller).describeConfigs}, {2, (*caller).alterConfigs}, {3, (*caller).alterConfigsIncrementally},
 	{4, (*caller).createACLs}, {3, (*caller).deleteACLs}, {2, (*caller).describeACLs},

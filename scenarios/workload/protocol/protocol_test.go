@@ -19,9 +19,9 @@ import (
 
 // longRun has no faults, so that every answer is final.
 var longRun = sync.OnceValues(func() (*scenarios.Result, error) {
-	script, err := scenarios.Generate("protocol", 1,
+	script, err := scenarios.Generate("protocol", 6,
 		faults.Setting{Name: "fault-kinds", Value: "none"}, faults.Setting{Name: "secured", Value: "on"},
-		faults.Setting{Name: "transactions", Value: "400"}, faults.Setting{Name: "work-seconds", Value: "90"},
+		faults.Setting{Name: "transactions", Value: "500"}, faults.Setting{Name: "work-seconds", Value: "90"},
 		faults.Setting{Name: "callers", Value: "4"}, faults.Setting{Name: "odd-percent", Value: "5"},
 		faults.Setting{Name: "nodes", Value: "1"}, faults.Setting{Name: "exam", Value: "off"})
 	if err != nil {
