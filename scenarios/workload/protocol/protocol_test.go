@@ -19,7 +19,7 @@ import (
 
 // longRun has no faults, so that every answer is final.
 var longRun = sync.OnceValues(func() (*scenarios.Result, error) {
-	script, err := scenarios.Generate("protocol", 6,
+	script, err := scenarios.Generate("protocol", 3,
 		faults.Setting{Name: "fault-kinds", Value: "none"}, faults.Setting{Name: "secured", Value: "on"},
 		faults.Setting{Name: "transactions", Value: "500"}, faults.Setting{Name: "work-seconds", Value: "90"},
 		faults.Setting{Name: "callers", Value: "4"}, faults.Setting{Name: "odd-percent", Value: "5"},
