@@ -118,7 +118,8 @@ func (r *run) compareWithReference(f *checker.Facts, out *checker.Findings, o ou
 			found.Hint = "the program commits its offsets outside the transaction that holds its output"
 		}
 		for _, slot := range telling(writesOf(f, o.topic, func(r model.Record) bool { return tally.Concerns(d, r) })) {
-			note := fmt.Sprintf("gives %s the value %s, at offset %d", d.KeyText(), compare.Show(slot.Value), slot.Offset)
+			note := fmt.Sprintf("gives %s the value %s, at offset %d",
+				d.KeyText(), compare.Show(slot.Value), slot.Offset)
 			found = found.CiteSlot(slot, note).CiteEnd(slot.Txn())
 		}
 		return found
