@@ -47,10 +47,18 @@ func joinGroup(x *exchange, r *kmsg.JoinGroupRequest, a *kmsg.JoinGroupResponse)
 	if !it.ok() || x.mayMix(r.Group) {
 		return
 	}
-	offered := slices.IndexFunc(r.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool {
-		return p.Name == text(a.Protocol)
+	x.later(func() {
+		// Two joins of one member that wait together both get the answer to the later.
+		offers := func(j join) bool {
+			waited := j.op.Call <= x.op.Return && (j.op.Return >= x.op.Call || j.inDoubt())
+			named := slices.ContainsFunc(j.asked.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool {
+				return p.Name == text(a.Protocol)
+			})
+			typed := x.version < 7 || text(a.ProtocolType) == j.asked.ProtocolType
+			return waited && j.mayBeOf(a.MemberID) && named && typed
+		}
+		x.require(slices.ContainsFunc(x.joins[r.Group], offers), "the member has no such protocol")
 	})
-	x.require(offered >= 0 && (x.version < 7 || text(a.ProtocolType) == r.ProtocolType), "the member has no such protocol")
 	x.require(a.Generation > 0 && (r.MemberID == "" || a.MemberID == r.MemberID), "it has another id, or no generation")
 	listed := slices.ContainsFunc(a.Members, func(m kmsg.JoinGroupResponseMember) bool { return m.MemberID == a.MemberID })
 	x.require(listed == (a.LeaderID == a.MemberID) && (listed || len(a.Members) == 0),

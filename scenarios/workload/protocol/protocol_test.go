@@ -123,6 +123,9 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 		"an evicted member": spoils(func(r *kmsg.ConsumerGroupHeartbeatResponse) {
 			swap(&r.ErrorCode, kerr.FencedMemberEpoch, kerr.UnknownMemberID)
 		}),
+		"a protocol that nobody offered": spoils(func(r *kmsg.JoinGroupResponse) {
+			r.Protocol, r.ProtocolType = new("other"), new("other")
+		}),
 		"a denial that is not enforced": spoils(func(r *kmsg.ListPartitionReassignmentsResponse) { r.ErrorCode = 0 }),
 	} {
 		t.Run(name, func(t *testing.T) {
