@@ -53,8 +53,13 @@ func mustStay(c *copied, t target) bool {
 func cannotRepeat(c *copied, t target) bool {
 	last := c.lastReads(t.send)[0]
 	expiry := time.Duration(c.Header.ProducerExpiryMs) * time.Millisecond
-	remembered := expiry == 0 || last.Return-t.send.Call+c.Header.ClockSkew < expiry
-	return c.allLocated(t.send) && !t.send.NonIdempotent && remembered
+	// Without tags, the copy passes for a late retry of any send that had an equal record.
+	mayBeRetried := func(op *model.Op) bool {
+		equal := func(r model.Record) bool { return r.Tag == t.record().Tag && sameContent(r, *t.record()) }
+		forgotten := expiry > 0 && last.Return-op.Call+c.Header.ClockSkew >= expiry
+		return op.Kind == model.Send && (forgotten || op.NonIdempotent) && slices.ContainsFunc(op.Records, equal)
+	}
+	return c.allLocated(t.send) && !slices.ContainsFunc(c.Ops, mayBeRetried)
 }
 
 func garbled(r model.Record, key bool) model.Record {
