@@ -69,7 +69,7 @@ func TestDigestTellsMessagesApart(t *testing.T) {
 			for _, value := range parts {
 				m := model.Message{Topic: topic, Key: key, Value: value}
 				if other, ok := seen[m.Digest()]; ok {
-					t.Errorf("%q and %q share a digest", m, other)
+					t.Errorf("%v and %v share a digest", m, other)
 				}
 				seen[m.Digest()] = m
 			}

@@ -85,7 +85,7 @@ func (r *Replica) Lead(term uint64) error {
 	}
 	if r.Topic.Internal {
 		r.node.Host.Go("load-coordinator", func() {
-			r.Check(r.loadCoordinator(term))
+			_ = r.Check(r.loadCoordinator(term)) // no client waits for the answer
 			r.observeCoordinator()
 		})
 	}

@@ -15,7 +15,7 @@ func (n *Node) upkeep() {
 		cleanedTo := make([]int64, len(replicas))
 		for i, r := range replicas {
 			for more := true; more && r.exists(); {
-				r.Check(r.tidy(n.Host.UnixMilli()))
+				_ = r.Check(r.tidy(n.Host.UnixMilli())) // no client waits for the answer
 				cleanedTo[i], more = r.Log.CleanedTo(), r.Log.Compacting() && r.mayCompact()
 				if n.Host.Now()-rested > n.Config.Tick/4 {
 					n.Host.Sleep(time.Millisecond)

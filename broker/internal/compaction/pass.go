@@ -112,7 +112,7 @@ func (p *pass) walk(from, to int64, visit partlog.Visitor) error {
 		}
 		p.policy.Work.Spend(batch.HeaderSize)
 		p.policy.Work.Pause()
-		if p.Cleaner.pass != p {
+		if p.pass != p {
 			return false, errOvertaken
 		}
 		return more, err

@@ -58,7 +58,7 @@ func (g *Group) tickLeader() {
 		g.claim()
 	}
 	changing := g.serving && g.replaceMembers(members.caughtUpLearner)
-	next, rest := g.rest.tick(leaderView{
+	next, rest := g.tick(leaderView{
 		allKnowCommit:   members.allKnowCommit,
 		allMatch:        members.allMatch,
 		lagging:         members.lagging,

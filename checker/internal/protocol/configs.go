@@ -50,9 +50,10 @@ func (c configs) apply(change configChange) (configs, bool) {
 		return c, change.Op == kmsg.IncrementalAlterConfigOpSet && err == nil && (n >= 0 || n == -1 && i == retentionMs)
 	}
 	words := strings.Split(value, ",")
-	if change.Op == kmsg.IncrementalAlterConfigOpAppend {
+	switch change.Op {
+	case kmsg.IncrementalAlterConfigOpAppend:
 		words = union(c.policy(), words)
-	} else if change.Op == kmsg.IncrementalAlterConfigOpSubtract {
+	case kmsg.IncrementalAlterConfigOpSubtract:
 		words = slices.DeleteFunc(c.policy(), func(word string) bool { return slices.Contains(words, word) })
 	}
 	c[i] = strings.Join(words, ",")

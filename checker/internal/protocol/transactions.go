@@ -214,7 +214,7 @@ func addPartitions[A any](x *exchange, q kmsg.AddPartitionsToTxnRequestTransacti
 	id, p := q.TransactionalID, producer{q.ProducerID, q.ProducerEpoch}
 	eachPartition(x, q.Topics, answers, func(it *item, at place, _ int32, _ A) {
 		items, parts = append(items, it), append(parts, at.String())
-		it.coordinates(id, 2)
+		_ = it.coordinates(id, 2)
 		it.may(kerr.InvalidProducerIDMapping, kerr.OperationNotAttempted)
 		it.mayIf(q.VerifyOnly, kerr.TransactionAbortable, kerr.InvalidTxnState)
 		if x.version < 4 {

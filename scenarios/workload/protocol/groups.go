@@ -173,10 +173,11 @@ func (c *caller) beating(g *group, protocol int) (*member, member) {
 }
 
 func (g *group) heard(m *member, code int16, epoch int32) {
-	if code == 0 {
+	switch code {
+	case 0:
 		m.generation = epoch
 		g.note(m, epoch > 0)
-	} else if code == kerr.UnknownMemberID.Code || code == kerr.FencedMemberEpoch.Code {
+	case kerr.UnknownMemberID.Code, kerr.FencedMemberEpoch.Code:
 		m.generation, m.partitions, m.tasks = 0, nil, nil
 	}
 }

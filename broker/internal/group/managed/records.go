@@ -52,7 +52,7 @@ func (g *Group) Unsaved() ([]Record, Changes) {
 	g.unsaved = Changes{}
 	var records []Record
 	if changes.head {
-		records = append(records, Record{[]byte{headPart}, g.head.encode()})
+		records = append(records, Record{[]byte{headPart}, g.encode()})
 	}
 	if changes.topology {
 		records = append(records, Record{[]byte{topologyPart}, g.topology.encode()})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,7 +56,7 @@ func number(word string) int32 {
 func (s *story) heartbeat(who string, epoch int32, owns string) string {
 	id, instance, _ := strings.Cut(who, "/")
 	var owned []int32
-	for _, digit := range strings.Trim(owns, "none?") {
+	for _, digit := range strings.TrimFunc(owns, func(r rune) bool { return !unicode.IsDigit(r) }) {
 		owned = append(owned, digit-'0')
 	}
 	var refusal *Refusal
@@ -146,7 +147,7 @@ func (s *story) play(t *testing.T, lines string) {
 }
 
 func stateOf(g *Group) [][]byte {
-	parts := [][]byte{g.head.encode()}
+	parts := [][]byte{g.encode()}
 	for _, m := range g.members {
 		parts = append(parts, []byte(m.id), m.encode())
 	}
