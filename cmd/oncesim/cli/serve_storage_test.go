@@ -250,24 +250,29 @@ func TestServeIsFreedFromAFullDiskByDeletingATopic(t *testing.T) {
 	s.await("ready", 1)
 	c.createTopic("large")
 	producer := c.client(kgo.DisableIdempotentWrite(), kgo.RecordRetries(5))
+	// One record at a time, since a node needs room in its reserve for all that is in flight.
 	c.until("a refusal", func() bool {
-		var records []*kgo.Record
-		for range 8 {
-			records = append(records, &kgo.Record{Topic: "large", Value: make([]byte, 200_000)})
-		}
-		return errors.Is(producer.ProduceSync(c.ctx, records...).FirstErr(), kerr.KafkaStorageError)
+		record := &kgo.Record{Topic: "large", Value: make([]byte, 200_000)}
+		return errors.Is(producer.ProduceSync(c.ctx, record).FirstErr(), kerr.KafkaStorageError)
 	})
 
-	// Another program takes what is left.
+	// Another program takes what is left. Running nodes could give up their reserves meanwhile, and lose those to it too.
 	hog := filepath.Join(fmt.Sprint("/proc/", s.cmd.Process.Pid, "/root"), c.dir, "hog")
+	c.check(s.cmd.Process.Signal(syscall.SIGSTOP))
 	if err := os.WriteFile(hog, make([]byte, 48<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal("the disk did not fill: ", err)
 	}
+	c.check(s.cmd.Process.Signal(syscall.SIGCONT))
+
+	// A node whose write fails starts again, and cannot be reached meanwhile.
 	admin := kadm.NewClient(c.client())
 	c.until("deletion", func() bool {
 		deleted, err := admin.DeleteTopic(c.ctx, "large")
 		return err == nil || errors.Is(deleted.Err, kerr.UnknownTopicOrPartition)
 	})
-	c.createTopic("next")
+	c.until("a new topic", func() bool {
+		created, err := admin.CreateTopic(c.ctx, 1, -1, nil, "next")
+		return err == nil || errors.Is(created.Err, kerr.TopicAlreadyExists)
+	})
 	c.write("next", strings.Repeat("x", 100_000))
 }
