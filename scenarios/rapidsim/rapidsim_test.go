@@ -57,8 +57,9 @@ func TestScriptsCoverTheLanguage(t *testing.T) {
 		catalog.Faults = append(catalog.Faults, faults.Info{Name: s.Name})
 	}
 	for _, word := range catalog.Faults {
-		if !seen[word.Name] {
-			t.Errorf("no script has %s", word.Name)
+		// A lost write needs a client that writes below acks=all, and no built-in scenario has one.
+		if want := word.Name != string(faults.LoseWrite); seen[word.Name] != want {
+			t.Errorf("that a script has %s is %v, want %v", word.Name, seen[word.Name], want)
 		}
 	}
 }

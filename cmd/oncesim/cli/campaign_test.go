@@ -43,7 +43,7 @@ func TestCampaignMergeAndShrink(t *testing.T) {
 func TestCampaignCommandsRefuseBadInput(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "passes.sim", "version 1\nscenario append\nset transactions 2\nset work-seconds 1\n")
-	write(t, "bad.sim", "version 1\nscenario append\n\nset nodes 4\n")
+	write(t, "bad.sim", "version 1\nscenario append\n\nset nodes 2\n")
 	for line, want := range map[string]string{
 		"campaign --shard 3/3":                                     "I from 0 to N-1",
 		"campaign --for 0s":                                        "--for",

@@ -189,7 +189,7 @@ func TestBadInputExitsWithTwo(t *testing.T) {
 		"run --jobs 0":                           "--jobs",
 		"run --scenario nope":                    "expected one of pipeline",
 		"run --set nodes":                        "KEY=VALUE",
-		"run --set nodes=4":                      "expected one of 3, 5",
+		"run --set nodes=2":                      "expected one of 1, 3, 4",
 		"run --stop-at 5":                        "needs one run",
 		"run --seed 1 --stop-at 9999999" + quick: "the run ends at event",
 		"run --seed 1 --report --out good.sim" + quick: "good.sim",
