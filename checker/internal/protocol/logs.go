@@ -14,8 +14,11 @@ type bounds struct {
 	mayRise bool
 }
 
-func (l bounds) startsAt(offset int64) bool {
-	return offset == l.start || offset > l.start && l.mayRise
+// mayStartLater reports whether the log can have lost more of its start than l says.
+func (it *item) mayStartLater(p place, l bounds) bool { return l.mayRise || it.expires(p.topic) }
+
+func (it *item) startsAt(p place, l bounds, offset int64) bool {
+	return offset == l.start || offset > l.start && it.mayStartLater(p, l)
 }
 
 // Timestamps with a meaning of their own.
@@ -43,14 +46,14 @@ func listOffsets(x *exchange, request *kmsg.ListOffsetsRequest, response *kmsg.L
 			switch {
 			case !it.ok() || !x.steady(p.topic):
 			case q.Timestamp == earliest:
-				x.logs.observe(p, it, func(l bounds) bool { return l.startsAt(a.Offset) })
+				x.logs.observe(p, it, func(l bounds) bool { return it.startsAt(p, l, a.Offset) })
 			case q.Timestamp == latest && whole:
 				x.logs.learn(p, it, func(l bounds) []bounds {
 					return only(a.Offset == l.end || a.Offset > l.end && gaps, bounds{l.start, a.Offset, l.mayRise})
 				})
 			case q.Timestamp != latest && !x.compacted(p.topic):
 				x.require(a.Offset == -1 || a.Timestamp >= q.Timestamp, "the record in %v is too old", p)
-				x.later(func() { it.findsByTime(p, q.Timestamp, a, whole && x.strict && !x.trimmed[p]) })
+				x.later(func() { it.findsByTime(p, q.Timestamp, a, whole && x.strict && !x.trimmed[p] && !x.expires(p.topic)) })
 			}
 		})
 }
@@ -130,7 +133,7 @@ func (it *item) purges(p place, before, start int64) {
 		return only(before <= l.end || it.marked[p.topic], l)
 	})
 	it.require(start >= before, "%v still starts before offset %d", p, before)
-	it.logs.observe(p, it, func(l bounds) bool { return l.startsAt(start) })
+	it.logs.observe(p, it, func(l bounds) bool { return it.startsAt(p, l, start) })
 }
 
 func fetch(x *exchange, request *kmsg.FetchRequest, response *kmsg.FetchResponse) {
@@ -169,10 +172,11 @@ func fetch(x *exchange, request *kmsg.FetchRequest, response *kmsg.FetchResponse
 // fetchesWithin lets a fetch lag, as one from a deposed leader does.
 func (it *item) fetchesWithin(p place, offset int64, a kmsg.FetchResponseTopicPartition) {
 	if it.is(kerr.OffsetOutOfRange) {
-		it.logs.observe(p, it, func(l bounds) bool { return offset < l.start || offset > l.end || l.mayRise })
+		it.logs.observe(p, it, func(l bounds) bool { return offset < l.start || offset > l.end || it.mayStartLater(p, l) })
 	} else if it.ok() {
 		it.logs.observe(p, it, func(l bounds) bool {
-			return (a.HighWatermark <= l.end || it.marked[p.topic]) && (a.LogStartOffset <= l.start || l.mayRise)
+			endFits := a.HighWatermark <= l.end || it.marked[p.topic]
+			return endFits && (a.LogStartOffset <= l.start || it.mayStartLater(p, l))
 		})
 	}
 }

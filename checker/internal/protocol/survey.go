@@ -129,4 +129,10 @@ func (s *survey) steady(topic string) bool {
 	return created && !s.deleted[topic] && !s.altered[topic]
 }
 
+// expires reports whether a topic sets a retention time. The default is longer than any run.
+func (s *survey) expires(topic string) bool {
+	c := s.configs[topic]
+	return c.has("delete") && c[retentionMs] != "" && c[retentionMs] != "-1"
+}
+
 func (s *survey) compacted(topic string) bool { return s.configs[topic].has("compact") }
