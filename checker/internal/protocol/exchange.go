@@ -164,7 +164,7 @@ var (
 )
 
 func (x *exchange) item(name string, code int16) *item {
-	it := &item{exchange: x, name: name, err: kerr.TypedErrorForCode(code)}
+	it := &item{exchange: x, name: name, err: errorFor(code)}
 	if !x.answered {
 		it.err = errNoAnswer
 	}

@@ -105,7 +105,7 @@ func consumerHeartbeat(x *exchange, r *kmsg.ConsumerGroupHeartbeatRequest, a *km
 	it.refuseIf(r.ServerAssignor != nil && *r.ServerAssignor != "uniform" && *r.ServerAssignor != "range",
 		"there is no such assignor", kerr.UnsupportedAssignor)
 	pattern := text(r.SubscribedTopicRegex)
-	it.mayIf(strings.Count(pattern, "(") != strings.Count(pattern, ")"), kerr.InvalidRegularExpression)
+	it.mayIf(strings.Count(pattern, "(") != strings.Count(pattern, ")"), errInvalidRegex)
 	it.beats(beat{
 		seat{r.Group, id}, r.MemberEpoch, r.RebalanceTimeoutMillis, r.InstanceID, r.RackID,
 		r.Topics != nil && len(r.Topics) == 0,
@@ -133,7 +133,7 @@ func streamsHeartbeat(x *exchange, r *kmsg.StreamsGroupHeartbeatRequest, a *kmsg
 	// Whether a topology fits the group and its topics is not modelled.
 	it.mayIf(r.Topology != nil || stated, kerr.InvalidRequest)
 	if r.Topology != nil {
-		it.may(kerr.StreamsInvalidTopology, kerr.StreamsInvalidTopologyEpoch, kerr.StreamsTopologyFenced)
+		it.may(errInvalidTopology, errInvalidTopologyEpoch, errTopologyFenced)
 		it.mayIf(x.restricted(), kerr.TopicAuthorizationFailed)
 		it.mayIf(!x.strict, kerr.UnknownServerError) // Kafka fails on some that differ from the group's
 		for _, sub := range r.Topology.Subtopologies {
