@@ -2,6 +2,7 @@ package protocol_test
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -17,9 +18,17 @@ import (
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
+// longRuns has a run for each of a few seeds, made when it is first asked for.
+var longRuns = func() (runs []func() (*scenarios.Result, error)) {
+	for seed := uint64(3); seed <= 8; seed++ {
+		runs = append(runs, sync.OnceValues(func() (*scenarios.Result, error) { return longRun(seed) }))
+	}
+	return runs
+}()
+
 // longRun has no faults, so that every answer is final.
-var longRun = sync.OnceValues(func() (*scenarios.Result, error) {
-	script, err := scenarios.Generate("protocol", 3,
+func longRun(seed uint64) (*scenarios.Result, error) {
+	script, err := scenarios.Generate("protocol", seed,
 		faults.Setting{Name: "fault-kinds", Value: "none"}, faults.Setting{Name: "secured", Value: "on"},
 		faults.Setting{Name: "transactions", Value: "500"}, faults.Setting{Name: "work-seconds", Value: "90"},
 		faults.Setting{Name: "callers", Value: "4"}, faults.Setting{Name: "odd-percent", Value: "5"},
@@ -28,24 +37,38 @@ var longRun = sync.OnceValues(func() (*scenarios.Result, error) {
 		return nil, err
 	}
 	return scenarios.Run(script, scenarios.Options{})
-})
+}
 
-func soundHistory(t *testing.T) *model.History {
+// soundRun is one of longRuns. Any run may lack a rare request or answer, so a test that needs one goes on to the next.
+func soundRun(t *testing.T, i int) *scenarios.Result {
 	t.Helper()
-	result, err := longRun()
+	result, err := longRuns[i]()
 	if err != nil {
 		t.Fatal(err)
 	}
 	if result.Verdict != checker.OK {
 		t.Fatal(result.Verdict, result.Violations, result.Checks)
 	}
-	return result.History
+	return result
 }
 
 func TestEveryServedVersionIsGenerated(t *testing.T) {
+	var ops []*model.Op
+	var unsent []string
+	for i := range longRuns {
+		ops = append(ops, soundRun(t, i).History.Ops...)
+		unsent = unsentVersions(t, ops)
+		if len(unsent) == 0 {
+			return
+		}
+	}
+	t.Errorf("%q are served and never sent: add each to newest, to a move and to the checker's model", unsent)
+}
+
+func unsentVersions(t *testing.T, ops []*model.Op) (unsent []string) {
 	var served []kmsg.ApiVersionsResponseApiKey
 	answered := map[[2]int16]bool{}
-	for _, op := range soundHistory(t).Ops {
+	for _, op := range ops {
 		if op.Response == nil {
 			continue
 		}
@@ -64,23 +87,23 @@ func TestEveryServedVersionIsGenerated(t *testing.T) {
 		}
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			if !answered[[2]int16{api.ApiKey, version}] {
-				t.Errorf("%s version %d is served and never sent: add it to newest, to a move and to the checker's model",
-					kmsg.NameForKey(api.ApiKey), version)
+				unsent = append(unsent, fmt.Sprintf("%s version %d", kmsg.NameForKey(api.ApiKey), version))
 			}
 		}
 	}
+	return unsent
 }
 
 func TestSavedHistoryIsJudgedAlike(t *testing.T) {
+	run := soundRun(t, 0)
 	var file bytes.Buffer
-	if err := soundHistory(t).Encode(&file); err != nil {
+	if err := run.History.Encode(&file); err != nil {
 		t.Fatal(err)
 	}
 	saved, err := model.Decode(&file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	run, _ := longRun()
 	result, err := checker.Check(saved, checker.Options{})
 	isProtocol := func(c checker.CheckResult) bool { return c.Name == "protocol" }
 	if err != nil || result.Verdict != checker.OK ||
@@ -107,8 +130,21 @@ func swap(code *int16, from, to *kerr.Error) {
 	}
 }
 
+func spoilt(sound *model.History, spoil func(kmsg.Response)) *model.History {
+	history := &model.History{Header: sound.Header}
+	for _, op := range sound.Ops {
+		changed := *op
+		if op.Response != nil {
+			_, response, _ := op.Messages()
+			spoil(response)
+			changed.Response = response.AppendTo(nil)
+		}
+		history.Ops = append(history.Ops, &changed)
+	}
+	return history
+}
+
 func TestWrongAnswersAreCaught(t *testing.T) {
-	sound := soundHistory(t)
 	for name, spoil := range map[string]func(kmsg.Response){
 		"a missing entry": spoils(func(r *kmsg.ListOffsetsResponse) { r.Topics = nil }),
 		"a gap in a sequence": spoils(func(r *kmsg.ProduceResponse) {
@@ -129,20 +165,17 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 		"a denial that is not enforced": spoils(func(r *kmsg.ListPartitionReassignmentsResponse) { r.ErrorCode = 0 }),
 	} {
 		t.Run(name, func(t *testing.T) {
-			spoilt := &model.History{Header: sound.Header}
-			for _, op := range sound.Ops {
-				changed := *op
-				if op.Response != nil {
-					_, response, _ := op.Messages()
-					spoil(response)
-					changed.Response = response.AppendTo(nil)
+			for i := range longRuns {
+				result, err := checker.Check(spoilt(soundRun(t, i).History, spoil), checker.Options{})
+				if err == nil && result.Verdict == checker.OK {
+					continue // this run has no answer that the change makes illegal
 				}
-				spoilt.Ops = append(spoilt.Ops, &changed)
+				if err != nil || result.Verdict != checker.Violated || result.Violations[0].Check != "protocol" {
+					t.Fatal(result, err)
+				}
+				return
 			}
-			result, err := checker.Check(spoilt, checker.Options{})
-			if err != nil || result.Verdict != checker.Violated || result.Violations[0].Check != "protocol" {
-				t.Fatal(result, err)
-			}
+			t.Fatalf("it passes in each of %d runs", len(longRuns))
 		})
 	}
 }
