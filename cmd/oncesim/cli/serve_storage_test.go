@@ -256,7 +256,7 @@ func TestServeIsFreedFromAFullDiskByDeletingATopic(t *testing.T) {
 		return errors.Is(producer.ProduceSync(c.ctx, record).FirstErr(), kerr.KafkaStorageError)
 	})
 
-	// Another program takes what is left. Running nodes could give up their reserves meanwhile, and lose those to it too.
+	// Another program takes what is left. Nodes that ran meanwhile could give up their reserves to it.
 	hog := filepath.Join(fmt.Sprint("/proc/", s.cmd.Process.Pid, "/root"), c.dir, "hog")
 	c.check(s.cmd.Process.Signal(syscall.SIGSTOP))
 	if err := os.WriteFile(hog, make([]byte, 48<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
