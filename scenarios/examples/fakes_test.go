@@ -66,7 +66,7 @@ type shop struct {
 }
 
 func (s *shop) isDone() bool {
-	return s.lastID >= s.orders && !slices.ContainsFunc(s.rows, func(row outbox.Row) bool { return !row.Sent })
+	return len(s.rows) >= s.orders && !slices.ContainsFunc(s.rows, func(row outbox.Row) bool { return !row.Sent })
 }
 
 // shopDatabase is one instance's connection to it.
@@ -84,7 +84,7 @@ func (db shopDatabase) call(ctx context.Context, do func()) error {
 
 // takeOrders is the shop's own work. Each order draws an ID and then commits, or fails and is forgotten.
 func (db shopDatabase) takeOrders(ctx context.Context) {
-	for ; ctx.Err() == nil && db.lastID < db.orders; time.Sleep(400 * time.Millisecond) {
+	for ; ctx.Err() == nil && len(db.rows) < db.orders; time.Sleep(400 * time.Millisecond) {
 		var row outbox.Row
 		draw := func() {
 			db.lastID++
