@@ -38,9 +38,11 @@ func checkFencing(c *check) {
 		// A client answers the commit of an empty transaction by itself.
 		if t.Fate == Committed && t.Client.TransactionalID != "" && len(t.Sends)+len(t.Offsets) > 0 {
 			add(t.Client, t.Commit)
-			if init := initBefore(t); init != nil && init.Outcome == model.Unknown && !used[init] {
+			// An init that took effect after the first write would have aborted the transaction.
+			opened := min(firstWrite(t).Return, t.Commit.Call)
+			if init := initBefore(t.Client, opened); init != nil && init.Outcome == model.Unknown && !used[init] {
 				used[init] = true
-				add(t.Client, &facts.Action{Op: init.Op, Call: init.Call, Return: t.Commit.Call})
+				add(t.Client, &facts.Action{Op: init.Op, Call: init.Call, Return: opened})
 			}
 			c.checkOwnInit(t)
 		}
@@ -50,10 +52,10 @@ func checkFencing(c *check) {
 	}
 }
 
-// initBefore returns the client's last init before the commit that was not refused, or nil.
-func initBefore(t *Txn) *facts.Action {
-	inits := t.Client.Inits
-	before := sort.Search(len(inits), func(i int) bool { return inits[i].Call >= t.Commit.Call })
+// initBefore returns the client's last init before a time that was not refused, or nil.
+func initBefore(client *facts.Client, at time.Duration) *facts.Action {
+	inits := client.Inits
+	before := sort.Search(len(inits), func(i int) bool { return inits[i].Call >= at })
 	for _, init := range slices.Backward(inits[:before]) {
 		if init.Outcome != model.Failed {
 			return init
@@ -62,8 +64,8 @@ func initBefore(t *Txn) *facts.Action {
 	return nil
 }
 
-// checkOwnInit looks for a transaction that outlived an init by its own client, which the model takes for the owner.
-func (c *check) checkOwnInit(t *Txn) {
+// firstWrite returns the transaction's write that was acknowledged first, or one that never returns.
+func firstWrite(t *Txn) *facts.Action {
 	write := &facts.Action{Return: facts.Never}
 	for _, s := range t.Sends {
 		if s.Return < write.Return {
@@ -75,7 +77,12 @@ func (c *check) checkOwnInit(t *Txn) {
 			write = &o.Action
 		}
 	}
-	inits := t.Client.Inits
+	return write
+}
+
+// checkOwnInit looks for a transaction that outlived an init by its own client, which the model takes for the owner.
+func (c *check) checkOwnInit(t *Txn) {
+	write, inits := firstWrite(t), t.Client.Inits
 	for _, init := range inits[sort.Search(len(inits), func(i int) bool { return inits[i].Call > write.Return }):] {
 		if init.Call >= t.Commit.Call {
 			return

@@ -319,6 +319,13 @@ var illegal = []struct {
 		s.init("new", "id")
 		s.finish("old", model.Commit, model.Unknown, true)
 	}},
+	{"a zombie commits, whose init had no answer", "fencing not-linearizable", "", func(s *story) {
+		init := s.init("old", "id")
+		init.Outcome, init.Return = model.Unknown, 0
+		s.send("old", "t", "a=1")
+		s.init("new", "id")
+		s.commit("old")
+	}},
 	{"an at-least-once worker crashes before its commit", "output duplicate", "exactly-once", func(s *story) {
 		s.app("upper")
 		s.send("f", "in", "a=x")
