@@ -86,7 +86,9 @@ func (c *copied) neighbour(t target) (target, bool) {
 // loneBatch reports whether t's batch, were it not answered, could be told from any other send.
 func loneBatch(c *copied, t target) bool {
 	_, ok := c.neighbour(t)
-	return ok && c.allLocated(t.send) && notRetried(c, t) && t.record().Tag != ""
+	// Compaction can leave the end of one copy beside the start of the next.
+	mayMix := c.topic(t.send.Topic).Compact && !cannotRepeat(c, t)
+	return ok && !mayMix && c.allLocated(t.send) && notRetried(c, t) && t.record().Tag != ""
 }
 
 // ofRecords are faults of a broker's logs.
