@@ -266,7 +266,11 @@ func managedRights(c, user *client) {
 	c.grant("allow describe topic changelog")
 	c.ok(counter.join())
 	c.ok(counter.acknowledge())
-	equal(c, counter.statuses, []int8{missingInternalTopics})
+	// A new group also says that it waits for more members, for a while.
+	c.until("only the missing topics to be reported", func() bool {
+		c.ok(counter.acknowledge())
+		return slices.Equal(counter.statuses, []int8{missingInternalTopics})
+	})
 	c.grant("allow create cluster")
 	counter.await(2)
 }
