@@ -71,6 +71,16 @@ func TestOnlyAFailedReplyLeavesItsEffect(t *testing.T) {
 	}
 }
 
+func TestAFetchFailsInsideItsSession(t *testing.T) {
+	for _, side := range []string{"request", "reply"} {
+		_, heard := overhear(t, "set fetch-sessions on\non "+side+" Fetch 8: fail KAFKA_STORAGE_ERROR")
+		firstReply(t, heard, func(r *kmsg.FetchResponse) bool {
+			return r.SessionID != 0 && len(r.Topics) > 0 &&
+				r.Topics[0].Partitions[0].ErrorCode == kerr.KafkaStorageError.Code
+		})
+	}
+}
+
 func TestAThrottledConnectionWaits(t *testing.T) {
 	_, heard := overhear(t, "on reply Fetch 1: throttle for 300ms")
 	reply := firstReply(t, heard, func(r *kmsg.FetchResponse) bool { return r.ThrottleMillis == 300 })

@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
-	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/app/internal/input"
-	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/internal/feeder"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -29,24 +28,10 @@ func (r *run) feed(h host.Host) {
 	if r.variation {
 		bursts = input.Halved(bursts)
 	}
-	source, s := r.newSource(h, "source", client.ProducerConfig{DeliveryTimeout: workload.Day})
-	const abortTimeout = 5 * time.Second
-	aborter, _ := r.newSource(h, "aborting-source", client.ProducerConfig{
-		TransactionalID: "oncesim-source", TransactionTimeout: abortTimeout, DeliveryTimeout: abortTimeout,
-		TransactionVersion: r.Values.Int("txn-version"),
-	})
-	source.Ready()
-	first := 0
+	source := feeder.New(r.env, h, r.Values, r.inputs)
 	for i := 0; i < len(bursts) && !r.isOver(); i++ {
-		if s.Chance(r.Values.Int("abort-percent")) {
-			aborter.Ready()
-			aborter.Send(r.batches(bursts[i], first)...)
-			s.Tolerate(aborter.Flush())
-			aborter.Abort()
-		}
-		r.write(source, s, r.batches(bursts[i], first))
-		first += len(bursts[i])
-		s.Await(func() bool { return r.hasRead || r.isOver() })
+		r.write(source, bursts[i])
+		source.Await(func() bool { return r.hasRead || r.isOver() })
 		r.status.Store(fmt.Sprintf("burst %d of %d", i+1, len(bursts)))
 		if len(r.script.Faults) > 0 {
 			h.Sleep(r.span() / time.Duration(len(bursts)))
@@ -69,54 +54,16 @@ func (r *run) span() time.Duration {
 	return span
 }
 
-func (r *run) newSource(h host.Host, name string, config client.ProducerConfig) (*workload.Writer, *workload.Session) {
-	s := r.env.Connect(h, &workload.Process{Name: name})
-	s.Client.Watch(r.inputs...)
-	config.ZeroIsATime = true
-	w := s.NewWriter(config)
-	w.Untagged = true // the program must get its input as the user wrote it
-	return w, s
-}
-
-func (r *run) write(source *workload.Writer, s *workload.Session, batches []*client.Batch) {
-	source.Send(batches...)
-	if err := source.Flush(); err != nil {
-		s.Complain(fmt.Errorf("writing the input: %w", err))
-		return
+func (r *run) write(source *feeder.Feeder, burst []input.Record) {
+	var records []feeder.Record
+	for _, record := range burst {
+		records = append(records, feeder.Record{Record: record.Record, Topic: record.Topic})
 	}
+	batches, _ := source.Write(records)
 	for _, b := range batches {
 		r.ledger.end[b.Partition] = max(r.ledger.end[b.Partition], b.Offset+int64(len(b.Records)))
 	}
 	r.moved()
-}
-
-// batches partitions by key as Java does, and otherwise by a record's place in the input.
-func (r *run) batches(burst []input.Record, first int) (batches []*client.Batch) {
-	const overhead, mostBytes = 32, input.MaxRecordBytes
-	partitions := r.Values.Int("partitions")
-	var filling []*client.Batch
-	size := 0
-	for i, record := range burst {
-		p := client.Partition{Topic: record.Topic, Index: int32((first + i) % partitions)}
-		if record.Key != nil {
-			p.Index = client.PartitionOf(record.Key, partitions)
-		}
-		bytes := overhead + sizeOf(record.Record)
-		if size+bytes > mostBytes {
-			batches, filling, size = append(batches, filling...), nil, 0
-		}
-		filling = workload.AddToBatch(filling, p, record.Record)
-		size += bytes
-	}
-	return append(batches, filling...)
-}
-
-func sizeOf(r model.Record) int {
-	size := len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	return size
 }
 
 // awaitBurst waits until the program is ready for a burst of the next topic.

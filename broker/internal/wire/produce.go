@@ -178,7 +178,7 @@ func (c *connection) enlistBatches(request *kmsg.ProduceRequest, batches []produ
 // enlistError translates a coordinator's answer for a client that did not ask it.
 func enlistError(err *kerr.Error, knowsAbortable bool) *kerr.Error {
 	switch err {
-	case nil, kerr.ConcurrentTransactions, kerr.InvalidProducerIDMapping:
+	case nil, kerr.ConcurrentTransactions, kerr.InvalidProducerIDMapping, kerr.InvalidRequest:
 		return err
 	case kerr.ProducerFenced:
 		return kerr.InvalidProducerEpoch

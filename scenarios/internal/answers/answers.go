@@ -93,8 +93,9 @@ func (w *wire) alterRequest(m tap.Message) ([]byte, bool) {
 // refusal keeps its place among the replies, and a node that is down gives none.
 func (w *wire) failRequest(id exchange, request kmsg.Request, fault faults.Alteration) ([]byte, bool) {
 	fault.Done()
-	if request.Key() == kmsg.Metadata.Int16() {
-		// Even a refusal lists the brokers, which only the true reply has.
+	fetch, isFetch := request.(*kmsg.FetchRequest)
+	if request.Key() == kmsg.Metadata.Int16() || isFetch && fetch.SessionID != 0 {
+		// These need the true reply: even a refusal lists the brokers, and a session counts its requests.
 		w.rewrites[id] = func(reply *tap.Message) kmsg.Response {
 			response, err := reply.ReadResponse()
 			if err != nil {

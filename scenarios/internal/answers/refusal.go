@@ -61,8 +61,8 @@ func suitsProduce(err *kerr.Error, r *kmsg.ProduceRequest) bool {
 
 func suitsFetch(err *kerr.Error, r *kmsg.FetchRequest) bool {
 	switch {
-	case r.SessionID != 0 || len(r.Topics) == 0 || len(r.Topics[0].Partitions) == 0:
-		return false // the request does not name all that it asks for
+	case len(r.Topics) == 0 || len(r.Topics[0].Partitions) == 0:
+		return false // inside a session, a request may name no partition
 	case concernsEpoch(err):
 		return r.Version >= 9 && r.Topics[0].Partitions[0].CurrentLeaderEpoch >= 0
 	case is(err, kerr.UnknownTopicID):
@@ -110,10 +110,45 @@ func hasError(part reflect.Value) bool {
 
 // failed is the refusal that takes the place of a true response.
 func failed(request kmsg.Request, response kmsg.Response, err *kerr.Error) kmsg.Response {
-	described, ok := response.(*kmsg.MetadataResponse)
-	if !ok {
-		return refusal(request, err)
+	switch r := response.(type) {
+	case *kmsg.MetadataResponse:
+		return failedMetadata(r, err)
+	case *kmsg.FetchResponse:
+		return failedFetch(request.(*kmsg.FetchRequest), r, err)
 	}
+	return refusal(request, err)
+}
+
+// failedFetch fails the partitions that the request names. The session goes on, and so do its other partitions.
+func failedFetch(request *kmsg.FetchRequest, fetched *kmsg.FetchResponse, err *kerr.Error) kmsg.Response {
+	if fetched.ErrorCode != 0 {
+		return fetched
+	}
+	refused := refusal(request, err).(*kmsg.FetchResponse)
+	refused.SessionID = fetched.SessionID
+	type partition struct {
+		topic string
+		id    [16]byte
+		index int32
+	}
+	named := map[partition]bool{}
+	for _, topic := range refused.Topics {
+		for _, p := range topic.Partitions {
+			named[partition{topic.Topic, topic.TopicID, p.Partition}] = true
+		}
+	}
+	for _, topic := range fetched.Topics {
+		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p kmsg.FetchResponseTopicPartition) bool {
+			return named[partition{topic.Topic, topic.TopicID, p.Partition}]
+		})
+		if len(topic.Partitions) > 0 {
+			refused.Topics = append(refused.Topics, topic)
+		}
+	}
+	return refused
+}
+
+func failedMetadata(described *kmsg.MetadataResponse, err *kerr.Error) kmsg.Response {
 	for i := range described.Topics {
 		topic := &described.Topics[i]
 		if topic.ErrorCode == 0 && is(err, kerr.UnknownTopicOrPartition) {
