@@ -2,6 +2,9 @@ module github.com/oncesim/oncesim
 
 go 1.26.0
 
+// Go gives a user's module the highest version that any go.mod requires. So franz-go and
+// kadm are required at old versions, which leaves an application its own client. Our own
+// builds and tests get the newest franz-go from go.work.
 require (
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/cespare/xxhash/v2 v2.3.0
@@ -34,8 +37,3 @@ require (
 	golang.org/x/crypto v0.32.0 // indirect
 	google.golang.org/protobuf v1.36.11 // indirect
 )
-
-// Go gives a user's module the highest version that any go.mod requires. So franz-go and
-// kadm are required above at old versions, which leaves an application its own client.
-// A replacement binds only this module, whose builds and tests thus use the newest.
-replace github.com/twmb/franz-go => github.com/twmb/franz-go v1.22.4
