@@ -13,3 +13,10 @@ const Runtime = true
 //
 //go:linkname NextBubble runtime.oncesimSeedNextBubble
 func NextBubble(seed uint64)
+
+// CatchPanics has catch called for a panic that would end the process, on the calling goroutine
+// or on any that descends from it, also through time.AfterFunc. catch runs on the
+// goroutine that panicked, which then ends.
+//
+//go:linkname CatchPanics runtime.oncesimCatchPanics
+func CatchPanics(catch func(value any))

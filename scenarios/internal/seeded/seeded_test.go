@@ -154,3 +154,24 @@ func TestFreshProcessesAgree(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicGoesToTheCatcherOfItsAncestor(t *testing.T) {
+	caught := map[string]any{}
+	seeded.NextBubble(1)
+	synctest.Test(t, func(*testing.T) {
+		for name, start := range map[string]func(func()){
+			"own":   func(fn func()) { fn() },
+			"child": func(fn func()) { go fn() },
+			"timer": func(fn func()) { time.AfterFunc(time.Second, fn) },
+		} {
+			go func() {
+				seeded.CatchPanics(func(value any) { caught[name] = value })
+				start(func() { panic(name) })
+			}()
+		}
+		time.Sleep(time.Minute)
+	})
+	if got, want := fmt.Sprint(caught), "map[child:child own:own timer:timer]"; got != want {
+		t.Errorf("caught %s, expected %s", got, want)
+	}
+}

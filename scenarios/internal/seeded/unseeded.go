@@ -7,3 +7,6 @@ const Runtime = false
 
 // NextBubble does nothing without the seeded runtime.
 func NextBubble(uint64) {}
+
+// CatchPanics does nothing without the seeded runtime.
+func CatchPanics(func(value any)) {}

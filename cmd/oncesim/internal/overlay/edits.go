@@ -37,8 +37,10 @@ func edits(release string) []edit {
 		context  = "context/context.go"
 		coro     = "runtime/coro.go"
 		maps     = "internal/runtime/maps/map.go"
+		panics   = "runtime/panic.go"
 		proc     = "runtime/proc.go"
 		rand     = "runtime/rand.go"
+		records  = "runtime/runtime2.go"
 		selects  = "runtime/select.go"
 		sema     = "runtime/sema.go"
 		synctest = "runtime/synctest.go"
@@ -78,6 +80,16 @@ func edits(release string) []edit {
 		{maps, "m.seed = uintptr(rand())", 4, "m.seed = 1"},
 		replace(alg, "hashkey[i] = uintptr(bootstrapRand())", "hashkey[i] = uintptr"+fixedKey),
 		replace(alg, "key[i] = bootstrapRand()", "key[i] = "+fixedKey),
+
+		// A catcher of panics passes from a goroutine to those that it starts, at once or by a timer.
+		after(records, "bubble  *synctestBubble", "oncesimCatch func(any)"),
+		after(proc, "newg.bubble = callergp.bubble", "newg.oncesimCatch = callergp.oncesimCatch"),
+		after(proc, "gp.bubble = nil", "gp.oncesimCatch = nil"),
+		after(timers, "type timer struct {", "oncesimCatch func(any)"),
+		{timers, "t.isFake = true", 2, "t.isFake, t.oncesimCatch = true, getg().oncesimCatch"},
+		after(timers, "gp.bubble = bubble", "gp.oncesimCatch = t.oncesimCatch"),
+		after(timers, "gp.bubble = nil", "gp.oncesimCatch = nil"),
+		before(panics, "preprintpanics(&p)", "oncesimOfferPanic(e)"),
 
 		// A context cancels its children from the oldest on.
 		{context, "map[canceler]struct{}", 2, "map[canceler]uint64"},
