@@ -13,8 +13,8 @@ import (
 
 // conn is a net.Conn on a simulated socket. Its send buffer has no limit.
 type conn struct {
-	endpoint *Endpoint
-	remote   addr
+	endpoint      *Endpoint
+	local, remote addr
 	// changed wakes a reader to look at the fields below again.
 	changed chan struct{}
 
@@ -32,14 +32,25 @@ func (c *conn) serve(in *inside, dialled chan<- error) {
 		dialled <- err
 		return
 	}
+	socket = in.adopt(c, socket)
+	dialled <- nil
+	c.carry(socket)
+}
+
+func (in *inside) adopt(c *conn, socket host.Conn) host.Conn {
 	if in.wrap != nil {
 		socket = in.wrap(socket)
 	}
 	in.sockets[c] = socket
-	dialled <- nil
+	return socket
+}
+
+// carry moves arriving bytes to the readers, until the socket ends.
+func (c *conn) carry(socket host.Conn) {
 	if c.isClosed() {
 		c.hangUp()
 	}
+	var err error
 	buf := make([]byte, 2<<10)
 	for err == nil {
 		var n int
@@ -162,7 +173,7 @@ func (c *conn) failure(op string, err error) error {
 	return &net.OpError{Op: op, Net: "tcp", Addr: c.remote, Err: systemError(op, err)}
 }
 
-func (c *conn) LocalAddr() net.Addr  { return c.endpoint.local }
+func (c *conn) LocalAddr() net.Addr  { return c.local }
 func (c *conn) RemoteAddr() net.Addr { return c.remote }
 
 func (c *conn) SetDeadline(t time.Time) error {

@@ -1,8 +1,8 @@
 // Package bridge joins a simulated world to what is not simulated. A [Driver]
 // paces the world by package time: that is the wall clock, or inside a
 // testing/synctest bubble the bubble's. On it, an [Endpoint] lets goroutines dial
-// into the world, a [Gateway] lets other programs do so, and a [Relay] lets the
-// world dial out. It may import sim.
+// and listen in the world, a [Gateway] lets other programs dial in, and a [Relay]
+// lets the world dial out. It may import sim.
 //
 // The goroutine that steps the driver owns the world. All others reach it
 // through [Driver.Post], [Driver.Do] and an [Endpoint].

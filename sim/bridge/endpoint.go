@@ -36,6 +36,7 @@ type inside struct {
 	host    host.Host
 	wrap    func(host.Conn) host.Conn
 	sockets map[*conn]host.Conn
+	ports   map[*listener]host.Listener
 }
 
 // Endpoint opens a live process to goroutines. Each connection passes through
@@ -43,7 +44,10 @@ type inside struct {
 func (d *Driver) Endpoint(p *sim.Process, wrap func(host.Conn) host.Conn) *Endpoint {
 	e := &Endpoint{
 		driver: d, local: addr(p.Machine().Address(0)),
-		inside: &inside{process: p, host: p.Host(), wrap: wrap, sockets: map[*conn]host.Conn{}},
+		inside: &inside{
+			process: p, host: p.Host(), wrap: wrap,
+			sockets: map[*conn]host.Conn{}, ports: map[*listener]host.Listener{},
+		},
 	}
 	e.ctx, e.cancel = context.WithCancelCause(context.Background())
 	d.endpoints = append(d.endpoints, e)
@@ -62,6 +66,24 @@ func (e *Endpoint) Do(fn func()) error {
 	e.post(func() {
 		fn()
 		close(done)
+	})
+	if !first(done, e.ctx.Done()) {
+		return ErrDead
+	}
+	return nil
+}
+
+// Run is Do for a function that may wait. It runs as a task of the process.
+func (e *Endpoint) Run(fn func(host.Host)) error {
+	if err := e.refuse(); err != nil {
+		return err
+	}
+	done := make(chan struct{})
+	e.withHost(func(h host.Host) {
+		h.Go("call", func() {
+			fn(h)
+			close(done)
+		})
 	})
 	if !first(done, e.ctx.Done()) {
 		return ErrDead
@@ -90,7 +112,7 @@ func (e *Endpoint) withHost(fn func(host.Host)) {
 
 // Dial connects to an address such as "node1:9092". The network is ignored.
 func (e *Endpoint) Dial(ctx context.Context, _, address string) (net.Conn, error) {
-	c := &conn{endpoint: e, remote: addr(address), changed: make(chan struct{}, 1)}
+	c := &conn{endpoint: e, local: e.local, remote: addr(address), changed: make(chan struct{}, 1)}
 	if err := e.refuse(); err != nil {
 		return nil, c.failure("dial", err)
 	}
