@@ -83,7 +83,7 @@ linters:
         path: (_test\.go$|^cmd/|^sim/host/oshost/|^sim/bridge/|^broker/serve/|^scenarios/internal/loopback/|^scenarios/cluster/remote/|^scenarios/verify/|^scenarios/app/|^scenarios/internal/child/|^scenarios/campaign/|^scenarios/internal/worker/|^scenarios/interop/)
       # These run in a testing/synctest bubble, where package time is virtual.
       - linters: [forbidigo]
-        path: ^scenarios/(apptest|examples|internal/guest)/
+        path: ^scenarios/(apptest|examples|cluster/hosted|internal/bubbled|internal/guest)/
 
 formatters:
   enable: [gofmt]

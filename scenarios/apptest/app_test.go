@@ -10,6 +10,7 @@ import (
 	"mvdan.cc/sh/v3/shell"
 
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/bubbled"
 	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 )
@@ -63,7 +64,7 @@ func TestATestsNameStaysText(t *testing.T) {
 	if err != nil || !slices.Equal(words, []string{`^TestX$/^it's_\$\(a\.b\)$`}) {
 		t.Errorf("a shell reads %q as %q: %v", pattern, words, err)
 	}
-	if got, want := folderName("TestX/../y"), "TestX____y"; got != want {
+	if got, want := bubbled.FolderName("TestX/../y"), "TestX____y"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -39,9 +39,9 @@ func TestACampaignOutlivesPanicsAndSpins(t *testing.T) {
 		return nil
 	}
 
-	panicked, err := newSuite(t, app).search(options)
+	panicked, err := app.test(t).Search(options)
 	options.Dir, options.Seeds, options.SkipReplay = t.TempDir(), &scenarios.Seeds{First: 1, Last: 1}, true
-	spun, spinErr := newSuite(t, spinning).search(options)
+	spun, spinErr := spinning.test(t).Search(options)
 	if err != nil || spinErr != nil {
 		t.Fatal(err, spinErr)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/bubbled"
 	"github.com/oncesim/oncesim/scenarios/internal/guest"
 )
 
@@ -26,7 +27,8 @@ func (app App) application() (*guest.Application, error) {
 	a := &guest.Application{
 		Input: messages(app.Input), Calls: app.Calls, Done: app.Done,
 		Main: func(ctx context.Context, life *guest.Instance) error {
-			return app.Main(ctx, &Instance{Name: life.Name, Brokers: life.Brokers, Log: lines(life.Client), life: life})
+			log := bubbled.Lines(life.Client)
+			return app.Main(ctx, &Instance{Name: life.Name, Brokers: life.Brokers, Log: log, life: life})
 		},
 	}
 	if app.Steer != nil {

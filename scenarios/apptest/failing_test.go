@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/oncesim/oncesim/scenarios/internal/bubbled"
 	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 )
 
@@ -31,7 +32,7 @@ func mustFail(t *testing.T, body func(*testing.T), env []string, wants ...string
 }
 
 func TestAMissingTagIsNamed(t *testing.T) {
-	if hasSynctestsTag {
+	if bubbled.HasSynctestsTag {
 		t.Skip("the tag is not missing")
 	}
 	mustFail(t, func(t *testing.T) { Run(t, validApp()) }, nil, "go test -tags synctests")

@@ -64,12 +64,12 @@ func pass(ctx context.Context, _ *Instance, client *kgo.Client, r *kgo.Record) e
 func once(t *testing.T, app App, lines string, wants ...string) *scenarios.Result {
 	t.Helper()
 	app.Script = "version 1\n" + lines
-	s := newSuite(t, app)
-	script, err := s.writtenScript()
+	s := app.test(t)
+	script, err := s.WrittenScript()
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, err := s.simulate(t, scenarios.Options{}, script)
+	r, err := s.Simulate(t, scenarios.Options{}, script)
 	if err != nil {
 		t.Fatal(err)
 	}

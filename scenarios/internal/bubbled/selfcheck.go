@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"flag"
@@ -38,7 +38,7 @@ func nextSuite(t *testing.T) int {
 }
 
 // passedOver reports whether this process is a self-check of another suite.
-func (s *suite) passedOver() bool {
+func (s *Test) passedOver() bool {
 	return isChild() && os.Getenv(childVariable) != strconv.Itoa(s.number)
 }
 
@@ -47,7 +47,7 @@ var repeatedName = regexp.MustCompile(`#\d+$`)
 
 // selfCheck runs the subtest t again in a fresh process, which has other
 // addresses and no state from earlier runs, and demands the same result.
-func (s *suite) selfCheck(t *testing.T, r *scenarios.Result, byDefault bool) {
+func (s *Test) selfCheck(t *testing.T, r *scenarios.Result, byDefault bool) {
 	t.Helper()
 	switch mode := os.Getenv("ONCESIM_SELFCHECK"); {
 	case mode != "" && mode != "all" && mode != "off":
@@ -69,12 +69,12 @@ func (s *suite) selfCheck(t *testing.T, r *scenarios.Result, byDefault bool) {
 		t.Errorf("the self-check could not repeat this run in a fresh process (%v); ONCESIM_SELFCHECK=off skips it\n%s", err, output)
 	case again != r.String():
 		t.Errorf("this run does not replay:\n  here:               %s\n  in a fresh process: %s\n"+
-			"Something outside the seed reaches the application: state left by an earlier run, a large map keyed by pointers, "+
+			"Something outside the seed reaches the code under test: state left by an earlier run, a large map keyed by pointers, "+
 			"a real socket or file. See \"What breaks replay\" in docs/applications.md; ONCESIM_SELFCHECK=off skips this check.", r, again)
 	}
 }
 
-// childArguments selects one test, and keeps the flags that may shape its App.
+// childArguments selects one test, and keeps the flags that may shape its subject.
 func childArguments(test string) []string {
 	args := []string{"-test.run=" + gotest.RunPattern(test)}
 	flag.Visit(func(f *flag.Flag) {

@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"bytes"
@@ -16,10 +16,10 @@ import (
 // mostLogBytes is how much of a log's end the report keeps.
 const mostLogBytes = 1 << 20
 
-// lines writes to standard error, and marks each line with the run's time and with its own text.
-type lines string
+// Lines writes to standard error, and marks each line with the run's time and with its own text.
+type Lines string
 
-func (source lines) Write(p []byte) (int, error) {
+func (source Lines) Write(p []byte) (int, error) {
 	var marked []byte
 	for line := range bytes.Lines(p) {
 		marked = fmt.Appendf(marked, "%9.4fs %s: %s\n",
@@ -37,7 +37,7 @@ func (s standardLog) Write(p []byte) (int, error) {
 	if stack := debug.Stack(); bytes.Contains(stack, []byte("\nlog.Fatal")) {
 		return s.terminal.Write(p)
 	}
-	return lines("log").Write(p)
+	return Lines("log").Write(p)
 }
 
 // showsLog is true when a person watches one run, or asks for the log.

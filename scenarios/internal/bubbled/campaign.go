@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"testing"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
@@ -23,17 +22,15 @@ import (
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
-// Campaign is [Run] on every core, and does not stop at the first failure. Each run is in a
-// copy of the test's process, so a panic on any goroutine, or a spin, is a finding like any other.
-// Without Seeds or a time limit in the options it runs the App's seeds, and without a Dir it
-// writes under oncesim-out. ONCESIM_FOR, ONCESIM_SHARD and ONCESIM_JOBS replace those options.
-func Campaign(t *testing.T, app App, options campaign.Options) {
+// Campaign runs the seeds in copies of the test's process, and does not stop at the first failure.
+func (s *Test) Campaign(options campaign.Options) {
+	t := s.t
 	t.Helper()
-	if app.Script != "" || os.Getenv("ONCESIM_SCRIPT") != "" {
-		Run(t, app)
+	if s.hasScript() {
+		s.Run()
 		return
 	}
-	report, err := newSuite(t, app).search(options)
+	report, err := s.Search(options)
 	switch {
 	case err != nil:
 		t.Fatal(err)
@@ -45,15 +42,15 @@ func Campaign(t *testing.T, app App, options campaign.Options) {
 	}
 }
 
-// wantsCampaign reports whether the environment makes a campaign of [Run].
-func wantsCampaign(app App) bool {
+// wantsCampaign reports whether the environment makes a campaign of [Test.Run].
+func (s *Test) wantsCampaign() bool {
 	asked := cmp.Or(os.Getenv("ONCESIM_FOR"), os.Getenv("ONCESIM_SHARD"), os.Getenv("ONCESIM_JOBS")) != ""
-	return asked && app.Script == "" && os.Getenv("ONCESIM_SCRIPT") == ""
+	return asked && !s.hasScript()
 }
 
-// search runs the campaign. It has no report in a process that is there for another of the test's suites.
-func (s *suite) search(options campaign.Options) (*campaign.Report, error) {
-	s.runner.Replay = s.replayCommand
+// Search runs the campaign. It has no report in a process that is there for another of the test's suites.
+func (s *Test) Search(options campaign.Options) (*campaign.Report, error) {
+	s.Suite.Replay = s.replayCommand
 	if s.passedOver() {
 		return nil, nil
 	}
@@ -61,16 +58,16 @@ func (s *suite) search(options campaign.Options) (*campaign.Report, error) {
 	if err := s.complete(&options); err != nil {
 		return nil, err
 	}
-	return campaign.Suite(s.runner).Run(s.t.Context(), options)
+	return campaign.Suite(s.Suite).Run(s.t.Context(), options)
 }
 
-func (s *suite) replayCommand(script string) string {
+func (s *Test) replayCommand(script string) string {
 	return fmt.Sprintf("ONCESIM_SCRIPT=%s oncesim test -run %s %s",
 		scenarios.ShellWord(script), scenarios.ShellWord(gotest.RunPattern(s.t.Name())), scenarios.ShellWord(startDir))
 }
 
-// complete adds to the options what the environment and the App say.
-func (s *suite) complete(o *campaign.Options) (err error) {
+// complete adds to the options what the environment and the subject say.
+func (s *Test) complete(o *campaign.Options) (err error) {
 	if err := readEnvironment(o); err != nil {
 		return err
 	}
@@ -79,21 +76,27 @@ func (s *suite) complete(o *campaign.Options) (err error) {
 	}
 	givenSeeds := cmp.Or(os.Getenv("ONCESIM_SEED"), os.Getenv("ONCESIM_SEEDS")) != ""
 	if givenSeeds || o.Seeds == nil && o.For == 0 && o.CPU == 0 {
-		seeds, err := gotest.Seeds("Seeds", cmp.Or(s.app.Seeds, "1..50"))
+		seeds, err := gotest.Seeds("Seeds", cmp.Or(s.Seeds, "1..50"))
 		if err != nil {
 			return err
 		}
 		o.Seeds = &seeds
 	}
-	// The App may depend on more than the build, so an earlier verdict on these seeds need not hold.
+	// The subject may depend on more than the build, so an earlier verdict on these seeds need not hold.
 	o.Afresh = o.Afresh || o.Seeds != nil
 	o.FirstSeed = cmp.Or(o.FirstSeed, 1)
 	o.Settings = slices.Concat(s.settings, o.Settings)
 	for _, given := range o.Settings {
 		o.Unshrunk = append(o.Unshrunk, given.Name)
 	}
-	if s.app.Invariant != nil || s.app.Done != nil {
-		o.Unshrunk = append(o.Unshrunk, workload.Size) // they may count on all of the input
+	if s.KeepsSize {
+		o.Unshrunk = append(o.Unshrunk, workload.Size)
+	}
+	if len(o.Scenarios) == 0 {
+		o.Scenarios = s.Scenarios
+	}
+	if len(o.Scenarios) == 0 {
+		s.logRefusals(o.Settings)
 	}
 	o.SkipShrinking = o.SkipShrinking || os.Getenv("ONCESIM_SHRINK") == "0"
 	o.RecheckEvery = recheckEvery(o.RecheckEvery)
@@ -103,6 +106,15 @@ func (s *suite) complete(o *campaign.Options) (err error) {
 	o.PrepareWorker = s.prepareWorker(s.t.TempDir())
 	o.Dir, err = filepath.Abs(cmp.Or(o.Dir, s.campaignFolder(o)))
 	return err
+}
+
+// logRefusals names the scenarios that a campaign leaves out.
+func (s *Test) logRefusals(settings []faults.Setting) {
+	for _, scenario := range s.Suite.List().Scenarios {
+		if _, err := s.Suite.Generate(scenario.Name, 0, settings...); err != nil {
+			fmt.Fprintf(s.t.Output(), "skipped %s: %v\n", scenario.Name, err)
+		}
+	}
 }
 
 func readEnvironment(o *campaign.Options) (err error) {
@@ -140,8 +152,8 @@ func recheckEvery(given int) int {
 	return cmp.Or(given, usual)
 }
 
-func (s *suite) campaignFolder(o *campaign.Options) string {
-	name := folderName(s.t.Name()) + "-campaign"
+func (s *Test) campaignFolder(o *campaign.Options) string {
+	name := FolderName(s.t.Name()) + "-campaign"
 	if s.number > 1 {
 		name += "-" + strconv.Itoa(s.number)
 	}
@@ -153,7 +165,7 @@ func (s *suite) campaignFolder(o *campaign.Options) string {
 
 // prepareWorker has a worker run this test up to this suite. Its temporary files go
 // into scratch, since one that crashes cannot remove them.
-func (s *suite) prepareWorker(scratch string) func(*exec.Cmd) {
+func (s *Test) prepareWorker(scratch string) func(*exec.Cmd) {
 	arguments := childArguments(s.t.Name())
 	return func(cmd *exec.Cmd) {
 		cmd.Args = append([]string{cmd.Args[0]}, arguments...)
@@ -163,14 +175,14 @@ func (s *suite) prepareWorker(scratch string) func(*exec.Cmd) {
 }
 
 // served is a suite as a campaign's worker runs it.
-type served struct{ suite *suite }
+type served struct{ test *Test }
 
 func (w served) Parse(name string, text io.Reader) (*faults.Script, error) {
-	return w.suite.runner.Parse(name, text)
+	return w.test.Suite.Parse(name, text)
 }
 
 func (w served) Run(script *faults.Script, options scenarios.Options) (*scenarios.Result, error) {
-	r, err := w.suite.simulate(w.suite.t, options, script)
+	r, err := w.test.Simulate(w.test.t, options, script)
 	if errors.Is(err, errHung) {
 		// No later run could be had in this process. Its crash is a finding, and another takes its place.
 		panic(err)
@@ -179,5 +191,5 @@ func (w served) Run(script *faults.Script, options scenarios.Options) (*scenario
 }
 
 func (w served) Save(r *scenarios.Result, dir string) error {
-	return w.suite.withTimeline(w.suite.t, r).Save(dir)
+	return w.test.withTimeline(w.test.t, r).Save(dir)
 }

@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"fmt"
@@ -11,7 +11,6 @@ import (
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/guest"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 
 // shrinking looks for the smallest run that fails as best does.
 type shrinking struct {
-	*suite
+	*Test
 	t    *testing.T
 	best *scenarios.Result
 	// left counts the runs that may still be spent, and starved says that one was wanted beyond those.
@@ -34,7 +33,7 @@ type shrinking struct {
 }
 
 // shrink returns the smallest run that fails as the original did. An error says why it may have needless faults.
-func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Result, error) {
+func (s *Test) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Result, error) {
 	budget := uint64(defaultShrinkRuns)
 	if text := os.Getenv("ONCESIM_SHRINK"); text != "" {
 		var err error
@@ -45,7 +44,7 @@ func (s *suite) shrink(t *testing.T, original *scenarios.Result) (*scenarios.Res
 	if budget == 0 || original.Verdict != checker.Violated || os.Getenv("ONCESIM_SCRIPT") != "" {
 		return original, nil
 	}
-	k := &shrinking{suite: s, t: t, best: original, left: int(budget)}
+	k := &shrinking{Test: s, t: t, best: original, left: int(budget)}
 	k.isolateFaults()
 	k.removeFaults()
 	if !k.starved {
@@ -69,7 +68,7 @@ func (k *shrinking) attempt(script *faults.Script) *scenarios.Result {
 		return nil
 	}
 	k.left--
-	r, err := k.simulate(k.t, scenarios.Options{}, script)
+	r, err := k.Simulate(k.t, scenarios.Options{}, script)
 	if k.hung {
 		k.err = err
 	}
@@ -125,7 +124,7 @@ func (k *shrinking) isolateFaults() {
 			k.keepOnly([]faults.Fault{f}, 1)
 		}
 	}
-	if k.app.Script == "" { // a person's own script keeps its faults
+	if k.Script == "" { // a person's own script keeps its faults
 		k.tryOtherMoments()
 	}
 }
@@ -134,16 +133,9 @@ func (k *shrinking) isolateFaults() {
 // It aims one crash at each step of the work in turn.
 func (k *shrinking) tryOtherMoments() {
 	const lastCount = 8
-	steps := []faults.Trigger{
-		{Kind: faults.OnProbe, Name: guest.ProbeCommitted}, {Kind: faults.OnProbe, Name: guest.ProbeSent},
-		{Kind: faults.OnProbe, Name: guest.ProbeOffsetsSent},
-	}
-	for _, name := range k.app.Calls {
-		steps = append(steps, faults.Trigger{Kind: faults.OnReturn, Name: name})
-	}
 	crash := faults.Fault{Kind: faults.Kill, Target: faults.Target{Role: faults.Client}, For: time.Second}
 	for count := uint64(1); count <= lastCount; count++ {
-		for _, crash.Trigger = range steps {
+		for _, crash.Trigger = range k.Steps {
 			crash.Trigger.Count = count
 			if len(k.best.Script.Faults) > fewFaults {
 				k.keepOnly([]faults.Fault{crash}, 1)
@@ -175,13 +167,13 @@ func (k *shrinking) removeChunks(chunk, tries int) (progress bool) {
 
 // polish has the general shrinker make the work, the settings and the faults' amounts smaller.
 func (k *shrinking) polish(runs int) {
-	shrinker, err := k.runner.Shrinker(k.best.Script)
+	shrinker, err := k.Suite.Shrinker(k.best.Script)
 	if err != nil || runs < 2 {
 		k.err = err
 		return
 	}
-	if k.app.Invariant != nil || k.app.Done != nil {
-		shrinker.Size = "" // they may count on all of the input, and fail for want of it
+	if k.KeepsSize {
+		shrinker.Size = ""
 	}
 	failures := map[string]*scenarios.Result{}
 	shrinker.Knobs, shrinker.Budget = slices.DeleteFunc(shrinker.Knobs, k.isFixed), uint64(runs)
@@ -208,6 +200,6 @@ func (k *shrinking) polish(runs int) {
 }
 
 // isFixed is true of a setting that the test gave, since the application may depend on it.
-func (s *suite) isFixed(k faults.Knob) bool {
+func (s *Test) isFixed(k faults.Knob) bool {
 	return slices.ContainsFunc(s.settings, func(given faults.Setting) bool { return given.Name == k.Name })
 }

@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"fmt"
@@ -15,14 +15,17 @@ import (
 
 // investigate shrinks a failed run and saves it. It returns the evidence, and
 // how to see it again.
-func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
+func (s *Test) investigate(t *testing.T, original *scenarios.Result) string {
 	r, unfinished := s.shrink(t, original)
 	var text strings.Builder
 	suffix := strconv.FormatUint(original.Seed, 10)
+	if len(s.Scenarios) != 1 {
+		suffix = original.Scenario + "-" + suffix
+	}
 	if os.Getenv("ONCESIM_SCRIPT") != "" {
 		suffix = "replay" // which leaves the given script as it is
 	}
-	dir, err := filepath.Abs(filepath.Join(outputRoot(), folderName(s.t.Name())+"-"+suffix))
+	dir, err := filepath.Abs(filepath.Join(outputRoot(), FolderName(s.t.Name())+"-"+suffix))
 	if err != nil {
 		return original.Explain() + "not saved: " + err.Error()
 	}
@@ -53,10 +56,10 @@ func (s *suite) investigate(t *testing.T, original *scenarios.Result) string {
 
 // withTimeline repeats a run while tracing it. Under plain go test that may take
 // some tries, and failing those the report shows the faults alone.
-func (s *suite) withTimeline(t *testing.T, r *scenarios.Result) *scenarios.Result {
+func (s *Test) withTimeline(t *testing.T, r *scenarios.Result) *scenarios.Result {
 	const tries = 10
 	for range tries {
-		again, err := s.simulate(t, scenarios.Options{Timeline: true}, r.Script)
+		again, err := s.Simulate(t, scenarios.Options{Timeline: true}, r.Script)
 		if err != nil {
 			break
 		}
@@ -78,7 +81,8 @@ func isPlain(r rune) bool {
 	return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' || r == '_'
 }
 
-func folderName(test string) string {
+// FolderName is a test's name, made safe for a folder.
+func FolderName(test string) string {
 	return strings.Map(func(r rune) rune {
 		if isPlain(r) {
 			return r

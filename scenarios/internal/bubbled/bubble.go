@@ -1,4 +1,4 @@
-package apptest
+package bubbled
 
 import (
 	"errors"

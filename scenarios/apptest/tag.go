@@ -1,5 +1,0 @@
-//go:build synctests
-
-package apptest
-
-const hasSynctestsTag = true

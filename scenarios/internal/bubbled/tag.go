@@ -1,0 +1,6 @@
+//go:build synctests
+
+package bubbled
+
+// HasSynctestsTag reports whether the build has that tag.
+const HasSynctestsTag = true
