@@ -164,8 +164,7 @@ func TestForeignAnswersGetClearErrors(t *testing.T) {
 			of(func(r *kmsg.ApiVersionsResponse) { r.FinalizedFeatures = nil })(r)
 			return upTo(kmsg.TxnOffsetCommit, 2)(r)
 		}, client.ErrUnsupported, "fencing by a group's generation needs version 3"},
-		{of(func(r *kmsg.OffsetFetchResponse) { r.ErrorCode = kerr.GroupIDNotFound.Code }),
-			kerr.GroupIDNotFound, "Java"},
+		{of(func(r *kmsg.OffsetFetchResponse) { r.ErrorCode, r.Topics = kerr.GroupIDNotFound.Code, nil }), nil, ""},
 		{of(func(r *kmsg.TxnOffsetCommitResponse) { r.Topics = nil }), client.ErrMalformed, "0 partitions of 1"},
 		{of(func(r *kmsg.InitProducerIDResponse) { r.ProducerID = -1 }), client.ErrMalformed, "producer id -1"},
 		{of(func(r *kmsg.ProduceResponse) { r.Topics[0].Partitions[0].BaseOffset = -5 }),

@@ -93,6 +93,14 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 		if err != nil {
 			return err
 		}
+		// Kafka gives an unknown group no offsets, and some other brokers this error. Read
+		// as no offsets, it still shows up in the history if the group had committed any.
+		if resp.ErrorCode == kerr.GroupIDNotFound.Code {
+			for i, p := range partitions {
+				offsets[i] = Offset{Partition: p, Offset: -1}
+			}
+			return nil
+		}
 		err = kerr.ErrorForCode(resp.ErrorCode)
 		for _, topic := range resp.Topics {
 			for _, answer := range topic.Partitions {
@@ -111,13 +119,11 @@ func (c *Client) TryStableOffsets(group string, partitions []Partition) ([]Offse
 		}
 		return err
 	})
-	switch {
-	case err == nil:
+	if err == nil {
 		return offsets, nil
-	case errors.Is(err, kerr.UnstableOffsetCommit):
+	}
+	if errors.Is(err, kerr.UnstableOffsetCommit) {
 		c.h.Probe(probeUnstableOffsets)
-	case errors.Is(err, kerr.GroupIDNotFound):
-		err = fmt.Errorf("%w (Kafka gives a new group the offset -1, and Java's consumer fails on this error too)", err)
 	}
 	return nil, fmt.Errorf("OffsetFetch for %s: %w", group, err)
 }
