@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
@@ -73,6 +75,19 @@ func (r *Result) Explain() string {
 	b.WriteString(r.Result.Explain())
 	for _, call := range r.Stack {
 		fmt.Fprintf(&b, "    in %s\n", call)
+	}
+	return b.String()
+}
+
+// ListFaults has a line for each fault that fired, with its time and its machines. It is
+// for the explanation of a run that cannot be replayed.
+func (r *Result) ListFaults() string {
+	var b strings.Builder
+	fired := slices.DeleteFunc(slices.Clone(r.Outcomes), func(o faults.Outcome) bool { return !o.Fired })
+	slices.SortStableFunc(fired, func(a, b faults.Outcome) int { return cmp.Compare(a.Start, b.Start) })
+	for _, o := range fired {
+		o.Fault.Optional = false
+		fmt.Fprintf(&b, "  fault at %.4fs: %s  %v\n", o.Start.Seconds(), o.Fault, o.Machines)
 	}
 	return b.String()
 }

@@ -2,15 +2,14 @@ package app
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/client"
+	"github.com/oncesim/oncesim/scenarios/rerun"
 )
 
 // confirm rules out the innocent causes of a difference. It may come from how the
@@ -67,103 +66,21 @@ func blameOrExcuse(result *Result) *Result {
 	return result
 }
 
-// Investigate runs a failed script again, since no run of a real program repeats
-// exactly, and looks for a shorter one that fails in the same check. It stops at the limit.
+// Investigate runs a failed script again, since no run of a real program repeats exactly, and
+// looks for a shorter one that fails in the same check. It stops at the limit, and sets failed.Findings.
 func (t *Test) Investigate(failed *Result, limit time.Duration) {
-	const reruns = 2
-	ctx, cancel := context.WithTimeout(t.ctx, limit)
-	defer cancel()
-	script := failed.Script.Clone()
-	script.Faults, script.Expect = nil, faults.Expectation{}
-	for _, o := range failed.Outcomes {
-		if o.Fired {
-			o.Fault.Optional = false
-			script.Faults = append(script.Faults, o.Fault)
-		}
-	}
 	t.tell("%s: running it again, and shrinking it, for at most %v", failed.run.title, limit)
-	search := search{Test: t, ctx: ctx, check: failed.Violations[0].Check, width: t.Jobs}
-	again := search
-	rerun := func() {
-		ended, failures := again.tryAll("again", slices.Repeat([]*faults.Script{failed.Script}, reruns), false)
-		failed.Reruns, failed.FailedAgain = ended, len(failures)
-	}
-	if t.Jobs > reruns {
-		var beside sync.WaitGroup
-		beside.Go(rerun)
-		defer beside.Wait()
-		search.width -= reruns
-	} else {
-		rerun()
-	}
-	for len(script.Faults) > 1 && ctx.Err() == nil {
-		_, failures := search.tryAll("shrinking", smaller(script), true)
-		if len(failures) == 0 {
-			return
+	search := rerun.Search{Jobs: t.Jobs, Suspect: strikesInstance, NeedsFault: true}
+	search.Run = func(ctx context.Context, title string, script *faults.Script) (*scenarios.Result, error) {
+		result, err := t.try(ctx, title, script, nil)
+		if err != nil {
+			return nil, err
 		}
-		script, failed.Shrunk = failures[0], failures[0]
+		return result.Result, nil
 	}
+	failed.Findings = search.Investigate(t.ctx, failed.Result, limit)
 }
 
-// smaller lists scripts with fewer faults, the likeliest to fail first. Each run
-// takes many seconds, so they are tried side by side, and not by bisection.
-func smaller(script *faults.Script) (list []*faults.Script) {
-	add := func(kept []faults.Fault) {
-		known := slices.ContainsFunc(list, func(s *faults.Script) bool { return slices.Equal(s.Faults, kept) })
-		if len(kept) > 0 && len(kept) < len(script.Faults) && !known {
-			c := script.Clone()
-			c.Faults = kept
-			list = append(list, c)
-		}
-	}
-	onInstances := slices.DeleteFunc(slices.Clone(script.Faults), func(f faults.Fault) bool {
-		return f.Target.Role != faults.Client && f.Kind != scaleUp
-	})
-	for _, f := range onInstances {
-		add([]faults.Fault{f})
-	}
-	add(onInstances)
-	for i := range script.Faults {
-		add(slices.Delete(slices.Clone(script.Faults), i, i+1))
-	}
-	return list
-}
-
-// search looks for scripts that fail in one check.
-type search struct {
-	*Test
-	ctx   context.Context
-	check string
-	// width is how many of its runs go side by side.
-	width int
-}
-
-// tryAll returns how many of the scripts ran to their end, and those that failed. With one, it stops at the first.
-func (s search) tryAll(title string, scripts []*faults.Script, one bool) (ended int, failures []*faults.Script) {
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	var mu sync.Mutex
-	var running sync.WaitGroup
-	turns := make(chan struct{}, s.width)
-	for i, script := range scripts {
-		turns <- struct{}{}
-		running.Go(func() {
-			defer func() { <-turns }()
-			result, err := s.try(ctx, fmt.Sprintf("%s %d", title, i+1), script, nil)
-			if err != nil {
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			ended++
-			if slices.ContainsFunc(result.Violations, func(v checker.Violation) bool { return v.Check == s.check }) {
-				failures = append(failures, script)
-				if one {
-					cancel()
-				}
-			}
-		})
-	}
-	running.Wait()
-	return ended, failures
+func strikesInstance(_ *scenarios.Result, o faults.Outcome) bool {
+	return o.Fault.Target.Role == faults.Client || o.Fault.Kind == scaleUp
 }

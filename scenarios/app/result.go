@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,15 +9,14 @@ import (
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
-	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/rerun"
 )
 
 // The files that a saved run has beside those of [scenarios.Result.Save].
 const (
-	LogFile    = "instances.log"
-	ShrunkFile = "shrunk.sim"
-	OutputDir  = "output"
+	LogFile   = "instances.log"
+	OutputDir = "output"
 )
 
 // Result is the outcome of a run. As JSON it is a line of "oncesim app --json".
@@ -31,11 +29,8 @@ type Result struct {
 	Starts int `json:"starts"`
 	// Notes say where instances had to be restarted beyond the script.
 	Notes []string `json:"notes,omitempty"`
-	// Reruns and FailedAgain count the further runs of a script that failed.
-	Reruns      int `json:"reruns,omitempty"`
-	FailedAgain int `json:"failed_again,omitempty"`
-	// Shrunk, if set, has fewer faults, and failed in the same way.
-	Shrunk *faults.Script `json:"-"`
+	// Findings are set by [Test.Investigate].
+	rerun.Findings
 	// Judged is the last lines of a judge that refused the output.
 	Judged string `json:"judged,omitempty"`
 
@@ -63,14 +58,8 @@ func (r *Result) Explain() string {
 	for _, note := range r.Notes {
 		fmt.Fprintln(&b, "  note:", note)
 	}
-	if r.Verdict == checker.OK {
-		return b.String()
-	}
-	fired := slices.DeleteFunc(slices.Clone(r.Outcomes), func(o faults.Outcome) bool { return !o.Fired })
-	slices.SortStableFunc(fired, func(a, b faults.Outcome) int { return cmp.Compare(a.Start, b.Start) })
-	for _, o := range fired {
-		o.Fault.Optional = false
-		fmt.Fprintf(&b, "  fault at %.4fs: %s  %v\n", o.Start.Seconds(), o.Fault, o.Machines)
+	if r.Verdict != checker.OK {
+		b.WriteString(r.ListFaults())
 	}
 	return b.String()
 }
@@ -83,11 +72,6 @@ func (r *Result) Save(dir string) error {
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, LogFile), []byte(r.Log), 0o666),
 		r.run.writeOutputs(filepath.Join(dir, OutputDir), r.History))
-}
-
-// SaveShrunk writes Shrunk beside the run, which must have been saved.
-func (r *Result) SaveShrunk() error {
-	return os.WriteFile(filepath.Join(r.Dir, ShrunkFile), []byte(r.Shrunk.String()), 0o666)
 }
 
 // doubt takes the verdict ok from a run.

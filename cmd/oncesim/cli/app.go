@@ -9,12 +9,10 @@ import (
 	"log"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/cmd/oncesim/internal/sweep"
@@ -22,15 +20,10 @@ import (
 	"github.com/oncesim/oncesim/scenarios/app"
 )
 
-// appCommand shares run's flags and its handling of scripts and seeds.
 type appCommand struct {
-	runCommand
-	options     app.Options
-	shrinkLimit time.Duration
-
-	test *app.Test
-	// investigated is true once a failure has been run again, which only the first is.
-	investigated bool
+	rerunCommand
+	options app.Options
+	test    *app.Test
 }
 
 func newAppCommand(suite scenarios.Suite) *cobra.Command {
@@ -67,8 +60,7 @@ each key) or judge. --set guarantee=at-least-once allows repeats, and output out
 	flags.StringVar(&o.Listen, "listen", "",
 		"the `HOST:PORT` of a program whose broker address is fixed; one instance at a time")
 	flags.IntVar(&o.Speed, "speed", 1, "have time pass `N` times as fast, with libfaketime")
-	flags.DurationVar(&a.shrinkLimit, "shrink-for", 2*time.Minute,
-		"how long to rerun and shrink the first failure; 0 does neither")
+	a.registerShrinkLimit(2 * time.Minute)
 	flags.StringArrayVar(&a.sets, "set", nil, "fix a setting, as `KEY=VALUE`; repeatable")
 	// A run mostly waits, so more of them than cores go at once.
 	a.registerSweep("1..4", min(2*runtime.GOMAXPROCS(0), mostUsualJobs))
@@ -116,21 +108,6 @@ func (a *appCommand) run(args []string) error {
 	return exitFor(summary.Verdict())
 }
 
-func worstOr(verdict checker.Verdict, otherwise error) error {
-	if verdict == checker.Violated {
-		return exitViolation
-	}
-	return otherwise
-}
-
-// failAfter keeps an error in a later seed from hiding a violation.
-func (a *appCommand) failAfter(verdict checker.Verdict, err error) error {
-	if verdict == checker.Violated {
-		fmt.Fprintln(a.cmd.ErrOrStderr(), err)
-	}
-	return worstOr(verdict, err)
-}
-
 func (a *appCommand) prepare(ctx context.Context, args []string) (err error) {
 	dash, o := a.cmd.ArgsLenAtDash(), &a.options
 	switch {
@@ -138,10 +115,8 @@ func (a *appCommand) prepare(ctx context.Context, args []string) (err error) {
 		return errors.New("expected at most one script, and then the program, as in: -- java -jar app.jar")
 	case o.Speed < 1 || o.Speed > app.MaxSpeed:
 		return fmt.Errorf("--speed: expected 1 to %d, found %d", app.MaxSpeed, o.Speed)
-	case a.shrinkLimit < 0:
-		return fmt.Errorf("--shrink-for: expected 0 or more, found %v", a.shrinkLimit)
 	}
-	if err := a.checkSweep(); err != nil {
+	if err := a.checkFlags(); err != nil {
 		return err
 	}
 	if o.Settings, err = a.settings(); err != nil {
@@ -212,9 +187,9 @@ func (a *appCommand) conclude(result *app.Result) error {
 	if !a.asJSON {
 		err = errors.Join(err, a.print(result))
 	}
-	surprising := result.Verdict == checker.Violated && !result.FaultFree && !result.AsExpected()
-	if surprising && !a.investigated && a.shrinkLimit > 0 && err == nil {
-		err = a.investigate(result)
+	if err == nil && !result.FaultFree && a.shouldInvestigate(result.Result) {
+		a.test.Investigate(result, a.shrinkLimit)
+		err = a.reportFindings(result.Title, result.Result, result.Findings, a.commandFor)
 	}
 	if a.asJSON {
 		err = errors.Join(err, json.NewEncoder(a.cmd.OutOrStdout()).Encode(result))
@@ -238,41 +213,10 @@ func (a *appCommand) print(result *app.Result) error {
 	return err
 }
 
-func (a *appCommand) investigate(result *app.Result) error {
-	a.investigated = true
-	a.test.Investigate(result, a.shrinkLimit)
-	out := a.prose()
-	if result.Reruns > 0 {
-		fmt.Fprintf(out, "%s: failed again in %d of %d further runs\n", result.Title, result.FailedAgain, result.Reruns)
-	} else {
-		fmt.Fprintf(out, "%s: no further run ended within --shrink-for %v\n", result.Title, a.shrinkLimit)
-	}
-	if result.Shrunk == nil {
-		return nil
-	}
-	fmt.Fprintf(out, "  it also failed with %d of its %d faults:\n", len(result.Shrunk.Faults), len(result.Outcomes))
-	for _, f := range result.Shrunk.Faults {
-		fmt.Fprintf(out, "  | %s\n", f)
-	}
-	fmt.Fprintf(out, "  replay: %s\n", a.commandFor(filepath.Join(result.Dir, app.ShrunkFile)))
-	return result.SaveShrunk()
-}
-
 // commandFor is the shell command that runs a script with the same program. The script has the settings.
 func (a *appCommand) commandFor(script string) string {
 	words := []string{a.suite.CommandName(), "app", scenarios.ShellWord(script)}
-	a.cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"input", "output", "topic", "ignore", "judge", "listen", "speed"}, flag.Name) {
-			return
-		}
-		values := []string{flag.Value.String()}
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, value := range values {
-			words = append(words, "--"+flag.Name, scenarios.ShellQuote(value))
-		}
-	})
+	words = append(words, a.givenFlags("input", "output", "topic", "ignore", "judge", "listen", "speed")...)
 	words = append(words, "--")
 	for _, word := range a.options.Command {
 		words = append(words, scenarios.ShellQuote(word))
