@@ -11,6 +11,7 @@ import (
 
 // Profile tells the generator what a run is like, so that it can aim.
 type Profile struct {
+	// Nodes is 0 if their ids are not known.
 	Nodes int
 	// Count is how many faults to write. Kinds are all that may appear: those that
 	// are wanted, and that the cluster can bear.
@@ -319,6 +320,9 @@ func chanceOfAll(kind Kind) int {
 
 func (g generator) node() Target {
 	role := oneOf(g.Rand, Leader, Leader, Coordinator, Coordinator, Controller, Follower, Node, Node)
+	if role == Node && g.Nodes == 0 {
+		return Target{Role: Any}
+	}
 	if role == Node {
 		return Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}
 	}

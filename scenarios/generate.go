@@ -38,6 +38,8 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 	if more := p.workPlan.MoreFaults; more != nil {
 		p.script.Faults = append(p.script.Faults, more(seed)...)
 	}
+	refused := func(f faults.Fault) bool { return p.refuses(f) != nil }
+	p.script.Faults = slices.DeleteFunc(p.script.Faults, refused)
 	markOptional(p.script.Faults)
 	return p.script, nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -210,8 +211,8 @@ func (r *runner) pending() string {
 // giveUp ends the run. If it is the work that failed, the final read still
 // happens, because what the logs hold often names the cause.
 func (r *runner) giveUp(f *failure, cause error) {
-	if r.real != nil && r.failure == nil {
-		if err := r.real.Excuse(cause); err != nil {
+	if excusing, ok := r.cluster.(cluster.Excusing); ok && r.failure == nil {
+		if err := excusing.Excuse(cause); err != nil {
 			r.Abort(err)
 			return
 		}

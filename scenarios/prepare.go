@@ -184,11 +184,7 @@ func (p *prepared) checkFault(f faults.Fault) error {
 	if err := p.language.Validate(f); err != nil {
 		return err
 	}
-	err := refusal(p.abilities, f.Kind)
-	if err == nil && p.real != nil {
-		err = p.real.CheckFault(f)
-	}
-	if err != nil {
+	if err := cmp.Or(refusal(p.abilities, f.Kind), p.refuses(f)); err != nil {
 		return fmt.Errorf("%q: %w", f, err)
 	}
 	if err := cmp.Or(p.checkTarget(f.Target), p.checkTarget(f.To)); err != nil {
@@ -210,6 +206,14 @@ func (p *prepared) checkFault(f faults.Fault) error {
 	case f.Kind == faults.Stall && !p.probes[i].Stalls:
 		return fmt.Errorf(`a task cannot wait at %s; expected a probe that "%s list probes" says can stall`,
 			f.Trigger.Name, p.suite.CommandName())
+	}
+	return nil
+}
+
+// refuses says why the cluster cannot take a fault of a kind that it has.
+func (p *prepared) refuses(f faults.Fault) error {
+	if selective, ok := p.cluster.(cluster.Selective); ok {
+		return selective.CheckFault(f)
 	}
 	return nil
 }

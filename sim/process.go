@@ -221,13 +221,20 @@ func (h *processHost) probe(name string, canStall bool) time.Duration {
 	if h.dead {
 		return 0
 	}
-	w, p := h.world, (*Process)(h)
+	p := (*Process)(h)
+	stall := p.Reach(name, canStall)
+	p.afterHook()
+	return stall
+}
+
+// Reach is for a hook that sees the process get to a probe. The stall is the hook's to carry out.
+func (p *Process) Reach(name string, canStall bool) (stall time.Duration) {
+	w := p.world
 	w.probes[name]++
 	if w.Hooks.Probe == nil {
 		return 0
 	}
-	stall := w.Hooks.Probe(ProbeHit{Process: p, Name: name, Count: w.probes[name], CanStall: canStall})
-	p.afterHook()
+	stall = w.Hooks.Probe(ProbeHit{Process: p, Name: name, Count: w.probes[name], CanStall: canStall})
 	if !canStall {
 		return 0
 	}

@@ -150,6 +150,10 @@ func (co *Consumer) checkEpoch(part fetchPart) error {
 		}},
 	}}}
 	resp, err := ask[*kmsg.OffsetForLeaderEpochResponse](co.c, part.leader.address, req, 0)
+	if errors.Is(err, ErrUnsupported) {
+		part.checkedEpoch = part.leader.epoch // Java's consumer also reads on unchecked
+		return nil
+	}
 	if err != nil {
 		return err
 	}

@@ -8,44 +8,46 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Survey is who does what in a cluster, by broker id.
+// Survey is what a broker knows of its whole cluster.
 type Survey struct {
-	Addresses  map[int32]string
-	Controller int32
-	// Leaders lacks the partitions that have no leader.
-	Leaders map[Partition]int32
+	// Addresses has the brokers that are up, by id.
+	Addresses map[int32]string
+	Topics    []string
+	// Degraded counts the partitions that lack a leader, or have a replica out of sync.
+	Degraded int
 }
 
-// TrySurvey makes one attempt to learn the brokers and every partition's leader.
-func (c *Client) TrySurvey() (Survey, error) {
-	resp, err := ask[*kmsg.MetadataResponse](c, c.anyBroker(), &kmsg.MetadataRequest{Version: 12}, 0)
+// TrySurvey makes one attempt to ask the broker at address.
+func (c *Client) TrySurvey(address string) (Survey, error) {
+	resp, err := ask[*kmsg.MetadataResponse](c, address, &kmsg.MetadataRequest{Version: 12}, 0)
 	if err != nil {
 		return Survey{}, err
 	}
-	s := Survey{Addresses: map[int32]string{}, Controller: resp.ControllerID, Leaders: map[Partition]int32{}}
+	s := Survey{Addresses: map[int32]string{}}
 	for _, b := range resp.Brokers {
 		s.Addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
 	}
 	for _, topic := range resp.Topics {
+		if topic.Topic != nil {
+			s.Topics = append(s.Topics, *topic.Topic)
+		}
 		for _, p := range topic.Partitions {
-			if topic.Topic != nil && p.Leader >= 0 {
-				s.Leaders[Partition{*topic.Topic, p.Partition}] = p.Leader
+			if p.Leader < 0 || len(p.ISR) < len(p.Replicas) {
+				s.Degraded++
 			}
 		}
 	}
 	return s, nil
 }
 
-// TryListTransactions makes one attempt to learn the state of each transactional
-// id that the broker at address coordinates.
-func (c *Client) TryListTransactions(address string) (map[string]string, error) {
-	resp, err := ask[*kmsg.ListTransactionsResponse](c, address, &kmsg.ListTransactionsRequest{}, 0)
+// TryListGroups makes one attempt to learn the groups that the broker at address coordinates.
+func (c *Client) TryListGroups(address string) (groups []string, err error) {
+	resp, err := ask[*kmsg.ListGroupsResponse](c, address, &kmsg.ListGroupsRequest{Version: 4}, 0)
 	if err != nil {
 		return nil, err
 	}
-	states := map[string]string{}
-	for _, t := range resp.TransactionStates {
-		states[t.TransactionalID] = t.TransactionState
+	for _, g := range resp.Groups {
+		groups = append(groups, g.Group)
 	}
-	return states, kerr.ErrorForCode(resp.ErrorCode)
+	return groups, kerr.ErrorForCode(resp.ErrorCode)
 }

@@ -50,14 +50,21 @@ func (cn *conn) askVersions(version int16) (*kmsg.ApiVersionsResponse, error) {
 	return resp, err
 }
 
+func (cn *conn) offers(key int16) (versions kmsg.ApiVersionsResponseApiKey, isOffered bool) {
+	i := slices.IndexFunc(cn.apis, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == key })
+	if i < 0 {
+		return versions, false
+	}
+	return cn.apis[i], true
+}
+
 // chooseVersion lowers a request's version to one that the broker speaks, as far as its meaning survives.
 func (cn *conn) chooseVersion(req kmsg.Request) error {
 	name, most := kmsg.NameForKey(req.Key()), req.GetVersion()
-	i := slices.IndexFunc(cn.apis, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == req.Key() })
-	if i < 0 {
+	offered, isOffered := cn.offers(req.Key())
+	if !isOffered {
 		return fmt.Errorf("%w: %s does not offer %s", ErrUnsupported, cn.address, name)
 	}
-	offered := cn.apis[i]
 	if offered.MinVersion > most {
 		return fmt.Errorf("%w: %s offers %s from version %d, and this client speaks it up to %d",
 			ErrUnsupported, cn.address, name, offered.MinVersion, most)

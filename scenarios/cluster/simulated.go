@@ -21,6 +21,11 @@ const (
 	probeExamined      = "driver.exam-passed"
 )
 
+var leaderKilledProbe = host.ProbeInfo{
+	Name: LeaderKilledMidTxn,
+	Help: "a node crashed while it led a partition, or was the coordinator, of an unfinished transaction",
+}
+
 // Simulated is oncesim's own broker on simulated machines.
 type Simulated struct {
 	env     *Env
@@ -51,10 +56,7 @@ func (c *Simulated) Abilities() Abilities {
 		Settings: slices.Concat(brokerSettings(), sizeSettings(), limitSettings(), worldSettings()),
 		Probes: append(broker.Probes(),
 			host.ProbeInfo{Name: probeExamined, Help: "a healed cluster passed its exam"},
-			host.ProbeInfo{
-				Name: LeaderKilledMidTxn,
-				Help: "a node crashed while it led a partition, or was the coordinator, of an unfinished transaction",
-			}),
+			leaderKilledProbe),
 		Kinds:   []checker.Kind{kindDiverged},
 		Profile: model.Strict,
 	}

@@ -7,16 +7,19 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/broker/serve"
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/verify"
 )
@@ -73,7 +76,7 @@ func newProxy(t *testing.T, change func(key kmsg.Key, reply []byte) []byte) *pro
 func (p *proxy) startNode(t *testing.T) []string {
 	own := freeAddress()
 	p.node.Store(own)
-	startNodeWith(t, serve.Options{Listen: own, Advertise: []string{p.Addr().String()}})
+	startNodeWith(t, serve.Options{Listen: own, Advertise: []string{p.Addr().String()}, Broker: prompt})
 	return []string{own}
 }
 
@@ -161,5 +164,30 @@ func TestBrokerThatMovesIsFollowed(t *testing.T) {
 	result, err := verify.Run(t.Context(), quick(t), options)
 	if err != nil || result.Verdict != checker.OK || servedAfterMoving.Load() == 0 {
 		t.Fatalf("got %v, %v, with %d replies from the new address", result, err, servedAfterMoving.Load())
+	}
+}
+
+func TestProbesAreSeenOnTheWire(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, prompt)
+	script := quick(t, "scenario rebalance", "set workers 1", "set txn-version 1", "set leave-percent 0",
+		"on group.joined: reset client worker-1", "on group.assigned: reset client source",
+		"on txn.partitions-added: stall for 10ms", "on txn.produced: stall for 10ms",
+		"on group.offsets-pending: stall for 300ms", "on txn.replying 2: kill coordinator for 10ms")
+	options := verify.Options{Bootstrap: bootstrap, FaultCommand: "true", KeepTopics: true}
+	result, err := verify.Run(t.Context(), script, options)
+	if err != nil || result.Verdict != checker.OK {
+		t.Fatalf("got %v, %v", result, err)
+	}
+	requests := func(api model.API) []*model.Op {
+		return slices.DeleteFunc(slices.Clone(result.History.Ops), func(op *model.Op) bool {
+			return op.Kind != model.Request || op.Asked.API != api || op.Outcome == model.Failed
+		})
+	}
+	if first := requests(model.TxnOffsetCommit)[0]; first.Return-first.Call < 300*time.Millisecond {
+		t.Errorf("the stalled reply took %v", first.Return-first.Call)
+	}
+	if ends := requests(model.EndTxn); ends[0].Outcome != model.OK || ends[1].Outcome != model.Unknown {
+		t.Errorf("the first two EndTxn ended %v and %v, want the second unanswered", ends[0].Outcome, ends[1].Outcome)
 	}
 }

@@ -9,19 +9,24 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/scenarios/cluster/remote"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/scenarios/workload/builtin"
 )
 
-// burstsPerSecond sizes a run whose script does not.
-const burstsPerSecond = 20
+const (
+	// burstsPerSecond sizes a run whose script does not.
+	burstsPerSecond = 20
+
+	faultCount = "fault-count"
+	mostFaults = 1000
+)
 
 // Options says which cluster to verify.
 type Options = remote.Options
@@ -40,19 +45,23 @@ type Runner struct {
 }
 
 // Run runs the script's scenario with its settings and faults. Settings left out
-// take fixed defaults, and the seed plays no part.
+// take fixed defaults. The seed feeds only the clients' choices, and 0 draws a new one.
 //
 // An error means bad input, an unreachable cluster or the end of ctx, and never a
 // broken promise. If the work had begun by then the result comes too, since a
 // real run cannot be had again.
 func (v Runner) Run(ctx context.Context, script *faults.Script, o Options) (*Result, error) {
-	brokers, err := remote.New(ctx, o)
+	brokers, err := v.connect(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	v.Suite.Cluster = func() cluster.Cluster { return brokers }
+	seed := script.Seed
 	if script, err = v.adapt(script); err != nil {
 		return nil, err
+	}
+	// The nonces of a login come from the seed too, and must not be predictable.
+	if seed == 0 || o.User != "" {
+		script.Seed = rand.Uint64()
 	}
 	began := time.Now()
 	run, err := v.Suite.Run(script, scenarios.Options{Trace: v.Trace, Context: ctx})
@@ -60,31 +69,45 @@ func (v Runner) Run(ctx context.Context, script *faults.Script, o Options) (*Res
 		return nil, err
 	}
 	run.Replay = v.Suite.CommandName() + " check " + scenarios.HistoryFile
-	r := newResult(run, brokers, time.Since(began))
+	r := newResult(run, seed, brokers, time.Since(began))
 	r.doubtIfCutShort(err)
 	return r, err
+}
+
+// connect gives the suite the cluster of one run. Nothing is sent until that starts.
+func (v *Runner) connect(ctx context.Context, o Options) (*remote.Cluster, error) {
+	brokers, err := remote.New(ctx, o)
+	v.Suite.Cluster = func() cluster.Cluster { return brokers }
+	return brokers, err
+}
+
+// Usage says which requests a run of the script would make, and so which versions it needs.
+func (v Runner) Usage(script *faults.Script, o Options) (client.Usage, error) {
+	brokers, err := v.connect(context.Background(), o)
+	if err != nil {
+		return client.Usage{}, err
+	}
+	_, err = v.adapt(script)
+	return brokers.Usage(), err
 }
 
 // adapt checks a script, and fits it to real time.
 func (v Runner) adapt(script *faults.Script) (*faults.Script, error) {
 	for _, s := range script.Settings {
 		if shapesSeeds(s) {
-			return nil, script.Errorf(s.Line, "a real run has no setting %q; expected its faults in a script", s.Name)
+			return nil, script.Errorf(s.Line, "%s shapes the faults of a seed; expected --seed or --seeds, and no script",
+				s.Name)
 		}
 	}
 	pinned, err := v.Suite.Prepare(script)
 	if err != nil {
 		return nil, err
 	}
-	span, _ := pinned.Get(workload.Span)
-	seconds, _ := strconv.Atoi(span) // Prepare has checked it
-	workTime := time.Duration(seconds) * time.Second
+	values := valuesOf(pinned)
+	workTime := values.WorkTime()
 
 	script = script.Clone()
-	script.Seed = rand.Uint64() // the clients' dice and nonces
-	if _, sized := script.Get(workload.Size); !sized {
-		script.Set(workload.Size, strconv.Itoa(min(seconds*burstsPerSecond, v.mostBursts(script.Scenario))))
-	}
+	setIfMissing(script, workload.Size, min(values.Int(workload.Span)*burstsPerSecond, v.mostBursts(script.Scenario)))
 	for i, f := range script.Faults {
 		if f.Trigger.Kind != faults.AtTime {
 			continue
@@ -97,14 +120,19 @@ func (v Runner) adapt(script *faults.Script) (*faults.Script, error) {
 	return script, nil
 }
 
-// shapesSeeds reports a setting of the fault generator, which a real run does not use.
-func shapesSeeds(s faults.Setting) bool { return s.Name == "fault-count" || s.Name == "fault-kinds" }
+// shapesSeeds reports a setting of the fault generator, which a script has no use for.
+func shapesSeeds(s faults.Setting) bool { return s.Name == faultCount || s.Name == "fault-kinds" }
 
-func (v Runner) mostBursts(scenario string) int {
+// scenario finds one that the suite is known to have.
+func (v Runner) scenario(name string) workload.Scenario {
 	all := v.Suite.Scenarios
 	if len(all) == 0 {
 		all = builtin.Scenarios()
 	}
-	settings := all[slices.IndexFunc(all, func(s workload.Scenario) bool { return s.Name == scenario })].Settings
+	return all[slices.IndexFunc(all, func(s workload.Scenario) bool { return s.Name == name })]
+}
+
+func (v Runner) mostBursts(scenario string) int {
+	settings := v.scenario(scenario).Settings
 	return settings[slices.IndexFunc(settings, func(s workload.Setting) bool { return s.Name == workload.Size })].Max
 }

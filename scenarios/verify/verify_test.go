@@ -47,6 +47,9 @@ func quick(t *testing.T, lines ...string) *faults.Script {
 	return script
 }
 
+// prompt is a node whose groups suit a run of a second.
+var prompt = broker.Config{MinSessionTimeout: time.Second, InitialRebalanceDelay: time.Millisecond}
+
 func startNode(t *testing.T, config broker.Config) (bootstrap []string, stop func()) {
 	t.Helper()
 	return startNodeWith(t, serve.Options{Broker: config})
@@ -240,7 +243,7 @@ func TestScriptIsCheckedBeforeAnythingIsSent(t *testing.T) {
 	t.Parallel()
 	unused := []string{loopback.Address(loopback.Reserve(t))}
 	for line, want := range map[string]string{
-		"on txn.prepared 1: kill leader": "a real node has no probes",
+		"on txn.prepared 1: kill leader": "cannot be seen from outside a node; expected txn.partitions-added, ",
 		"at event 5: kill client":        "no events to count",
 		"at 0s: partition node 1":        "cannot take this",
 		"on raft Vote: lose":             "cannot take this",
@@ -249,7 +252,8 @@ func TestScriptIsCheckedBeforeAnythingIsSent(t *testing.T) {
 		"on request Peer: hold for 1s":   "between real nodes",
 		"at 0s: jump leader by 1s":       "strikes only a client",
 		"on request EndTxn: kill this":   "needs --fault-command",
-		"set fault-count 3":              "its faults in a script",
+		"on txn.replying: kill this":     "needs --fault-command",
+		"set fault-count 3":              "expected --seed or --seeds",
 		"at 5s: kill client":             "raise --for",
 		"at 0s: kill leader":             "needs --fault-command",
 		"set fsync off":                  `test.sim: line 5: scenario pipeline has no setting "fsync"`,

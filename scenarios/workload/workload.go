@@ -19,6 +19,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/client"
@@ -93,6 +95,9 @@ type Plan struct {
 	Needs          Needs
 
 	Traffic Traffic
+	// OtherRequests are those that it cannot do without, beside writes, reads and its
+	// Traffic. A real cluster that lacks one is refused before the run.
+	OtherRequests []kmsg.Key
 	// Moments tell the generator how often a probe is reached, and how much it is
 	// worth striking there. Any other is taken to be reached once in each burst.
 	Moments []faults.Moment

@@ -2,12 +2,15 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,25 +19,25 @@ import (
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/cmd/oncesim/internal/secrets"
+	"github.com/oncesim/oncesim/cmd/oncesim/internal/sweep"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/verify"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 const passwordVariable = "ONCESIM_PASSWORD"
 
 type verifyCommand struct {
-	scenarioFlags
+	rerunCommand
 	options                   verify.Options
+	runner                    verify.Runner
 	duration                  time.Duration
 	passwordFile              string
 	caFile, certFile, keyFile string
-	profile, out              string
-	useTLS, asJSON, report    bool
-	trace                     bool
-
-	cmd *cobra.Command
+	profile                   string
+	useTLS, listVersions      bool
 }
 
 func newVerifyCommand(suite scenarios.Suite) *cobra.Command {
@@ -44,11 +47,13 @@ func newVerifyCommand(suite scenarios.Suite) *cobra.Command {
 		Short: "Run a scenario against a real cluster and check it",
 		Long: `Run a scenario in real time against any Kafka-compatible cluster, and check what the clients saw.
 It creates topics under a fresh prefix, and deletes only those. Without --bootstrap it starts
-oncesim's own nodes as processes. A script FILE adds settings, and faults such as
-"at 5s: kill leader for 2s" or "on request EndTxn 3: hold for 1s".`,
-		Example: `  oncesim verify --bootstrap localhost:9092
+oncesim's own nodes as processes. With --seed or --seeds, each seed draws settings, and faults that
+the cluster can take. A script FILE lists them instead, such as "on txn.replying 5: kill coordinator
+for 2s" or "on request EndTxn 3: hold for 1s". The first failure is run again, and shrunk.`,
+		Example: `  oncesim verify --bootstrap localhost:9092 --seeds 1..20
   oncesim verify kills.sim --for 1m             kill our own nodes by a script
-  oncesim verify kills.sim --bootstrap localhost:9092 \
+  oncesim verify --versions                     the request versions that a broker needs
+  oncesim verify --bootstrap localhost:9092 --seeds 1..20 \
     --fault-command './brokerctl "$ONCESIM_ACTION" "$ONCESIM_NODE"'`,
 		Args:              oneFile("script", true),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"sim"}, cobra.ShellCompDirectiveFilterFileExt),
@@ -71,10 +76,9 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
 	flags.DurationVar(&o.Reach, "reach", 10*time.Second, "how long to wait for the cluster's first answer")
 	flags.DurationVar(&o.Settle, "settle", 2*time.Minute, "how long unfinished work may go without a commit once faults have healed")
 	flags.BoolVar(&o.KeepTopics, "keep-topics", false, "leave the run's topics in the cluster")
-	flags.StringVar(&v.out, "out", "oncesim-out", "the `DIR` that holds a folder for each saved run")
-	flags.BoolVar(&v.report, "report", false, "save a run that passes too, with its report")
-	flags.BoolVar(&v.asJSON, "json", false, "print one line of JSON")
-	flags.BoolVar(&v.trace, "trace", false, "print requests, replies, the clients' probes and faults")
+	flags.BoolVar(&v.listVersions, "versions", false, "print the request versions that the run needs, and run nothing")
+	v.registerSweep("", 1)
+	v.registerShrinkLimit(5 * time.Minute)
 	exclusive(v.cmd, "bootstrap", "nodes")
 	offer(v.cmd, "profile", "kafka", "strict")
 	offer(v.cmd, "sasl", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -82,59 +86,141 @@ oncesim's own nodes as processes. A script FILE adds settings, and faults such a
 }
 
 func (v *verifyCommand) run(args []string) error {
-	script, err := v.script(args)
-	if err == nil {
-		err = cmp.Or(v.completeOptions(), checkOut(v.out))
+	if err := v.prepare(args); err != nil {
+		return err
 	}
+	seeds, err := v.seedRange()
 	if err != nil {
 		return err
 	}
+	if v.listVersions {
+		return v.printVersions(seeds.First)
+	}
 	ctx, stop := untilAbandoned(v.cmd)
 	defer stop()
-	runner := verify.Runner{Suite: v.suite}
-	if v.trace {
-		runner.Trace = v.cmd.OutOrStdout()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var summary sweep.Summary
+	for result, err := range v.results(ctx, seeds) {
+		earlier := summary.Verdict()
+		if result != nil {
+			summary.Add(result.Run)
+			err = v.conclude(ctx, result, err)
+		}
+		if err != nil {
+			cancel()
+			return v.failAfter(earlier, err)
+		}
 	}
-	if v.trace && v.asJSON {
-		runner.Trace = v.cmd.ErrOrStderr()
+	if seeds.First != seeds.Last {
+		fmt.Fprint(v.prose(), "\n", summary.Verdicts(), summary.Findings())
 	}
-	result, err := runner.Run(ctx, script, v.options)
-	if result == nil {
-		return err
-	}
-	if result.Verdict != checker.OK || v.report {
-		err = errors.Join(err, result.Save(filepath.Join(v.out, "verify-"+result.Scenario+"-"+result.ID)))
-	}
-	if err := errors.Join(err, v.print(result)); err != nil {
-		return err
-	}
-	return exitFor(result.Verdict)
+	return exitFor(summary.Verdict())
 }
 
-func (v *verifyCommand) script(args []string) (script *faults.Script, err error) {
+func (v *verifyCommand) prepare(args []string) (err error) {
+	if err := cmp.Or(v.checkFlags(), v.completeOptions()); err != nil {
+		return err
+	}
+	if v.jobs > 1 && (v.options.FaultCommand != "" || v.trace) {
+		return errors.New("runs side by side would share their kills or their trace; " +
+			"expected --jobs 1 with --fault-command or --trace")
+	}
+	v.runner.Suite = v.suite
+	if v.trace {
+		v.runner.Trace = v.prose()
+	}
 	flags := v.cmd.Flags()
 	if len(args) == 0 {
-		script = &faults.Script{Scenario: v.name()}
-	} else if script, err = readScript(v.cmd, v.suite, args[0]); err != nil {
+		if !flags.Changed("seed") && !flags.Changed("seeds") {
+			v.file = &faults.Script{Scenario: v.name()} // one run, without faults
+		}
+		return nil
+	}
+	if v.file, err = readScript(v.cmd, v.suite, args[0]); err != nil {
+		return err
+	}
+	if flags.Changed("scenario") && v.name() != v.file.Scenario {
+		if v.file.ScenarioLine != 0 {
+			return fmt.Errorf("%s is a script for %s; expected no --scenario %s beside it",
+				args[0], v.file.Scenario, v.name())
+		}
+		v.file.Scenario = v.name()
+	}
+	return nil
+}
+
+func (v *verifyCommand) script(seed uint64) (*faults.Script, error) {
+	settings, err := v.settings()
+	if err != nil {
 		return nil, err
 	}
-	if flags.Changed("scenario") && v.name() != script.Scenario {
-		if script.ScenarioLine != 0 {
-			return nil, fmt.Errorf("%s is a script for %s; expected no --scenario %s beside it", args[0], script.Scenario, v.name())
-		}
-		script.Scenario = v.name()
-	}
-	settings, err := v.settings()
-	for _, s := range settings {
-		script.Set(s.Name, s.Value)
-	}
-	if flags.Changed("for") {
+	if v.cmd.Flags().Changed("for") {
 		if v.duration < time.Second || v.duration > 24*time.Hour || v.duration%time.Second != 0 {
 			return nil, fmt.Errorf("--for is %v, expected whole seconds from 1s to 24h", v.duration)
 		}
-		script.Set("work-seconds", strconv.Itoa(int(v.duration.Seconds())))
+		settings = append(settings, faults.Setting{Name: workload.Span, Value: strconv.Itoa(int(v.duration.Seconds()))})
 	}
-	return script, err
+	if v.file == nil {
+		return v.runner.Generate(v.name(), seed, v.options, settings...)
+	}
+	script := v.file.Clone()
+	script.Seed = seed
+	for _, s := range settings {
+		script.Set(s.Name, s.Value)
+	}
+	return script, nil
+}
+
+func (v *verifyCommand) results(ctx context.Context, seeds scenarios.Seeds) iter.Seq2[*verify.Result, error] {
+	runSeed := func(seed uint64) (*verify.Result, error) { return v.runSeed(ctx, seed) }
+	if v.jobs > 1 {
+		return sweep.InOrder(seeds.All(), v.jobs, aheadPerJob*v.jobs, runSeed)
+	}
+	// Never ahead, since the next seed's kills would strike the reruns of a failure.
+	return func(yield func(*verify.Result, error) bool) {
+		for seed := range seeds.All() {
+			if !yield(runSeed(seed)) {
+				return
+			}
+		}
+	}
+}
+
+// runSeed saves a run at once, because it cannot be had again.
+func (v *verifyCommand) runSeed(ctx context.Context, seed uint64) (*verify.Result, error) {
+	script, err := v.script(seed)
+	if err != nil {
+		return nil, err
+	}
+	options := v.options
+	if v.jobs > 1 {
+		options.Progress = func(line string) { v.options.Progress(fmt.Sprintf("seed %d: %s", seed, line)) }
+	}
+	result, err := v.runner.Run(ctx, script, options)
+	if result != nil && (result.Verdict != checker.OK || v.report) {
+		err = errors.Join(err, result.Save(filepath.Join(v.out, "verify-"+result.Scenario+"-"+result.ID)))
+	}
+	return result, err
+}
+
+// conclude prints a run that ended with err. A failure is shown before the wait for its investigation.
+func (v *verifyCommand) conclude(ctx context.Context, result *verify.Result, err error) error {
+	if !v.asJSON {
+		err = errors.Join(err, v.print(result))
+	}
+	if err == nil && v.shouldInvestigate(result.Run) {
+		v.options.Progress(fmt.Sprintf("running it again, and shrinking it, for at most %v", v.shrinkLimit))
+		if trouble := v.runner.Investigate(ctx, result, v.options, v.shrinkLimit); trouble != nil {
+			v.options.Progress(fmt.Sprintf("warning: the further runs ended early: %v", trouble))
+		}
+		err = v.reportFindings(result.Title(), result.Run, result.Findings, v.commandFor)
+	}
+	if v.asJSON {
+		err = errors.Join(err, json.NewEncoder(v.cmd.OutOrStdout()).Encode(result))
+	}
+	return err
 }
 
 func (v *verifyCommand) completeOptions() (err error) {
@@ -171,13 +257,46 @@ func (v *verifyCommand) completeOptions() (err error) {
 }
 
 func (v *verifyCommand) print(result *verify.Result) error {
-	if v.asJSON {
-		return json.NewEncoder(v.cmd.OutOrStdout()).Encode(result)
+	text := result.String() + "\n"
+	if result.Verdict != checker.OK && v.explained < mostExplained {
+		v.explained++
+		text += result.Explain() + result.Run.ListFaults()
 	}
-	text := result.String() + "\n" + result.Explain()
-	if result.Dir != "" {
-		text += fmt.Sprintf("  history: %s\n  report: %s\n", filepath.Join(result.Dir, scenarios.HistoryFile), filepath.Join(result.Dir, scenarios.ReportFile))
+	if dir := result.Dir; dir != "" {
+		text += fmt.Sprintf("  replay: %s\n  history: %s\n  report: %s\n",
+			v.commandFor(filepath.Join(dir, scenarios.ScriptFile)),
+			filepath.Join(dir, scenarios.HistoryFile), filepath.Join(dir, scenarios.ReportFile))
 	}
 	_, err := fmt.Fprint(v.cmd.OutOrStdout(), text)
+	return err
+}
+
+// commandFor is the shell command that runs a script on the same cluster. The script has the settings.
+func (v *verifyCommand) commandFor(script string) string {
+	flags := v.givenFlags("bootstrap", "nodes", "fault-command", "user", "password-file", "sasl",
+		"tls", "tls-ca", "tls-cert", "tls-key", "profile", "reach", "settle")
+	return strings.Join(append([]string{v.suite.CommandName(), "verify", scenarios.ShellWord(script)}, flags...), " ")
+}
+
+func (v *verifyCommand) printVersions(seed uint64) error {
+	script, err := v.script(seed)
+	if err != nil {
+		return err
+	}
+	usage, err := v.runner.Usage(script, v.options)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	usual := usage.Needs(1)
+	for _, need := range usual {
+		fmt.Fprintln(&text, need)
+	}
+	for _, need := range usage.Needs(2) {
+		if !slices.Contains(usual, need) && need.Least > 0 {
+			fmt.Fprintf(&text, "%v, if the cluster announces that\n", need)
+		}
+	}
+	_, err = fmt.Fprint(v.cmd.OutOrStdout(), text.String())
 	return err
 }

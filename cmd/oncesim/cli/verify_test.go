@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -107,19 +108,38 @@ func TestVerifyHoldsARequestAndRunsItsSavedScriptAgain(t *testing.T) {
 func TestVerifyRefusesBadFlags(t *testing.T) {
 	bootstrap := " --bootstrap " + unusedAddress(t)
 	for flags, want := range map[string]string{
-		bootstrap + " --reach 200ms":                "cannot reach the cluster",
-		bootstrap + " --user alice":                 "needs --password-file",
-		bootstrap + " --sasl PLAIN":                 "need --user",
-		bootstrap + " --tls-ca verify_test.go":      "no PEM certificate",
-		bootstrap + " --nodes 3":                    "not both",
-		" --bootstrap nowhere":                      "expected HOST:PORT",
-		" --bootstrap=":                             "is empty",
-		" --for 1500ms":                             "whole seconds",
-		" --tls":                                    "for the cluster that --bootstrap names",
-		" --scenario append --set abort-percent=10": `append has no setting "abort-percent"`,
+		bootstrap + " --reach 200ms":                 "cannot reach the cluster",
+		bootstrap + " --user alice":                  "needs --password-file",
+		bootstrap + " --sasl PLAIN":                  "need --user",
+		bootstrap + " --tls-ca verify_test.go":       "no PEM certificate",
+		bootstrap + " --nodes 3":                     "not both",
+		bootstrap + " --jobs 2 --fault-command true": "expected --jobs 1",
+		" --bootstrap nowhere":                       "expected HOST:PORT",
+		" --bootstrap=":                              "is empty",
+		" --for 1500ms":                              "whole seconds",
+		" --tls":                                     "for the cluster that --bootstrap names",
+		" --scenario append --set abort-percent=10":  `append has no setting "abort-percent"`,
 	} {
 		if stdout, stderr := oncesim(t, 2, "verify"+flags); stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("verify%s printed %q and %q, want an error with %q", flags, stdout, stderr, want)
 		}
 	}
+}
+
+func TestVerifyRunsAFailureAgainAndShrinksIt(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "dirty.sim", "version 1\nset stall-percent 0\nset crash-percent 0\nset isolation read_uncommitted\n"+
+		"set abort-percent 70\nset transactions 40\nat 0s: reset client\non request Produce: hold for 10ms\n")
+	stdout, stderr := oncesim(t, 1, "verify dirty.sim --nodes 1 --for 1s --json")
+	mentions(t, stderr, "failed again in 2 of 2 further runs", "with 0 of its 2 faults", "shrunk.sim --nodes 1")
+	dir := jsonLines(t, stdout)[0]["dir"].(string)
+	oncesim(t, 1, "check "+filepath.Join(dir, "history.jsonl"))
+	if shrunk, err := faults.ParseFile(filepath.Join(dir, "shrunk.sim")); err != nil || len(shrunk.Faults) > 0 {
+		t.Errorf("the shrunk script is %v, %v", shrunk, err)
+	}
+}
+
+func TestVerifyListsTheVersionsThatItNeeds(t *testing.T) {
+	stdout, _ := oncesim(t, 0, "verify --versions --scenario rebalance --set static-members=on")
+	mentions(t, stdout, "OffsetFetch version 7", "JoinGroup version 5", "Produce version 7", "Produce version 12")
 }

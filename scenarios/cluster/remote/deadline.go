@@ -38,7 +38,7 @@ func deadline(began, timeout time.Duration, history *model.History) time.Duratio
 	return min(progressed+timeout, began+mostTimeouts*timeout)
 }
 
-// Excuse implements [cluster.Real]. Our own nodes have none: the run set them up.
+// Excuse implements [cluster.Excusing]. Our own nodes have none: the run set them up.
 func (c *Cluster) Excuse(cause error) error {
 	if c.processes != nil {
 		return nil

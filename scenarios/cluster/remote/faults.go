@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/scenarios/cluster"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -23,27 +24,43 @@ func refuses(kind faults.Kind) error {
 		"isolate, block, flap, fail, throttle, cut-batch or stale-metadata, or a fault on a client")
 }
 
-// CheckFault implements [cluster.Real].
+func waitsForAny(f faults.Fault, probes []host.ProbeInfo) bool {
+	isAwaited := func(p host.ProbeInfo) bool { return p.Name == f.Trigger.Name }
+	return f.Trigger.Kind == faults.OnProbe && slices.ContainsFunc(probes, isAwaited)
+}
+
+// isClient reports whether one of a fault's targets stands for a client.
+func isClient(f faults.Fault, t faults.Target) bool {
+	onClient := f.Trigger.Kind == faults.OnProbe && !waitsForAny(f, cluster.WireProbes())
+	return t.Role == faults.Client || t.Role == faults.This && onClient
+}
+
+// StrikesBroker reports whether a fault acts on a broker's process. Others stay within the run.
+func StrikesBroker(f faults.Fault) bool {
+	kinds := []faults.Kind{faults.Kill, faults.Restart, faults.Roll, faults.Pause}
+	return slices.Contains(kinds, f.Kind) && !isClient(f, f.Target)
+}
+
+// CheckFault implements [cluster.Selective].
 func (c *Cluster) CheckFault(f faults.Fault) error {
 	trigger := f.Trigger
-	// Only clients have probes here.
-	isClient := func(t faults.Target) bool {
-		return t.Role == faults.Client || t.Role == faults.This && trigger.Kind == faults.OnProbe
-	}
-	isKind := func(kinds ...faults.Kind) bool { return slices.Contains(kinds, f.Kind) }
-	isNodeProbe := func(p host.ProbeInfo) bool { return trigger.Kind == faults.OnProbe && p.Name == trigger.Name }
-	blocksNodes := isKind(faults.Block) && !isClient(f.Target) && !isClient(f.To)
-	canActOnNodes := c.options.ownsNodes() || c.options.FaultCommand != ""
+	blocksNodes := f.Kind == faults.Block && !isClient(f, f.Target) && !isClient(f, f.To)
+	onlyForClients := slices.Contains([]faults.Kind{faults.Clog, faults.Drift, faults.Jump, faults.Wipe}, f.Kind)
 	switch {
 	case trigger.Kind == faults.AtEvent:
 		return errors.New(`a real run has no events to count; expected "at TIME" or "on"`)
-	case slices.ContainsFunc(broker.Probes(), isNodeProbe):
-		return errors.New(`a real node has no probes; expected a client's, "on request API" or "on reply API"`)
+	case waitsForAny(f, broker.Probes()) && !waitsForAny(f, cluster.WireProbes()):
+		var names []string
+		for _, p := range cluster.WireProbes() {
+			names = append(names, p.Name)
+		}
+		return fmt.Errorf(`%s cannot be seen from outside a node; expected %s, a client's probe, `+
+			`"on request API" or "on reply API"`, trigger.Name, strings.Join(names, ", "))
 	case trigger.Kind == faults.OnRaft, strings.EqualFold(trigger.Name, faults.PeerAPI), blocksNodes:
 		return errors.New("traffic between real nodes is out of reach; expected a client at one end")
-	case isKind(faults.Clog, faults.Drift, faults.Jump, faults.Wipe) && !isClient(f.Target):
+	case onlyForClients && !isClient(f, f.Target):
 		return fmt.Errorf("on a real cluster %s strikes only a client", f.Kind)
-	case isKind(faults.Kill, faults.Restart, faults.Roll, faults.Pause) && !isClient(f.Target) && !canActOnNodes:
+	case StrikesBroker(f) && !c.options.ownsNodes() && c.options.FaultCommand == "":
 		return errors.New("striking a node of --bootstrap needs --fault-command")
 	}
 	for _, t := range []faults.Target{f.Target, f.To} {
@@ -69,12 +86,13 @@ func (c *Cluster) machineOf(id int) *sim.Machine {
 // that clients feel it at its exact moment, and the broker as soon as the operator can.
 func (c *Cluster) Faults() faults.Cluster {
 	f := c.env.Supervisor.Faults()
-	f.Node, f.Standing = c.machineOf, c.standing
+	f.Node, f.Standing = c.machineOf, c.wire.Standing
 	f.Crashing, f.Stop, f.Freeze = c.crashing, c.stop, c.freeze
 	return f
 }
 
 func (c *Cluster) crashing(machines []*sim.Machine) {
+	c.wire.Crashing(machines)
 	for _, m := range machines {
 		if n := c.byMachine[m]; n != nil {
 			n.harm(kill, restart)

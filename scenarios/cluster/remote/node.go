@@ -2,8 +2,10 @@ package remote
 
 import (
 	"net"
+	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/scenarios/internal/tap"
@@ -69,10 +71,11 @@ func (c *Cluster) relay(h host.Host, address string) {
 	_ = bridge.Relay{Driver: c.env.Driver, TLS: c.options.TLS, Wrap: reframe}.Serve(h, address)
 }
 
-// learn routes the brokers that a reply names, before the client can read of them.
-// A reply that cannot be decoded is left for the client to complain of.
+// learn sees a reply before its client does, and so can route the brokers that it
+// names in time. One that cannot be decoded is left for the client to complain of.
 func (c *Cluster) learn(m *tap.Message) {
-	if m.Key != kmsg.Metadata.Int16() && m.Key != kmsg.FindCoordinator.Int16() {
+	telling := []kmsg.Key{kmsg.Metadata, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.CreateACLs}
+	if !slices.Contains(telling, kmsg.Key(m.Key)) {
 		return
 	}
 	response, err := m.ReadResponse()
@@ -94,6 +97,14 @@ func (c *Cluster) learn(m *tap.Message) {
 		for _, b := range r.Coordinators {
 			found(b.NodeID, b.Host, b.Port)
 		}
+	case *kmsg.OffsetFetchResponse:
+		if r.ErrorCode == kerr.GroupIDNotFound.Code && !c.warnedOfUnknownGroup {
+			c.warnedOfUnknownGroup = true
+			c.progress("warning: OffsetFetch was answered GROUP_ID_NOT_FOUND, which is taken for no offsets; " +
+				"Kafka gives a new group the offset -1, and its Java clients fail on this error")
+		}
+	case *kmsg.CreateACLsResponse:
+		c.noteACLs(m, r)
 	}
 }
 
@@ -103,7 +114,7 @@ func (n *node) harm(a, undo action) {
 		return
 	}
 	n.cure() // a frozen broker could not stop
-	n.owed = undo
+	n.owed, n.cluster.harmed = undo, true
 	n.actions.Add(n.errand(a))
 }
 

@@ -24,8 +24,12 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-// assumedClockSkew is how far the clocks of someone else's cluster may be from ours.
-const assumedClockSkew = 5 * time.Second
+const (
+	// assumedClockSkew is how far the clocks of someone else's cluster may be from ours.
+	assumedClockSkew = 5 * time.Second
+	// assumedElectionTimeout scales generated faults, which then last up to seven seconds.
+	assumedElectionTimeout = 2 * time.Second
+)
 
 // Cluster is a real cluster, for one run. It implements [cluster.Real].
 type Cluster struct {
@@ -37,6 +41,7 @@ type Cluster struct {
 	ctx     context.Context
 	options Options
 	prefix  string
+	usage   client.Usage
 	env     *cluster.Env
 	// bootstrap and login are those of the scout, which asks the cluster directly.
 	bootstrap []string
@@ -52,11 +57,16 @@ type Cluster struct {
 	nodes     []*node
 	byMachine map[*sim.Machine]*node
 	routed    map[string]bool
-	roles     roles
-	asking    bool
+	wire      *cluster.Wire
 	// acting counts the operator's unfinished actions, and lastActed is when one last finished.
 	acting    int
 	lastActed time.Duration
+	// harmed is true once a broker has been struck, and degradedAtStart is [client.Survey.Degraded] before that.
+	harmed          bool
+	degradedAtStart int
+	// principals are the made-up users for whom the run has left ACLs.
+	principals           []string
+	warnedOfUnknownGroup bool
 }
 
 // New checks the options. The end of ctx cuts waits for the cluster short.
@@ -77,18 +87,23 @@ func (c *Cluster) Abilities() cluster.Abilities {
 				Choices: []string{"on"}, Default: "on"},
 			{Name: "exam", Help: "only a simulated cluster sits the exam", Choices: workload.OnOff(), Default: "off"},
 		},
+		Probes:  cluster.WireProbes(),
 		Refuses: refuses, Profile: c.options.Profile, Prefix: c.prefix, RealTime: true,
 	}
 }
 
 // Plan implements [cluster.Cluster].
-func (c *Cluster) Plan(_ workload.Values, work workload.Plan) (cluster.Plan, error) {
+func (c *Cluster) Plan(v workload.Values, work workload.Plan) (cluster.Plan, error) {
+	c.usage = usageOf(v, work)
 	// The real network adds delays enough.
 	instant := sim.Range{Min: time.Microsecond, Max: time.Microsecond}
 	plan := cluster.Plan{
 		World:     sim.Config{Latency: instant, SyncTime: instant, LateRequests: true, Epoch: time.Now()},
 		Login:     c.options.login(),
 		StuckHint: "A slow cluster may only need a longer --settle.",
+
+		ElectionTimeout: assumedElectionTimeout,
+		Moments:         cluster.WireMoments(v, work.Traffic),
 	}
 	switch {
 	case work.Needs.FirstSequence != 0:
@@ -115,9 +130,19 @@ func (c *Cluster) Start(env *cluster.Env) (err error) {
 		}
 	}
 	survey, err := c.reach(c.ctx)
+	if err != nil && !errors.Is(err, client.ErrUnsupported) {
+		return err
+	}
+	// A broker that is too old even for the survey has the rest of its shortfall named too.
+	for _, address := range slices.Concat(c.bootstrap, slices.Sorted(maps.Values(survey.Addresses))) {
+		if tooOld := c.checkVersions(address); tooOld != nil {
+			return tooOld
+		}
+	}
 	if err != nil {
 		return err
 	}
+	c.degradedAtStart = survey.Degraded
 	if c.processes != nil {
 		// Metadata may not list yet a node that has only just begun to serve.
 		for i, address := range c.bootstrap {
@@ -134,6 +159,7 @@ func (c *Cluster) Start(env *cluster.Env) (err error) {
 	for _, address := range c.bootstrap {
 		c.route("bootstrap", address)
 	}
+	c.wire = cluster.WatchWire(env, c.machineOf)
 	env.Runner.Listen(cluster.Listener{Event: c.announce})
 	return nil
 }
@@ -227,7 +253,7 @@ func (c *Cluster) Describe() string {
 }
 
 // Close implements [cluster.Cluster]. It undoes the faults that are still in force,
-// and then deletes what the run made.
+// waits for the cluster to get over them, and deletes what the run made.
 func (c *Cluster) Close() error {
 	for _, n := range c.nodes {
 		n.cure()
@@ -236,6 +262,9 @@ func (c *Cluster) Close() error {
 		<-n.actions.Done()
 	}
 	err := c.takeTrouble()
+	if err == nil && c.harmed && c.processes == nil {
+		err = c.awaitWhole()
+	}
 	switch {
 	case c.processes != nil:
 		c.processes.killAll()
@@ -246,7 +275,7 @@ func (c *Cluster) Close() error {
 		c.progress("kept the topics and groups %s*", c.prefix)
 	default:
 		if err := c.cleanUp(); err != nil {
-			c.progress("warning: topics or groups %s* may be left over: %v", c.prefix, err)
+			c.progress("warning: topics, groups or ACLs %s* may be left over: %v", c.prefix, err)
 		}
 	}
 	return errors.Join(err, os.RemoveAll(c.scratch))

@@ -18,7 +18,6 @@ import (
 const (
 	requestTimeout = 5 * time.Second
 	reachRetry     = 100 * time.Millisecond
-	cleanupTimeout = 30 * time.Second
 )
 
 // direct runs use on a client that lives outside the world, where no fault strikes
@@ -46,7 +45,7 @@ func (c *Cluster) reach(ctx context.Context) (survey client.Survey, err error) {
 	for attempt := 0; ; attempt++ {
 		address := c.bootstrap[attempt%len(c.bootstrap)]
 		err = c.direct(ctx, []string{address}, func(scout *client.Client) (err error) {
-			survey, err = scout.TrySurvey()
+			survey, err = scout.TrySurvey(address)
 			return err
 		})
 		if err == nil || ctx.Err() != nil {
@@ -91,39 +90,5 @@ func (c *Cluster) warmUp() {
 			})
 		}
 		return nil
-	})
-}
-
-// cleanUp deletes the topics and groups that bear the run's prefix.
-func (c *Cluster) cleanUp() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
-	defer cancel()
-	if _, err := c.reach(ctx); err != nil {
-		return err
-	}
-	return c.direct(ctx, c.bootstrap, func(scout *client.Client) error {
-		var all *kmsg.MetadataResponse
-		err := scout.Retry(func() (err error) {
-			all, err = client.TryAny[*kmsg.MetadataResponse](scout, &kmsg.MetadataRequest{Version: 12})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		var ours []string
-		for _, t := range all.Topics {
-			if t.Topic != nil && strings.HasPrefix(*t.Topic, c.prefix) {
-				ours = append(ours, *t.Topic)
-			}
-		}
-		if len(ours) > 0 {
-			err = scout.DeleteTopics(ours...)
-		}
-		for _, group := range c.env.Plan.Groups() {
-			// A group that still lists a dead member cannot be deleted. It has no
-			// offsets left, and the cluster drops it by itself.
-			_ = scout.DeleteGroup(group)
-		}
-		return err
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
@@ -37,6 +39,9 @@ func addWorkers(b *workload.Builder, c crew, stages ...*stage) {
 	c.builder, c.stages = b, stages
 	for _, st := range stages {
 		b.AddApplication(st.Application)
+		if st.purged {
+			b.Plan.OtherRequests = append(b.Plan.OtherRequests, kmsg.DeleteRecords)
+		}
 	}
 	if c.inGroup {
 		planGroup(b)

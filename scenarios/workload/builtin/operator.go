@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
@@ -18,6 +20,8 @@ func addOperator(b *workload.Builder) {
 	}
 	scratchTopics := 0
 	b.Plan.LaterTopics = append(b.Plan.LaterTopics, "scratch-*")
+	b.Plan.OtherRequests = append(b.Plan.OtherRequests, kmsg.IncrementalAlterConfigs, kmsg.CreatePartitions,
+		kmsg.DeleteTopics, kmsg.FindCoordinator, kmsg.EndTxn, kmsg.OffsetCommit, kmsg.DeleteGroups)
 	b.Add(&workload.Process{Name: "operator", Main: func(s *workload.Session) {
 		for s.Idle(3 * time.Second); s.Working(); s.Idle(3 * time.Second) {
 			var err error
