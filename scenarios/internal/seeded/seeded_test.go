@@ -8,10 +8,13 @@ import (
 	"hash/fnv"
 	"io"
 	"iter"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -60,6 +63,20 @@ var races = map[string]func(log io.Writer, id int, mu *sync.Mutex){
 		}
 		for key := range m {
 			fmt.Fprint(log, key)
+		}
+	},
+	"maps of addresses": func(log io.Writer, _ int, _ *sync.Mutex) {
+		type named struct {
+			name string
+			wake chan int
+		}
+		pointers, structs, anys := map[*int]int{}, map[named]int{}, map[any]int{}
+		for i := range 200 {
+			pointers[new(i)], structs[named{"a", make(chan int)}], anys[new(i)] = i, i, i
+		}
+		maps.DeleteFunc(pointers, func(_ *int, i int) bool { return i%3 == 0 })
+		for _, values := range []iter.Seq[int]{maps.Values(pointers), maps.Values(structs), maps.Values(anys)} {
+			fmt.Fprint(log, slices.Collect(values))
 		}
 	},
 	"contexts": func(log io.Writer, _ int, _ *sync.Mutex) {
@@ -132,6 +149,37 @@ func TestTheSeedDecidesEveryRace(t *testing.T) {
 		}
 		if outcome(t, race, 2) == want {
 			t.Errorf("%s: two seeds gave one outcome", race)
+		}
+	}
+}
+
+// Such a map changes its way of hashing as it grows, which must lose no key.
+func TestALargeMapOfAddressesKeepsItsKeys(t *testing.T) {
+	keepsKeys(t, func(i int) *int { return &i })
+	keepsKeys(t, func(i int) any { return &i })
+	keepsKeys(t, func(i int) [2]*int { return [2]*int{&i, nil} })
+}
+
+func keepsKeys[K comparable](t *testing.T, newKey func(int) K) {
+	direct, reflected := map[K]int{}, map[K]int{}
+	var keys []K
+	for i := range 3000 {
+		keys = append(keys, newKey(i))
+		direct[keys[i]] = i
+		reflect.ValueOf(reflected).SetMapIndex(reflect.ValueOf(keys[i]), reflect.ValueOf(i))
+		if i%3 == 2 {
+			delete(direct, keys[i-1])
+			delete(reflected, keys[i-1])
+		}
+	}
+	for _, m := range []map[K]int{direct, reflected, maps.Clone(direct)} {
+		for i, key := range keys {
+			if got, has := m[key]; has != (i%3 != 1) || has && got != i {
+				t.Fatalf("%T: key %d has %d, %v", m, i, got, has)
+			}
+		}
+		if ranged := len(slices.Collect(maps.Keys(m))); ranged != 2000 {
+			t.Errorf("%T: ranged over %d keys", m, ranged)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func edits(release string) []edit {
 		synctest = "runtime/synctest.go"
 		timers   = "runtime/time.go"
 	)
-	return []edit{
+	return append(addressKeyEdits(release), []edit{
 		// The baton.
 		after(synctest, "type synctestBubble struct {", "oncesim oncesimState"),
 		after(synctest, "bubble.now = synctestBaseTime", "oncesimBegin(bubble)"),
@@ -96,5 +96,33 @@ func edits(release string) []edit {
 		after(context, "type cancelCtx struct {", "oncesimAdopted uint64"),
 		replace(context, "p.children[child] = struct{}{}", "p.children[child] = p.oncesimAdopt()"),
 		replace(context, "for child := range c.children {", "for _, child := range oncesimByAge(c.children) {"),
+	}...)
+}
+
+// addressKeyEdits put oncesimMask on every hash of a map but the one that splits a table.
+func addressKeyEdits(release string) []edit {
+	const (
+		folder = "internal/runtime/maps/"
+		hashed = "m.seed)\n"
+		masked = "m.seed) & m.oncesimMask(typ)\n"
+		// An insertion that has split the table needs its key's true hash from then on.
+		rehash    = "t.rehash(typ, m)"
+		hashAgain = "hash = typ.Hasher(key, " + masked
+		hashValue = "again := key\nhash = typ.Hasher(abi.NoEscape(unsafe.Pointer(&again)), " + masked
+		inSplit   = "\t\t\tvar newTable *table"
+	)
+	general, fast := 2, 6
+	if release == "go1.26" {
+		general, fast = 3, 4
+	}
+	return []edit{
+		{folder + "map.go", hashed, 5, masked},
+		{folder + "table.go", hashed, 4, masked},
+		{folder + "runtime.go", hashed, general, masked},
+		{folder + "runtime_fast64.go", hashed, fast, masked},
+		replace(folder+"table.go", masked+inSplit, hashed+inSplit),
+		after(folder+"map.go", "PutSlot(typ, m, hash, key)\n\t\tif !ok {", hashAgain),
+		after(folder+"runtime.go", rehash, hashAgain),
+		{folder + "runtime_fast64.go", rehash, 2, rehash + "\n" + hashValue},
 	}
 }

@@ -25,6 +25,9 @@ var addedToRuntime string
 //go:embed runtime/context.go.txt
 var addedToContext string
 
+//go:embed runtime/maps.go.txt
+var addedToMaps string
+
 // toolchain is what "go env" says.
 type toolchain struct {
 	GOROOT, GOVERSION, GOMODCACHE, GOFLAGS, GOMOD, GOWORK string
@@ -43,7 +46,10 @@ func (tc toolchain) sources() (map[string]string, error) {
 			"Have Go fetch one with GOTOOLCHAIN=%s, or run the tests without exact replay: go test -tags synctests",
 			tc.GOVERSION, strings.Join(knownReleases, " and "), suggestedToolchain)
 	}
-	files := map[string]string{"runtime/oncesim.go": addedToRuntime, "context/oncesim.go": addedToContext}
+	files := map[string]string{
+		"runtime/oncesim.go": addedToRuntime, "context/oncesim.go": addedToContext,
+		"internal/runtime/maps/oncesim.go": addedToMaps,
+	}
 	for _, e := range edits(tc.release()) {
 		path := filepath.Join(tc.GOROOT, "src", e.file)
 		if _, ok := files[e.file]; !ok {
