@@ -113,6 +113,12 @@ func TestOutputOutsideATransactionNeedsAtLeastOnce(t *testing.T) {
 	expect(t, must(result, err)(t), checker.OK)
 }
 
+func TestReadingUncommittedInputIsCaughtByDefault(t *testing.T) {
+	t.Parallel()
+	_, result, err := runScript(t, options(t, "uncommitted", "transactions=12"), "")
+	expect(t, must(result, err)(t), checker.Violated, "aborted-read", "isolation.level=read_uncommitted")
+}
+
 func TestARuleThatFaultFreeRunsBreakIsRefused(t *testing.T) {
 	t.Parallel()
 	o := options(t, "clock")

@@ -32,6 +32,9 @@ func copyRecords(flaw string) error {
 		kgo.MetadataMinAge(50 * time.Millisecond), kgo.FetchMaxWait(200 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 	}
+	if flaw == "uncommitted" {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
+	}
 	if flaw == "no-transactions" {
 		return copyPlainly(ctx, options)
 	}

@@ -2,10 +2,12 @@ package app
 
 import (
 	"errors"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
 	"github.com/oncesim/oncesim/faults"
+	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -50,7 +52,7 @@ func (p *program) scenario(create func(workload.Config) workload.Workload) workl
 			{Name: "guarantee", Help: "what the program is expected to deliver",
 				Choices: []string{"exactly-once", "at-least-once"}, Default: "exactly-once"},
 			{Name: "abort-percent", Help: "the chance that a burst is first sent in a transaction that aborts",
-				Min: 0, Max: 100, Default: "0"},
+				Min: 0, Max: 100, Draw: drawAborts},
 			{Name: "txn-version", Help: "the transaction version that the cluster offers",
 				Min: 1, Max: 2, Draw: among(1, 2, 2)},
 			{Name: "standbys", Help: "standbys of each task in a Streams group, where the broker decides that",
@@ -81,6 +83,14 @@ func (p *program) scenario(create func(workload.Config) workload.Workload) workl
 		},
 		New: create,
 	}
+}
+
+// drawAborts catches a program that reads uncommitted input, which only exactly-once forbids.
+func drawAborts(_ *rand.Rand, v workload.Values) string {
+	if v.Word("guarantee") == string(model.AtLeastOnce) {
+		return "0"
+	}
+	return "25"
 }
 
 func ownFaults() []faults.Spec {

@@ -3,6 +3,7 @@
 package apptest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -66,6 +67,15 @@ func TestACrashRepeatsOutputWhichAtLeastOnceAllows(t *testing.T) {
 	app.Steer, app.Seeds = crashAfterAProduce, "1..2"
 	Catch(t, app, "duplicate")
 	app.AtLeastOnce = true
+	Run(t, app)
+}
+
+func TestABurstMayBeLargerThanABatch(t *testing.T) {
+	app := copier(same)
+	app.Settings = append(app.Settings, "transactions=1", "partitions=1")
+	for i := range 3 {
+		app.Input[i].Value = bytes.Repeat([]byte{byte('a' + i)}, 400<<10)
+	}
 	Run(t, app)
 }
 

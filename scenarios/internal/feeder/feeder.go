@@ -3,6 +3,7 @@ package feeder
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/oncesim/oncesim/model"
@@ -23,6 +24,8 @@ type Feeder struct {
 	values          workload.Values
 	source, aborter *workload.Writer
 	written         int
+	// aborts has a stream of its own, so that a script aborts the same bursts however its run is timed.
+	aborts *rand.Rand
 }
 
 // New waits until the feeder can write to the topics.
@@ -36,7 +39,7 @@ func New(env *workload.Env, h host.Host, values workload.Values, topics []string
 		w.Untagged = true // the program must get its input as the user wrote it
 		return w, s
 	}
-	f := &Feeder{values: values}
+	f := &Feeder{values: values, aborts: env.World.Rand("feeder")}
 	f.source, f.Session = connect("source", client.ProducerConfig{DeliveryTimeout: workload.Day})
 	f.aborter, _ = connect("aborting-source", client.ProducerConfig{
 		TransactionalID: "oncesim-source", TransactionTimeout: abortTimeout, DeliveryTimeout: abortTimeout,
@@ -49,7 +52,7 @@ func New(env *workload.Env, h host.Host, values workload.Values, topics []string
 // Write returns the batches as they were acknowledged. If it cannot write them, it complains and returns false.
 func (f *Feeder) Write(burst []Record) ([]*client.Batch, bool) {
 	// This leaves records that only a reader at read_uncommitted gets.
-	if f.Chance(f.values.Int("abort-percent")) {
+	if f.aborts.IntN(100) < f.values.Int("abort-percent") {
 		f.aborter.Ready()
 		f.aborter.Send(f.batches(burst)...)
 		f.Tolerate(f.aborter.Flush())
