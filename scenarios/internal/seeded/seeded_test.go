@@ -24,7 +24,10 @@ import (
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
 )
 
-var garbage []byte
+var (
+	garbage []byte
+	swaps   int
+)
 
 // Each of these has an outcome that an ordinary runtime leaves to chance. Eight
 // goroutines run it at once.
@@ -53,6 +56,25 @@ var races = map[string]func(log io.Writer, id int, mu *sync.Mutex){
 				fmt.Fprint(log, "a")
 			case <-ready:
 				fmt.Fprint(log, "b")
+			}
+		}
+	},
+	"one channel twice": func(log io.Writer, id int, _ *sync.Mutex) {
+		for range 20 {
+			done := make(chan int)
+			others := [2]chan int{make(chan int), make(chan int)}
+			// This changes the order of their addresses from run to run, and nothing else.
+			swaps++
+			if swaps%3 == 0 {
+				done, others[1] = others[1], done
+			}
+			time.AfterFunc(time.Millisecond, func() { close(done) })
+			select {
+			case <-others[0]:
+			case <-done:
+				fmt.Fprint(log, "a", id)
+			case <-done:
+				fmt.Fprint(log, "b", id)
 			}
 		}
 	},

@@ -68,6 +68,7 @@ func edits(release string) []edit {
 
 		// Which case of a select wins, and which of two timers.
 		replace(selects, "cheaprandn(uint32(norder + 1))", "oncesimOrderBelow(uint32(norder + 1))"),
+		before(selects, "// lock all the channels involved in the select", "oncesimOrderTies(scases, lockorder)"),
 		replace(timers, "t.rand = cheaprand()", "t.rand = oncesimOrder(cheaprand())"),
 		replace(timers, "if gp.preemptStop {", "if gp.preemptStop && oncesimOf(gp.bubble) == nil {"),
 		// For speed only: a virtual timer needs no thread to watch it.
