@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,14 +10,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// askAny retries a request that any broker can serve.
+// askAny retries a request that any broker can serve, or else the one that it names as the controller.
 func askAny[R kmsg.Response](c *Client, req kmsg.Request, verdict func(R) error) error {
+	controller := ""
 	err := c.Retry(func() error {
-		resp, err := ask[R](c, c.anyBroker(), req, 0)
-		if err != nil {
-			return err
+		resp, err := ask[R](c, cmp.Or(controller, c.anyBroker()), req, 0)
+		if err == nil {
+			err = verdict(resp)
 		}
-		return verdict(resp)
+		controller = ""
+		if errors.Is(err, kerr.NotController) && c.refresh() == nil {
+			controller = c.controller
+		}
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", kmsg.NameForKey(req.Key()), err)

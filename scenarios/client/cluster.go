@@ -17,6 +17,7 @@ import (
 // cluster is the client's cache of metadata. An entry stays until using it fails.
 type cluster struct {
 	addresses    []string
+	controller   string
 	leaders      map[Partition]leader
 	topicErrors  map[string]error // has every topic of interest
 	coordinators map[coordinator]string
@@ -110,6 +111,7 @@ func (c *Client) learn(resp *kmsg.MetadataResponse) {
 			c.addresses = append(c.addresses, address)
 		}
 	}
+	c.controller = brokers[resp.ControllerID]
 	for _, topic := range resp.Topics {
 		if topic.Topic == nil {
 			continue

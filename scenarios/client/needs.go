@@ -105,9 +105,9 @@ func (c *Client) TryCheckVersions(address string, u Usage) error {
 	for _, need := range u.Needs(int(c.transactionVersion)) {
 		offered, isOffered := cn.offers(need.API.Int16())
 		if !isOffered {
-			fmt.Fprintf(&unmet, "\n  it needs %v, and offers no version", need)
+			fmt.Fprintf(&unmet, "\n  needed: %v; offered: none", need)
 		} else if offered.MaxVersion < need.Least {
-			fmt.Fprintf(&unmet, "\n  it needs %v, and offers %d to %d", need, offered.MinVersion, offered.MaxVersion)
+			fmt.Fprintf(&unmet, "\n  needed: %v; offered: %d to %d", need, offered.MinVersion, offered.MaxVersion)
 		}
 	}
 	if unmet.Len() > 0 {

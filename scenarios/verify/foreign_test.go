@@ -14,10 +14,9 @@ import (
 	"github.com/oncesim/oncesim/scenarios/verify"
 )
 
-// foreignNode is our node behind a proxy that alters the responses of one API, which
-// the client asks for in a flexible version. It returns the proxy's address.
-func foreignNode[R kmsg.Response](t *testing.T, api kmsg.Key, version int16, alter func(R)) []string {
-	p := newProxy(t, func(key kmsg.Key, reply []byte) []byte {
+// alteringProxy alters the responses of one API, which the client asks for in that flexible version.
+func alteringProxy[R kmsg.Response](t *testing.T, api kmsg.Key, version int16, alter func(R)) *proxy {
+	return newProxy(t, func(key kmsg.Key, reply []byte) []byte {
 		if key != api {
 			return reply
 		}
@@ -33,8 +32,26 @@ func foreignNode[R kmsg.Response](t *testing.T, api kmsg.Key, version int16, alt
 		alter(response.(R))
 		return response.AppendTo(slices.Clone(reply[:header]))
 	})
+}
+
+// foreignNode is our node behind an [alteringProxy], whose address it returns.
+func foreignNode[R kmsg.Response](t *testing.T, api kmsg.Key, version int16, alter func(R)) []string {
+	p := alteringProxy(t, api, version, alter)
 	p.startNode(t)
 	return []string{p.Addr().String()}
+}
+
+func TestTopicsAreCreatedAtTheController(t *testing.T) {
+	t.Parallel()
+	other := alteringProxy(t, kmsg.CreateTopics, 7, func(r *kmsg.CreateTopicsResponse) {
+		r.Topics[0].ErrorCode = kerr.NotController.Code
+	})
+	controller, _ := startNode(t, prompt)
+	other.node.Store(controller[0])
+	result, err := verify.Run(t.Context(), quick(t), verify.Options{Bootstrap: []string{other.Addr().String()}})
+	if err != nil || result.Verdict != checker.OK {
+		t.Fatalf("got %v, %v", result, err)
+	}
 }
 
 func TestOldBrokerIsRefusedBeforeTheRun(t *testing.T) {
@@ -55,9 +72,9 @@ func TestOldBrokerIsRefusedBeforeTheRun(t *testing.T) {
 	newest.Store(&map[kmsg.Key]int16{kmsg.Metadata: 3, kmsg.OffsetFetch: 5, kmsg.EndTxn: -1})
 	result, err := verify.Run(t.Context(), quick(t), options)
 	wantError(t, err, bootstrap[0]+" is too old")
-	wantError(t, err, "needs EndTxn, and offers no version")
-	wantError(t, err, "needs Metadata version 4 or later")
-	wantError(t, err, "needs OffsetFetch version 7 or later, for a stable offset fetch, and offers 1 to 5")
+	wantError(t, err, "needed: EndTxn; offered: none")
+	wantError(t, err, "needed: Metadata version 4 or later")
+	wantError(t, err, "needed: OffsetFetch version 7 or later, for a stable offset fetch; offered: 1 to 5")
 	if result != nil {
 		t.Errorf("it got the verdict %v", result)
 	}
