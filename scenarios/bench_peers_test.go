@@ -37,13 +37,14 @@ func steadyPipeline() []string {
 //
 //	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Pipeline -benchtime 6x
 func BenchmarkPipeline(b *testing.B) {
+	holdBallast(b)
 	b.Run("oncesim", func(b *testing.B) {
 		var seed uint64
 		var txns int
 		start, _ := usage(b)
 		for b.Loop() {
 			seed++
-			txns += mustHold(b, seed, steadyPipeline()...).Txns.Committed
+			txns += mustHold(b, "pipeline", seed, steadyPipeline()...).Txns.Committed
 		}
 		end, _ := usage(b)
 		b.ReportMetric(float64(txns)/(end-start).Seconds(), "txn/cpu-s")

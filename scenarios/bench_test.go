@@ -3,12 +3,14 @@
 package scenarios_test
 
 import (
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
 func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
@@ -19,31 +21,41 @@ func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), float64(u.Maxrss) / 1024
 }
 
-func mustHold(b *testing.B, seed uint64, settings ...string) *scenarios.Result {
-	result := run(b, generate(b, "pipeline", seed, settings...))
+// holdBallast gives a benchmark the heap that a job of the program has.
+func holdBallast(b *testing.B) {
+	ballast := make([]byte, worker.BallastBytes)
+	b.Cleanup(func() { runtime.KeepAlive(ballast) })
+}
+
+func mustHold(b *testing.B, scenario string, seed uint64, settings ...string) *scenarios.Result {
+	result := run(b, generate(b, scenario, seed, settings...))
 	if result.Verdict != checker.OK {
 		b.Errorf("%v\n%s", result, result.Explain())
 	}
 	return result
 }
 
-// BenchmarkSeeds generates, simulates and checks pipeline seeds from 1, in one
-// job. CPU time and peak memory are the whole process's, so run it alone:
+// BenchmarkSeeds generates, simulates and checks seeds from 1 of every scenario, in
+// one job. CPU time and peak memory are the whole process's, so run it alone:
 //
-//	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Seeds -benchtime 200x
+//	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Seeds -benchtime 20x
 func BenchmarkSeeds(b *testing.B) {
+	holdBallast(b)
+	all := scenarios.List().Scenarios
 	start, _ := usage(b)
 	var seed uint64
 	var simulated, committed float64
 	for b.Loop() {
 		seed++
-		result := mustHold(b, seed)
-		simulated += result.SimSeconds
-		committed += float64(result.Txns.Committed)
+		for _, scenario := range all {
+			result := mustHold(b, scenario.Name, seed)
+			simulated += result.SimSeconds
+			committed += float64(result.Txns.Committed)
+		}
 	}
 	end, peak := usage(b)
 	cpu := (end - start).Seconds()
-	b.ReportMetric(float64(seed)/cpu, "seeds/cpu-s")
+	b.ReportMetric(float64(b.N*len(all))/cpu, "runs/cpu-s")
 	b.ReportMetric(simulated/cpu, "sim-s/cpu-s")
 	b.ReportMetric(committed/cpu, "txn/cpu-s")
 	b.ReportMetric(peak, "peak-MB")
@@ -51,6 +63,7 @@ func BenchmarkSeeds(b *testing.B) {
 
 // BenchmarkScale runs the same seeds ten times as long, and ten times as wide.
 func BenchmarkScale(b *testing.B) {
+	holdBallast(b)
 	for _, size := range []struct {
 		name     string
 		settings []string
@@ -64,7 +77,7 @@ func BenchmarkScale(b *testing.B) {
 			var seed uint64
 			for b.Loop() {
 				seed++
-				mustHold(b, seed, size.settings...)
+				mustHold(b, "pipeline", seed, size.settings...)
 			}
 			end, _ := usage(b)
 			b.ReportMetric((end-start).Seconds()*1000/float64(seed), "cpu-ms/seed")
