@@ -37,7 +37,7 @@ func steadyPipeline() []string {
 //
 //	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Pipeline -benchtime 6x
 func BenchmarkPipeline(b *testing.B) {
-	holdBallast(b)
+	scenarios.CollectSeldom(1)
 	b.Run("oncesim", func(b *testing.B) {
 		var seed uint64
 		var txns int

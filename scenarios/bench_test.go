@@ -3,14 +3,12 @@
 package scenarios_test
 
 import (
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/internal/worker"
 )
 
 func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
@@ -19,12 +17,6 @@ func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
 		b.Fatal(err)
 	}
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), float64(u.Maxrss) / 1024
-}
-
-// holdBallast gives a benchmark the heap that a job of the program has.
-func holdBallast(b *testing.B) {
-	ballast := make([]byte, worker.BallastBytes)
-	b.Cleanup(func() { runtime.KeepAlive(ballast) })
 }
 
 func mustHold(b *testing.B, scenario string, seed uint64, settings ...string) *scenarios.Result {
@@ -40,7 +32,7 @@ func mustHold(b *testing.B, scenario string, seed uint64, settings ...string) *s
 //
 //	GOMAXPROCS=1 go test ./scenarios -run '^$' -bench Seeds -benchtime 20x
 func BenchmarkSeeds(b *testing.B) {
-	holdBallast(b)
+	scenarios.CollectSeldom(1)
 	all := scenarios.List().Scenarios
 	start, _ := usage(b)
 	var seed uint64
@@ -63,7 +55,7 @@ func BenchmarkSeeds(b *testing.B) {
 
 // BenchmarkScale runs the same seeds ten times as long, and ten times as wide.
 func BenchmarkScale(b *testing.B) {
-	holdBallast(b)
+	scenarios.CollectSeldom(1)
 	for _, size := range []struct {
 		name     string
 		settings []string

@@ -36,10 +36,6 @@ func ServeIfWorker() { Suite{}.ServeIfWorker() }
 // Run is [Suite.Run] in the built-in suite.
 func Run(ctx context.Context, options Options) (*Report, error) { return Suite{}.Run(ctx, options) }
 
-// BallastBytes is the untouched memory that a program should hold for each run that
-// it simulates at a time, so that the garbage collector runs seldom.
-const BallastBytes = worker.BallastBytes
-
 // Options describe a campaign. It ends with its Seeds, For or CPU, whichever
 // comes first, and needs at least one of them.
 type Options struct {

@@ -17,7 +17,6 @@ import (
 	"github.com/oncesim/oncesim/cmd/oncesim/internal/sweep"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
-	"github.com/oncesim/oncesim/scenarios/campaign"
 )
 
 const (
@@ -115,7 +114,7 @@ func (r *runCommand) sweep(seeds scenarios.Seeds) error {
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends the process
 	}
-	defer runtime.KeepAlive(make([]byte, min(r.jobs, runtime.GOMAXPROCS(0))*campaign.BallastBytes))
+	scenarios.CollectSeldom(r.jobs)
 	var summary sweep.Summary
 	interrupted := false
 	for result, err := range r.results(seeds) {

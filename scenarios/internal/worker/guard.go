@@ -31,8 +31,7 @@ func (s *server) guard(limits Limits) {
 		}
 		inUse := func() uint64 {
 			metrics.Read(memory)
-			heap := memory[0].Value.Uint64() + memory[1].Value.Uint64()
-			return heap - min(heap, BallastBytes)
+			return memory[0].Value.Uint64() + memory[1].Value.Uint64()
 		}
 		switch {
 		case inUse() > limits.Memory:

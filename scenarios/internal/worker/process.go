@@ -56,8 +56,9 @@ func (w *Worker) Run(ctx context.Context, request Request) (*Outcome, error) {
 	c := w.child
 	defer context.AfterFunc(ctx, func() { _ = c.cmd.Process.Kill() })()
 	outcome, err := c.ask(request)
+	const ordinaryBytes = 112 << 20
 	// An application's runs leave goroutines behind, which must not count against a later run.
-	if err != nil || outcome.Died || outcome.Memory > w.Limits.Memory/4+2*BallastBytes {
+	if err != nil || outcome.Died || outcome.Memory > w.Limits.Memory/4+ordinaryBytes {
 		w.Close()
 	}
 	switch {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -24,14 +23,6 @@ import (
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
 )
-
-// BallastBytes is the size of a block that a process holds for each run that it
-// simulates at a time. A run keeps a few megabytes alive and allocates far more,
-// so by default half of its time goes to the collector. The block is never
-// touched, and so takes no memory itself, but it lets that much garbage build up
-// between collections. Unlike a higher GOGC it adds nothing in proportion to a
-// large history.
-const BallastBytes = 56 << 20
 
 // Runner is the part of a [scenarios.Suite] that a worker needs.
 type Runner interface {
@@ -62,7 +53,7 @@ func ServeIfAsked(runner Runner) {
 	if in.Decode(&limits) != nil {
 		os.Exit(2)
 	}
-	defer runtime.KeepAlive(make([]byte, BallastBytes))
+	scenarios.CollectSeldom(1)
 	debug.SetMaxStack(64 << 20)
 	requests := make(chan Request)
 	go s.guard(limits)
