@@ -5,6 +5,7 @@
 package broker
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
@@ -71,15 +72,39 @@ func (n *Node) MoveLeadership(topic string, partition, to int32) {
 // CommittedRecords returns what a read_committed reader would get from this
 // node's replica, whether or not it leads.
 func (n *Node) CommittedRecords(topic string, partition int32) ([]Record, error) {
-	r := n.node.Replica(topic, partition)
-	if r == nil {
-		return nil, fmt.Errorf("node %d has no replica of %s-%d", n.node.Config.NodeID, topic, partition)
-	}
 	var records []Record
-	err := r.Log.EachCommitted(func(record batch.Record) {
-		records = append(records, Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
+	err := n.EachCommitted(topic, partition, func(r Record) {
+		records = append(records, Record{Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)})
 	})
 	return records, err
+}
+
+// EachCommitted visits what CommittedRecords returns. The bytes are good only during the call.
+func (n *Node) EachCommitted(topic string, partition int32, visit func(Record)) error {
+	r, err := n.replica(topic, partition)
+	if err != nil {
+		return err
+	}
+	return r.Log.EachCommitted(func(record batch.Record) {
+		visit(Record{Offset: record.Offset, Key: record.Key, Value: record.Value})
+	})
+}
+
+// CommittedDigest is a hash of the batches that hold CommittedRecords. Replicas with
+// one digest have the same records. Those that have compacted differently do not have one.
+func (n *Node) CommittedDigest(topic string, partition int32) (uint64, error) {
+	r, err := n.replica(topic, partition)
+	if err != nil {
+		return 0, err
+	}
+	return r.Log.CommittedDigest()
+}
+
+func (n *Node) replica(topic string, partition int32) (*cluster.Replica, error) {
+	if r := n.node.Replica(topic, partition); r != nil {
+		return r, nil
+	}
+	return nil, fmt.Errorf("node %d has no replica of %s-%d", n.node.Config.NodeID, topic, partition)
 }
 
 // GroupsStoredAt lists the raft groups, as in ReplicaStatus, that would need

@@ -230,11 +230,16 @@ func (h *processHost) probe(name string, canStall bool) time.Duration {
 // Reach is for a hook that sees the process get to a probe. The stall is the hook's to carry out.
 func (p *Process) Reach(name string, canStall bool) (stall time.Duration) {
 	w := p.world
-	w.probes[name]++
+	count := w.probes[name]
+	if count == nil {
+		count = new(int)
+		w.probes[name] = count
+	}
+	*count++
 	if w.Hooks.Probe == nil {
 		return 0
 	}
-	stall = w.Hooks.Probe(ProbeHit{Process: p, Name: name, Count: w.probes[name], CanStall: canStall})
+	stall = w.Hooks.Probe(ProbeHit{Process: p, Name: name, Count: *count, CanStall: canStall})
 	if !canStall {
 		return 0
 	}

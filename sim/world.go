@@ -8,7 +8,6 @@
 package sim
 
 import (
-	"maps"
 	"math/bits"
 	"time"
 
@@ -28,7 +27,7 @@ type World struct {
 	digest uint64
 	queue  queue
 	random *Streams
-	probes map[string]int
+	probes map[string]*int
 
 	machines []*Machine
 	byName   map[string]*Machine
@@ -48,7 +47,7 @@ func New(seed uint64, config Config) *World {
 	return &World{
 		config: config.withDefaults(),
 		random: NewStreams(seed),
-		probes: map[string]int{},
+		probes: map[string]*int{},
 		byName: map[string]*Machine{},
 		net:    network{ports: map[string]*port{}},
 	}
@@ -64,7 +63,13 @@ func (w *World) Events() uint64 { return w.events }
 func (w *World) Digest() uint64 { return w.digest }
 
 // Probes returns how often each probe has been reached.
-func (w *World) Probes() map[string]int { return maps.Clone(w.probes) }
+func (w *World) Probes() map[string]int {
+	counts := make(map[string]int, len(w.probes))
+	for name, count := range w.probes {
+		counts[name] = *count
+	}
+	return counts
+}
 
 // NextTime is the time of the next event. It reports false if there is none.
 func (w *World) NextTime() (time.Duration, bool) {

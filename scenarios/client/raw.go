@@ -71,7 +71,7 @@ func (c *Client) TryDump(p Partition) (stored []Stored, whole bool, err error) {
 		if size > len(data) || batch.ReadFrom(data[:size]) != nil {
 			break
 		}
-		records, err := decodeRecords(&batch)
+		records, err := appendRecords(nil, &batch)
 		if err != nil {
 			return nil, false, fmt.Errorf("%w: the batch at offset %d: %w", ErrMalformed, batch.FirstOffset, err)
 		}

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,7 +47,8 @@ func advance(sequence int32, n int) int32 {
 }
 
 func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, unixMilli int64) []byte {
-	var plain, one []byte
+	plain, one := make([]byte, 0, roughSize(records)), make([]byte, 0, 256)
+	headers := make([]kmsg.Header, 0, 4)
 	first, latest := unixMilli, unixMilli
 	for i, r := range records {
 		timestamp := cmp.Or(r.Timestamp, unixMilli)
@@ -55,6 +57,7 @@ func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, uni
 		}
 		latest = max(latest, timestamp)
 		record := kmsg.Record{OffsetDelta: int32(i), TimestampDelta64: timestamp - first, Key: r.Key, Value: r.Value}
+		record.Headers = headers
 		for _, header := range r.Headers {
 			record.Headers = append(record.Headers, kmsg.Header{Key: header.Key, Value: header.Value})
 		}
@@ -84,6 +87,16 @@ func encodeBatch(records []Record, s stamp, transactional bool, codec Codec, uni
 	return seal(&batch)
 }
 
+// roughSize is at least what records take in a batch, unless they have headers of their own.
+func roughSize(records []Record) (size int) {
+	const overhead = 32
+	for i := range records {
+		r := &records[i]
+		size += overhead + len(r.Key) + len(r.Value) + len(model.TagHeader) + len(r.Tag)
+	}
+	return size
+}
+
 // seal encodes a batch with its true length and checksum.
 func seal(batch *kmsg.RecordBatch) []byte {
 	out := batch.AppendTo(make([]byte, 0, 64+len(batch.Records)))
@@ -92,22 +105,22 @@ func seal(batch *kmsg.RecordBatch) []byte {
 	return out
 }
 
-func decodeRecords(batch *kmsg.RecordBatch) ([]Record, error) {
+// appendRecords decodes a batch onto the end of records.
+func appendRecords(records []Record, batch *kmsg.RecordBatch) ([]Record, error) {
 	if batch.NumRecords == 0 {
-		return nil, nil
+		return records, nil
 	}
 	plain, err := Codec(batch.Attributes & codecMask).decompress(batch.Records)
 	if err != nil {
 		return nil, err
 	}
-	var records []Record
+	var r kmsg.Record // its list of headers serves every record
 	for range batch.NumRecords {
 		length, n := kbin.Varint(plain)
 		if n <= 0 || length < 0 || int(length) > len(plain)-n {
 			return nil, errors.New("a record is cut short")
 		}
-		var r kmsg.Record
-		if err := r.ReadFrom(plain[:n+int(length)]); err != nil {
+		if err := r.UnsafeReadFrom(plain[:n+int(length)]); err != nil {
 			return nil, err
 		}
 		plain = plain[n+int(length):]
@@ -120,7 +133,7 @@ func decodeRecords(batch *kmsg.RecordBatch) ([]Record, error) {
 			if header.Key == model.TagHeader {
 				record.Tag = string(header.Value)
 			} else {
-				record.Headers = append(record.Headers, model.RecordHeader{Key: header.Key, Value: header.Value})
+				record.Headers = append(record.Headers, model.RecordHeader{Key: strings.Clone(header.Key), Value: header.Value})
 			}
 		}
 		records = append(records, record)
@@ -174,6 +187,9 @@ func scanBatches(data []byte, from int64, aborted []abortedTransaction) (scan, e
 			s.next, s.leaderEpoch = last+1, batch.PartitionLeaderEpoch
 		}
 	}
+	if len(s.records) == 0 {
+		s.records = nil // the history need not keep the room that markers took
+	}
 	return s, nil
 }
 
@@ -183,12 +199,14 @@ func (s *scan) take(batch *kmsg.RecordBatch, from int64, aborting map[int64]bool
 		s.sawAborted = true
 		return nil
 	}
-	records, err := decodeRecords(batch)
+	earlier := len(s.records)
+	all, err := appendRecords(s.records, batch)
 	if err != nil {
 		return err
 	}
-	s.sawEmpty = s.sawEmpty || len(records) == 0
-	for _, r := range records {
+	s.sawEmpty = s.sawEmpty || len(all) == earlier
+	s.records = all[:earlier]
+	for _, r := range all[earlier:] {
 		switch {
 		case !control && r.Offset >= from:
 			s.records = append(s.records, r)

@@ -44,29 +44,63 @@ func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) compar
 		for _, status := range v {
 			start = max(start, status.Partitions[i].LogStart)
 		}
-		var first []broker.Record
-		for n, m := range c.nodes {
-			records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
-			if err != nil {
-				return comparison{
-					Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err),
-					Damaged: errors.Is(err, broker.ErrDamaged),
-				}
-			}
-			records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
-			offset, wasRead := read[nameOf(p)]
-			isLastRead := func(r broker.Record) bool { return r.Offset == offset }
-			if wasRead && !p.Compacted && offset >= start && !slices.ContainsFunc(records, isLastRead) {
-				return comparison{Difference: fmt.Sprintf("node %d lacks offset %d of %s, which the final read had", n+1, offset, label(p))}
-			}
-			if n == 0 {
-				first = records
-			} else if offset, differ := firstDifference(first, records, p.Compacted); differ {
-				return comparison{Difference: fmt.Sprintf("nodes 1 and %d hold different committed records in %s, first at offset %d", n+1, label(p), offset)}
-			}
+		offset, wasRead := read[nameOf(p)]
+		if !wasRead || p.Compacted || offset < start {
+			offset = noOffset
+		}
+		if c.holdSameBytes(p, offset) {
+			continue
+		}
+		if result := c.compareRecords(p, start, offset); result != (comparison{}) {
+			return result
 		}
 	}
 	return comparison{Groups: len(v[0].Partitions) + 1}
+}
+
+const noOffset = -1
+
+// holdSameBytes is the quick way to find that compareRecords would have no objection:
+// every replica has the same batches, which decode and include the required offset.
+func (c *Simulated) holdSameBytes(p broker.PartitionStatus, required int64) bool {
+	var first uint64
+	for n, m := range c.nodes {
+		digest, err := c.node(m).CommittedDigest(p.Topic, p.Partition)
+		if err != nil || n > 0 && digest != first {
+			return false
+		}
+		first = digest
+	}
+	found := required == noOffset
+	look := func(r broker.Record) { found = found || r.Offset == required }
+	return c.node(c.nodes[0]).EachCommitted(p.Topic, p.Partition, look) == nil && found
+}
+
+// compareRecords compares a partition's replicas from start on. Each must hold the required offset.
+func (c *Simulated) compareRecords(p broker.PartitionStatus, start, required int64) comparison {
+	var first []broker.Record
+	for n, m := range c.nodes {
+		records, err := c.node(m).CommittedRecords(p.Topic, p.Partition)
+		if err != nil {
+			return comparison{
+				Waiting: fmt.Sprintf("node %d cannot read %s: %v", n+1, label(p), err),
+				Damaged: errors.Is(err, broker.ErrDamaged),
+			}
+		}
+		records = slices.DeleteFunc(records, func(r broker.Record) bool { return r.Offset < start })
+		isRequired := func(r broker.Record) bool { return r.Offset == required }
+		if required != noOffset && !slices.ContainsFunc(records, isRequired) {
+			const format = "node %d lacks offset %d of %s, which the final read had"
+			return comparison{Difference: fmt.Sprintf(format, n+1, required, label(p))}
+		}
+		if n == 0 {
+			first = records
+		} else if offset, differ := firstDifference(first, records, p.Compacted); differ {
+			const format = "nodes 1 and %d hold different committed records in %s, first at offset %d"
+			return comparison{Difference: fmt.Sprintf(format, n+1, label(p), offset)}
+		}
+	}
+	return comparison{}
 }
 
 func label(p broker.PartitionStatus) string { return fmt.Sprintf("%s/%d", p.Topic, p.Partition) }

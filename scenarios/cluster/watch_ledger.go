@@ -67,7 +67,7 @@ func summarize(r broker.ObservedRecord) ledgerRecord {
 }
 
 func (w *watcher) eachRecord(r broker.ObservedReplica, b broker.ObservedBatch, visit func(broker.ObservedRecord)) {
-	if err := b.Each(math.MaxInt32, visit); err != nil {
+	if err := b.Peek(math.MaxInt32, visit); err != nil {
 		w.fail("A stored batch can be read.",
 			"node %d stored a bad batch at offset %d of %s: %v", r.Node, b.BaseOffset(), r.Name, err)
 	}

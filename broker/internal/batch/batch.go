@@ -131,7 +131,7 @@ func (b Batch) seal() {
 }
 
 func (b Batch) checksum() uint32 {
-	return crc32.Checksum(b[attributesAt:], crc32.MakeTable(crc32.Castagnoli))
+	return crc32.Checksum(b[attributesAt:], castagnoli)
 }
 
 // attributes is the low byte of the field. The high one is unused.
@@ -141,3 +141,5 @@ func (b Batch) int32(at int) int32       { return int32(binary.BigEndian.Uint32(
 func (b Batch) int64(at int) int64       { return int64(binary.BigEndian.Uint64(b[at:])) }
 func (b Batch) setInt32(at int, v int32) { binary.BigEndian.PutUint32(b[at:], uint32(v)) }
 func (b Batch) setInt64(at int, v int64) { binary.BigEndian.PutUint64(b[at:], uint64(v)) }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -30,10 +30,6 @@ type Opened struct {
 	room  *Room
 }
 
-// Room is the memory in which one batch after another is opened and rewritten.
-// The zero value grows as needed.
-type Room struct{ expanded, rewritten []byte }
-
 // Open expands compressed records, or returns ErrTooLarge if they exceed limit
 // bytes. They are good until the room is next used.
 func (b Batch) Open(room *Room, limit int) (Opened, error) {
@@ -51,15 +47,29 @@ type Opener func(b Batch, limit int, job func(Opened) error) error
 
 // OpenNow is the Opener that never waits.
 func OpenNow(b Batch, limit int, job func(Opened) error) error {
-	opened, err := b.Open(new(Room), limit)
+	room := BorrowRoom()
+	defer room.Return()
+	opened, err := b.Open(room, limit)
 	if err != nil {
 		return err
 	}
 	return job(opened)
 }
 
-// Each opens the batch, and calls visit on the records in order.
+// Each opens the batch, and calls visit on the records in order. They last as long as the batch.
 func (b Batch) Each(limit int, visit func(Record)) error {
+	body, err := b.Codec().decompress(nil, b[HeaderSize:], limit)
+	if err != nil {
+		return err
+	}
+	return Opened{batch: b, body: body}.Each(visit)
+}
+
+// Peek is Each for a visitor that keeps nothing, which saves the memory for compressed records.
+func (b Batch) Peek(limit int, visit func(Record)) error {
+	if b.Codec() == None {
+		return b.Each(limit, visit)
+	}
 	return OpenNow(b, limit, func(o Opened) error { return o.Each(visit) })
 }
 

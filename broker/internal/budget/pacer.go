@@ -45,7 +45,7 @@ type Pacer struct {
 // bench holds one open batch at a time, which bounds their memory.
 type bench struct {
 	lock *Pool
-	// room is reused until the garbage collector finds it idle.
+	// room is one that is too large to share. It is reused until the garbage collector finds it idle.
 	room weak.Pointer[batch.Room]
 }
 
@@ -119,12 +119,14 @@ func (p *Pacer) tryBeside(a *attempt, on *bench, allowed int) {
 	on.lock.Take(1)
 	room := on.room.Value()
 	if room == nil {
-		room = new(batch.Room)
-		on.room = weak.Make(room)
+		room = batch.BorrowRoom()
 	}
 	beside := *a // so that a small batch's attempt stays off the heap
 	p.processor.Compute(func() int { return beside.try(room, allowed) })
 	*a = beside
+	if returned := room.Return(); !returned {
+		on.room = weak.Make(room)
+	}
 	on.lock.Give(1)
 	p.host.ProbeStall(probePaused)
 }

@@ -12,10 +12,10 @@ import (
 // ErrDamaged marks the loss or corruption of bytes that had been synced.
 var ErrDamaged = errors.New("damaged data")
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 // Checksum extends the CRC-32C sum with p.
-func Checksum(sum uint32, p []byte) uint32 {
-	return crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), p)
-}
+func Checksum(sum uint32, p []byte) uint32 { return crc32.Update(sum, castagnoli, p) }
 
 // FileID names a data file on one node.
 type FileID uint64

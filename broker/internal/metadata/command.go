@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -150,10 +149,16 @@ func writeVoters(w *codec.Writer, voters []uint64) {
 func readVoters(r *codec.Reader) []uint64 { return readList(r, (*codec.Reader).Uint) }
 
 func writeConfigs(w *codec.Writer, configs map[string]string) {
-	writeList(w, slices.Sorted(maps.Keys(configs)), func(name string, w *codec.Writer) {
+	names := make([]string, 0, 16) // on the stack, since an observer has every state encoded
+	for name := range configs {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	w.Count(len(names))
+	for _, name := range names {
 		w.Text(name)
 		w.Text(configs[name])
-	})
+	}
 }
 
 func readConfigs(r *codec.Reader) map[string]string {

@@ -8,11 +8,15 @@ import (
 	"github.com/oncesim/oncesim/broker/internal/datadir"
 )
 
-const imageVersion = 2
+const (
+	imageVersion = 2
+	// usualTopicBytes is a guess at a topic's share of an image, which saves growing the buffer.
+	usualTopicBytes = 256
+)
 
 // Image returns the whole state. Equal states give equal bytes.
 func (s *State) Image() datadir.Image {
-	w := &codec.Writer{}
+	w := &codec.Writer{Buf: make([]byte, 0, usualTopicBytes*(len(s.topics)+1))}
 	w.Uint(imageVersion)
 	w.Uint(s.nextGroup)
 	w.Int(s.nextProducerID)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -133,9 +134,7 @@ func (d *ConfigDef) expected(value string) string {
 }
 
 func findConfig(name string) *ConfigDef {
-	i, found := slices.BinarySearchFunc(catalog, name, func(d ConfigDef, name string) int {
-		return strings.Compare(d.Name, name)
-	})
+	i, found := sort.Find(len(catalog), func(i int) int { return strings.Compare(name, catalog[i].Name) })
 	if !found {
 		return nil
 	}

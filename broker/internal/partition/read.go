@@ -1,9 +1,10 @@
 package partition
 
 import (
-	"slices"
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
 	"github.com/oncesim/oncesim/broker/internal/producer"
 )
@@ -83,8 +84,29 @@ func (p *Partition) Scan(visit partlog.Visitor) error {
 	})
 }
 
-// EachCommitted visits all that a read_committed consumer would get. visit may keep it.
+// EachCommitted visits all that a read_committed consumer would get. visit must keep none of it.
 func (p *Partition) EachCommitted(visit func(batch.Record)) error {
+	from := p.log.Start()
+	return p.eachCommittedBatch(func(b batch.Batch) error {
+		return b.Peek(p.recordsLimit, func(r batch.Record) {
+			if r.Offset >= from {
+				visit(r)
+			}
+		})
+	})
+}
+
+// CommittedDigest is a hash of the bytes that EachCommitted would decode.
+func (p *Partition) CommittedDigest() (uint64, error) {
+	digest := observe.Mix(0, p.log.Start())
+	err := p.eachCommittedBatch(func(b batch.Batch) error {
+		digest = observe.Mix(digest, int64(xxhash.Sum64(b)))
+		return nil
+	})
+	return digest, err
+}
+
+func (p *Partition) eachCommittedBatch(visit func(batch.Batch) error) error {
 	from, to := p.log.Start(), p.LastStableOffset()
 	aborted, err := p.log.AbortedSet(from, to)
 	if err != nil {
@@ -94,11 +116,7 @@ func (p *Partition) EachCommitted(visit func(batch.Record)) error {
 		if _, isAborted := aborted.Find(b); isAborted || b.IsControl() {
 			return true, nil
 		}
-		return true, slices.Clone(b).Each(p.recordsLimit, func(r batch.Record) {
-			if r.Offset >= from {
-				visit(r)
-			}
-		})
+		return true, visit(b)
 	})
 }
 

@@ -59,7 +59,11 @@ func (r *replica) boot(cfg Config) {
 }
 
 func (r *replica) committedRecords() (records []batch.Record) {
-	check(r.EachCommitted(func(record batch.Record) { records = append(records, record) }))
+	check(r.EachCommitted(func(record batch.Record) {
+		record.Key, record.Value = slices.Clone(record.Key), slices.Clone(record.Value)
+		record.Headers = slices.Clone(record.Headers)
+		records = append(records, record)
+	}))
 	return records
 }
 

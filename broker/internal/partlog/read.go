@@ -25,7 +25,8 @@ func (l *Log) Read(from, to int64, maxBytes int) (batches []byte, next int64, er
 			return false, nil
 		}
 		if len(b) > cap(batches)-len(batches) {
-			batches = slices.Grow(batches, max(len(b), min(len(batches), maxBytes-len(batches))))
+			likely := max(len(batches), l.likelyBytes(b.BaseOffset(), to))
+			batches = slices.Grow(batches, max(len(b), min(likely, maxBytes-len(batches))))
 		}
 		batches, next = append(batches, b...), b.LastOffset()+1
 		return len(batches) < maxBytes, nil
@@ -34,6 +35,13 @@ func (l *Log) Read(from, to int64, maxBytes int) (batches []byte, next int64, er
 		return nil, from, err
 	}
 	return batches, next, nil
+}
+
+// likelyBytes guesses at the size of the batches in [from, to) that share a segment with from.
+func (l *Log) likelyBytes(from, to int64) int {
+	s := l.segments[l.Find(from)]
+	perOffset := s.Bytes/(s.Next-s.Base) + 1
+	return int(min(s.Bytes, perOffset*(min(to, s.Next)-from)))
 }
 
 func (l *Log) scan(from, to, window int64, visit Visitor) error {

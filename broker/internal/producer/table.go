@@ -4,7 +4,6 @@
 package producer
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/oncesim/oncesim/sim/host"
@@ -167,4 +166,11 @@ func (t *Table) List() []Info {
 	return list
 }
 
-func (t *Table) ids() []int64 { return slices.Sorted(maps.Keys(t.entries)) }
+func (t *Table) ids() []int64 {
+	ids := make([]int64, 0, len(t.entries))
+	for id := range t.entries {
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return ids
+}

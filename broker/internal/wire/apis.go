@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -73,13 +73,16 @@ const (
 	firstZeroFeatures  = 4
 )
 
-// softwareWord is what Kafka takes for a client's name and version.
-var softwareWord = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
+// isSoftwareWord reports whether Kafka takes s for a client's name or version.
+func isSoftwareWord(s string) bool {
+	const marks = ".-"
+	const allowed = marks + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return s != "" && strings.TrimLeft(s, allowed) == "" && strings.Trim(s, marks) == s
+}
 
 func (c *connection) apiVersions(request *kmsg.ApiVersionsRequest) kmsg.Response {
 	response := kmsg.NewPtrApiVersionsResponse()
-	wellNamed := softwareWord.MatchString(request.ClientSoftwareName) &&
-		softwareWord.MatchString(request.ClientSoftwareVersion)
+	wellNamed := isSoftwareWord(request.ClientSoftwareName) && isSoftwareWord(request.ClientSoftwareVersion)
 	if request.Version >= firstNamedSoftware && !wellNamed {
 		response.ErrorCode = kerr.InvalidRequest.Code
 		return response
