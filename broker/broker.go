@@ -51,6 +51,11 @@ func Start(h host.Host, config Config) (*Node, error) {
 // start is quick. Call it from a task, and then end the host.
 func (n *Node) Stop() {
 	n.server.Stop()
+	n.Checkpoint()
+}
+
+// Checkpoint waits until all that the node has applied is in a checkpoint. Call it from a task.
+func (n *Node) Checkpoint() {
 	if n.node.Started() {
 		n.node.Checkpoint()
 	}

@@ -18,6 +18,8 @@ type Status struct {
 	Rebuilding bool
 	// Incarnation changes when the node gives up all its data, and with it all its promises.
 	Incarnation uint64
+	// Member is the raft id of this incarnation, as in [ObservedReplica].
+	Member uint64
 	// ShortOfSpace is true while the node refuses records because its disk is nearly full.
 	ShortOfSpace bool
 	// Metadata is the raft group whose leader is the controller.
@@ -62,6 +64,8 @@ type PartitionStatus struct {
 	HighWatermark    int64
 	// Compacted is true if cleanup.policy includes compact.
 	Compacted bool
+	// HoldsFile is true while the partition has a file open.
+	HoldsFile bool
 }
 
 // TransactionStatus is a transaction that is open or whose markers are being written.
@@ -96,6 +100,7 @@ func (n *Node) Status() Status {
 		Serving:      node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
 		Rebuilding:   !node.MetadataGroup().IsVoter(),
 		Incarnation:  node.Incarnation(),
+		Member:       uint64(node.Mesh().Self()),
 		ShortOfSpace: node.ShortOfSpace(),
 		Metadata:     replicaStatus(node.MetadataGroup()),
 		Partitions:   make([]PartitionStatus, 0, len(node.Replicas())),
@@ -105,7 +110,7 @@ func (n *Node) Status() Status {
 		status.Partitions = append(status.Partitions, PartitionStatus{
 			ReplicaStatus: replicaStatus(r.Group), Topic: r.Topic.Name, Partition: r.Index,
 			LogStart: r.Log.LogStart(), LastStableOffset: r.Log.LastStableOffset(), HighWatermark: r.Log.HighWatermark(),
-			Compacted: r.Settings.Compact,
+			Compacted: r.Settings.Compact, HoldsFile: r.Log.HoldsFileOpen(),
 		})
 		if r.Transactions != nil {
 			status.Transactions = append(status.Transactions, unfinished(r.Transactions)...)
@@ -114,6 +119,10 @@ func (n *Node) Status() Status {
 	slices.SortFunc(status.Transactions, func(a, b TransactionStatus) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) })
 	return status
 }
+
+// Leftover names something that a serving node would not hold if the cluster were
+// whole and at rest, such as a file that nothing owns. It is empty if there is none.
+func (n *Node) Leftover() string { return n.node.Leftover() }
 
 func replicaStatus(g *raft.Group) ReplicaStatus {
 	leadership := g.Leadership()

@@ -50,13 +50,18 @@ func (d *Disk) Rot(options RotOptions) (name string, offset int64, ok bool) {
 		if options.Allow != nil && !options.Allow(name, int64(at)) {
 			continue
 		}
-		f := d.files[name]
-		f.cache[at] ^= 1 << d.random.IntN(8)
-		f.platter, f.rotted = slices.Clone(f.cache), true
-		d.machine.trace("disk-rot", "file", name, "offset", at)
+		d.RotAt(name, at)
 		return name, int64(at), true
 	}
 	return "", 0, false
+}
+
+// RotAt is Rot for a byte that the caller has chosen.
+func (d *Disk) RotAt(name string, offset int) {
+	f := d.files[name]
+	f.cache[offset] ^= 1 << d.random.IntN(8)
+	f.platter, f.rotted = slices.Clone(f.cache), true
+	d.machine.trace("disk-rot", "file", name, "offset", offset)
 }
 
 // Rotted reports whether Rot has damaged the file that now has a name.

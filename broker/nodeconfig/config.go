@@ -21,6 +21,9 @@ type Config struct {
 	ElectionTicks int
 	// CheckpointBytes is how much write-ahead log triggers a checkpoint (16 MiB).
 	CheckpointBytes int
+	// BacklogBytes is how far the write-ahead log may run past that, before
+	// writers wait for the checkpoint (a sixth of MemoryBytes).
+	BacklogBytes int
 	// CatchUpEntries is how many applied entries a group keeps for a lagging
 	// follower, beyond which it sends a snapshot (1,024).
 	CatchUpEntries int

@@ -48,6 +48,7 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.MaxDecompressedBytes = cmp.Or(c.MaxDecompressedBytes, 64<<20)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
 	c.MemoryBytes = cmp.Or(c.MemoryBytes, 96<<20)
+	c.BacklogBytes = cmp.Or(c.BacklogBytes, c.MemoryBytes/6)
 	c.WorkSliceBytes = cmp.Or(c.WorkSliceBytes, 256<<10)
 	return c
 }
@@ -97,6 +98,7 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"MaxDecompressedBytes", int64(c.MaxDecompressedBytes), 1, math.MaxInt32},
 		{"MaxConnections", int64(c.MaxConnections), 1, math.MaxInt32},
 		{"MemoryBytes", int64(c.MemoryBytes), 1 << 10, math.MaxInt32},
+		{"BacklogBytes", int64(c.BacklogBytes), 1, math.MaxInt32},
 		{"WorkSliceBytes", int64(c.WorkSliceBytes), 64, 16 << 20},
 	} {
 		if field.value < field.least || field.value > field.most {

@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/broker/internal/batch"
+	"github.com/oncesim/oncesim/broker/internal/datadir"
 	"github.com/oncesim/oncesim/broker/internal/observe"
 	"github.com/oncesim/oncesim/broker/internal/raft"
 )
@@ -65,4 +67,16 @@ func (n *Node) Moment() observe.Moment {
 		return 0
 	}
 	return n.Observer.Now()
+}
+
+// Leftover names something that the node would not hold if the cluster were whole and at rest, or is empty.
+func (n *Node) Leftover() string {
+	var owned []datadir.FileRef
+	for _, r := range n.replicas {
+		owned = append(owned, r.Log.Files()...)
+	}
+	if strays := n.dir.Strays(owned); strays > 0 {
+		return fmt.Sprintf("%d files that belong to no partition", strays)
+	}
+	return n.engine.Leftover()
 }

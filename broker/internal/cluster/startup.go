@@ -143,7 +143,7 @@ func (n *Node) recover() (err error) {
 		return err
 	}
 	n.engine, err = raft.Recover(n.Host, n.dir, n.raftID(), raft.Config{
-		BacklogBytes:  n.Config.MemoryBytes / 6,
+		BacklogBytes:  n.Config.BacklogBytes,
 		ElectionTicks: n.Config.ElectionTicks, CheckpointBytes: n.Config.CheckpointBytes, CatchUpEntries: n.Config.CatchUpEntries,
 		SnapshotChunkBytes: n.Config.SnapshotChunkBytes, Sync: !n.Config.UnsafeNoSync,
 		Alone: len(n.Endpoints) == 1, Space: n.space,

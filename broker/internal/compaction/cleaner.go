@@ -7,7 +7,6 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/batch"
 	"github.com/oncesim/oncesim/broker/internal/budget"
 	"github.com/oncesim/oncesim/broker/internal/partlog"
@@ -87,12 +86,6 @@ type Cleaner struct {
 	pass *pass
 }
 
-// assertDecided holds from a pass's plan to its last swap.
-func (p *pass) assertDecided() {
-	first, open := p.Producers.FirstOpenOffset()
-	assert.That(p.end <= p.Log.End() && (!open || p.end <= first), "compaction stops at an open transaction")
-}
-
 // Busy reports whether a pass is under way, so that Step has more to do at once.
 func (c *Cleaner) Busy() bool { return c.pass != nil }
 
@@ -107,12 +100,15 @@ func (c *Cleaner) Step(policy Policy, now int64) error {
 		if c.pass = c.plan(policy, now); c.pass == nil {
 			return nil
 		}
+		c.pass.assertDue(policy, now)
 	}
 	p := c.pass
 	p.policy, p.now, p.work = policy, now, 0
 	p.assertDecided()
 	for p.work == 0 || p.work < policy.StepBytes {
+		before := p.work
 		done, err := p.advance()
+		p.assertWorked(before, done)
 		switch {
 		case errors.Is(err, errOvertaken):
 			c.Probe(probeOvertaken)

@@ -102,6 +102,7 @@ func (f *filter) cleanRecords(b batch.Batch) (batch.Batch, error) {
 	default:
 		stamp = f.newHorizon()
 	}
+	f.assertReturnsFor(b, tombstones, stamp)
 	if kept == b.Count() && stamp == batch.NoHorizon {
 		return b, nil
 	}

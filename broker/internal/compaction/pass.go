@@ -70,6 +70,7 @@ func (p *pass) advance() (done bool, err error) {
 			break
 		}
 	}
+	p.assertGrouped(from, to)
 	return false, p.cleanGroup(from, to)
 }
 
@@ -157,6 +158,9 @@ func (p *pass) cleanGroup(from, to int) error {
 	err = p.walk(first.Base, next, func(b batch.Batch) (bool, error) {
 		transaction, isAborted := aborted.Find(b)
 		kept, err := f.clean(b, isAborted)
+		if err == nil {
+			f.assertCleaned(b, kept, isAborted)
+		}
 		if kept != nil {
 			draft.Add(kept)
 			// A consumer drops a listed producer's data until it meets the marker,
@@ -177,12 +181,14 @@ func (p *pass) cleanGroup(from, to int) error {
 	}
 	if !f.changed && len(group) == 1 {
 		first.Leftovers = f.left
+		f.assertLeft(first.Base, next)
 		return nil
 	}
 	p.assertDecided()
 	if err := p.Log.Replace(from, from+len(group), draft, f.left); err != nil {
 		return err
 	}
+	f.assertLeft(first.Base, next)
 	if observe := p.policy.Observe; observe != nil {
 		observe(max(first.Base, p.Log.Start()), next, draft.Batches)
 	}

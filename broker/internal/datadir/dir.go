@@ -136,6 +136,9 @@ func (d *Dir) Sync(refs []FileRef) error {
 	return nil
 }
 
+// IsSynced reports whether a file's contents are durable.
+func (d *Dir) IsSynced(ref FileRef) bool { return d.synced[ref.ID] >= ref.Size }
+
 // Retire is File.Retire for a file that is not open.
 func (d *Dir) Retire(id FileID) { d.retired = append(d.retired, id) }
 

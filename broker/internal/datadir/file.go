@@ -113,6 +113,9 @@ func (f *File) Name() string {
 	return f.name
 }
 
+// IsOpen reports whether the file holds a descriptor.
+func (f *File) IsOpen() bool { return f.handle != nil }
+
 // Close releases the descriptor. The next read or append opens it again.
 func (f *File) Close() {
 	if f.handle != nil {

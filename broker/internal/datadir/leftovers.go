@@ -69,3 +69,19 @@ func (d *Dir) RemoveAll() error {
 
 // Holds reports whether a file belongs to the incarnation.
 func (d *Dir) Holds(name string) bool { return strings.HasPrefix(name, d.prefix) }
+
+// Strays counts the data files that are neither owned nor retired, and so would stay for good.
+func (d *Dir) Strays(owned []FileRef) int {
+	ids, _ := d.Numbered(dataKind) // a folder that cannot be listed shows none
+	strays := make(map[FileID]bool, len(ids))
+	for _, id := range ids {
+		strays[FileID(id)] = true
+	}
+	for _, ref := range owned {
+		delete(strays, ref.ID)
+	}
+	for _, id := range d.retired {
+		delete(strays, id)
+	}
+	return len(strays)
+}

@@ -33,7 +33,10 @@ func resultAt(offset int64) Result { return Result{BaseOffset: offset, LogAppend
 func refused(err *kerr.Error) Result { return Result{Err: err, BaseOffset: -1, LogAppendTime: -1} }
 
 // BeginEpoch notes that a new leader's entries start here.
-func (p *Partition) BeginEpoch(term uint64) { p.epochs.begin(int32(term), p.log.End()) }
+func (p *Partition) BeginEpoch(term uint64) {
+	p.epochs.begin(int32(term), p.log.End())
+	p.assertEpochs()
+}
 
 // Apply carries out a committed command, which it does not modify or keep. An
 // error means that the disk failed or is damaged.

@@ -68,6 +68,12 @@ func (p *Partition) EpochAt(offset int64) int32 {
 // above the given one, and the offset at which it ended. An epoch that is
 // negative or yet to come gives -1, -1.
 func (p *Partition) EndOfEpoch(epoch int32) (int32, int64) {
+	found, end := p.endOfEpoch(epoch)
+	p.assertEndOfEpoch(epoch, found, end)
+	return found, end
+}
+
+func (p *Partition) endOfEpoch(epoch int32) (int32, int64) {
 	e := p.epochs
 	next := sort.Search(len(e), func(i int) bool { return e[i].epoch > epoch })
 	switch {

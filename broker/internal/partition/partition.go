@@ -113,6 +113,7 @@ func (p *Partition) Configure(cfg Config) {
 	if !cfg.Compact {
 		p.cleaner.Cancel()
 	}
+	p.assertCleanerIdle()
 	// A delete horizon lengthens each record's timestamp, by less than twice the smallest record.
 	const growth = 3
 	limit := math.MaxInt32
@@ -155,6 +156,7 @@ func (p *Partition) Restore(image datadir.Image) error {
 	p.log.RetireAllBut(image.Files)
 	p.install(log, producers, cleanedTo)
 	p.epochs, p.recordsLimit = epochs, max(p.recordsLimit, recordsLimit)
+	p.assertRestored(image, recordsLimit)
 	return nil
 }
 

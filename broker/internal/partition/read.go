@@ -80,6 +80,7 @@ func (p *Partition) Scan(visit partlog.Visitor) error {
 	return p.log.Walk(p.log.Start(), partlog.Never, func(b batch.Batch) (bool, error) {
 		p.cfg.Work.Pause()
 		p.cfg.Work.Spend(len(b))
+		p.assertCleanerIdle()
 		return visit(b)
 	})
 }

@@ -3,7 +3,6 @@ package partition
 import (
 	"cmp"
 
-	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/compaction"
 )
 
@@ -53,7 +52,7 @@ func (p *Partition) Compact(now int64) error {
 // Compacting reports whether Compact stopped in the middle of a pass, and
 // should be called again as soon as other work has had its turn.
 func (p *Partition) Compacting() bool {
-	assert.That(p.cfg.Compact || !p.cleaner.Busy(), "only a compacted topic has a pass under way")
+	p.assertCleanerIdle()
 	return p.cleaner.Busy()
 }
 

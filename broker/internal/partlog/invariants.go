@@ -9,6 +9,7 @@ func (l *Log) assertSound() {
 	for _, s := range l.segments {
 		assert.That(next <= s.Base && s.Base < s.Next, "segments are in order, and none is empty")
 		assert.That(0 < s.Bytes && s.Bytes <= s.file.Size(), "a segment's file holds its batches")
+		assert.That(s == l.Active() || !s.file.IsOpen(), "only the active segment stays open")
 		next = s.Next
 	}
 	assert.That(next <= l.end, "no segment reaches past the end of the log")
@@ -36,3 +37,15 @@ func (f *footer) assertDescribes(s *Segment) {
 	}
 	assert.That(first == s.firstAborted, "a segment knows where its earliest aborted transaction began")
 }
+
+// assertWindow checks the chunks that a scan is about to read at once.
+func assertWindow(chunks []chunk, window int64) {
+	span := chunks[len(chunks)-1].position - chunks[0].position
+	assert.That(span == 0 || span < window, "a scan reads one window at a time")
+}
+
+// assertFew bounds what a search by time copies: the batches at the two ends, and one between.
+func (s *Search) assertFew() { assert.That(len(s.batches) <= 3, "a search by time opens few batches") }
+
+// HoldsFileOpen reports whether the log has a descriptor, which is that of its active segment.
+func (l *Log) HoldsFileOpen() bool { return l.active != nil && l.Active().file.IsOpen() }

@@ -62,6 +62,7 @@ func (l *Log) scan(from, to, window int64, visit Visitor) error {
 			for j < len(chunks) && chunks[j].offset < to && chunks[j].position-chunks[i].position < window {
 				j++
 			}
+			assertWindow(chunks[i:j], window)
 			if more, err := l.visitChunks(s, chunks[i:], j-i, from, to, visit); !more || err != nil {
 				return err
 			}

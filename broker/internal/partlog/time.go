@@ -75,6 +75,7 @@ func (s *Search) add(b batch.Batch) {
 
 // Finish finds the record. limit bounds the size of a batch's records.
 func (s *Search) Finish(open batch.Opener, limit int) (Found, error) {
+	s.assertFew()
 	found := Found{-1, -1, -1}
 	for _, b := range s.batches {
 		consider := func(r batch.Record) {

@@ -25,6 +25,21 @@ func (t *Table) assertMayRecord(b batch.Batch, from Origin) {
 	}
 }
 
+// assertRecorded checks what is remembered of the batch that was stored last.
+func (e *entry) assertRecorded(b batch.Batch, from Origin, now int64) {
+	assert.That(e.epoch == b.ProducerEpoch() && e.lastData == b.LastOffset(), "a producer's last batch is known")
+	assert.That(e.lastWrite == now && len(e.batches) <= remembered, "a producer's memory is recent, and bounded")
+	if !from.FromCoordinator {
+		assert.That(e.findRetried(b) != nil, "a retry of the last batch would be recognised")
+	}
+}
+
+// assertForgotten checks what is left of a producer that has expired.
+func (t *Table) assertForgotten(e *entry) {
+	assert.That(t.MayHaveForgotten(e.id), "an expired producer may resume")
+	assert.That(t.expiredMarker >= e.markerOffset, "an expired producer's last marker still voids a check")
+}
+
 func follows(sequence, last int32) bool {
 	return last == math.MaxInt32 && sequence == 0 || int64(sequence) == int64(last)+1
 }
@@ -41,6 +56,11 @@ func (t *Table) assertMayMark(m Marker, offset int64) {
 	if m.TV2 && e.inTransaction() {
 		assert.That(m.Epoch > e.epoch || m.Epoch == math.MaxInt16, "version 2 ends a transaction at a higher epoch")
 	}
+}
+
+func (e *entry) assertMarked(m Marker, offset int64) {
+	assert.That(e.epoch == m.Epoch && e.coordinatorEpoch == m.CoordinatorEpoch, "a marker fences older epochs")
+	assert.That(e.markerOffset == offset && !e.inTransaction(), "a marker ends its producer's transaction")
 }
 
 // assertOpenInOrder checks the list from which the last stable offset is read.

@@ -49,6 +49,7 @@ func (t *Table) RecordMarker(m Marker, offset, now int64) (firstOffset int64, en
 	}
 	e.firstOffset, e.coordinatorEpoch, e.lastTimestamp, e.lastWrite = -1, m.CoordinatorEpoch, now, now
 	e.markerOffset, e.markerEpoch, e.markerTV2 = offset, m.Epoch, m.TV2
+	e.assertMarked(m, offset)
 	t.assertOpenInOrder()
 	return firstOffset, ended
 }

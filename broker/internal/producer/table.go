@@ -133,6 +133,7 @@ func (t *Table) Expire(since int64) {
 			t.highestExpired = max(t.highestExpired, id)
 			t.expiredMarker = max(t.expiredMarker, e.markerOffset)
 			delete(t.entries, id)
+			t.assertForgotten(e)
 		}
 	}
 	t.assertOpenInOrder()

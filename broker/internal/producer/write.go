@@ -101,9 +101,13 @@ func (t *Table) Record(b batch.Batch, from Origin, now int64) {
 		e.firstOffset = b.BaseOffset()
 		t.open = append(t.open, e)
 	}
-	if from.FromCoordinator {
-		return
+	if !from.FromCoordinator {
+		t.remember(e, b)
 	}
+	e.assertRecorded(b, from, now)
+}
+
+func (t *Table) remember(e *entry, b batch.Batch) {
 	if b.LastSequence() < b.BaseSequence() || b.LastSequence() == math.MaxInt32 {
 		t.probe(probeWrapped)
 	}

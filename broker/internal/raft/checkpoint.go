@@ -16,6 +16,7 @@ type checkpointer struct {
 	// buf and files are those of the last checkpoint, and the next reuses them.
 	buf   []byte
 	files []datadir.FileRef
+	audit checkpointAudit
 }
 
 // RequestCheckpoint asks for a checkpoint soon, which also frees retired files.
@@ -28,11 +29,12 @@ func (e *Engine) RequestCheckpoint() {
 
 // AwaitCheckpoint waits until all that is applied now is in a durable checkpoint.
 func (e *Engine) AwaitCheckpoint() {
-	c := &e.checkpoints
+	c, asked := &e.checkpoints, e.log.Filling()
 	e.RequestCheckpoint()
 	for target := c.begun + 1; c.finished < target; {
 		c.changed.Wait(e.host, host.Forever)
 	}
+	c.audit.assertCovers(asked)
 }
 
 // checkpointAt is the size of write-ahead log that calls for a checkpoint. A
@@ -84,6 +86,7 @@ func (e *Engine) checkpoint() error {
 		g.lastCheckpoint = s.applied.index
 	}
 	e.checkpoints.buf, e.checkpoints.files = w.Buf, files
+	e.assertCaptured(len(w.Buf))
 	e.host.ProbeStall(probeCheckpointBegun)
 
 	disk, name := e.dir.Disk(), e.dir.Name(checkpointKind)
@@ -101,6 +104,7 @@ func (e *Engine) checkpoint() error {
 		return err
 	}
 	e.host.ProbeStall(probeCheckpointDurable)
+	e.checkpoints.audit.observeDurable()
 	if err := e.log.RemoveBefore(firstLog); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/oncesim/oncesim/broker/internal/assert"
+	"github.com/oncesim/oncesim/broker/internal/codec"
 	"github.com/oncesim/oncesim/broker/internal/wal"
 )
 
@@ -19,6 +20,8 @@ type writes struct {
 	vote wal.Ticket
 	// entries are the appends that may not be synced yet, oldest first.
 	entries []appendInFrame
+	// checkpointed is the applied index that the last checkpoint holds.
+	checkpointed uint64
 }
 
 type appendInFrame struct {
@@ -64,6 +67,9 @@ func (g *Group) assertMaySend(m *pb.Message) {
 		assert.That(s.vote == m.From && g.writes.vote <= durable, "a candidate has synced its own vote")
 	case pb.MsgVoteResp:
 		assert.That(s.vote == m.To && g.writes.vote <= durable, "a vote is synced before it is sent")
+	case pb.MsgApp:
+		fits := len(m.Entries) < 2 || dataSize(m.Entries) <= g.engine.config.AppendBytes
+		assert.That(fits, "only a single entry takes a message past its limit")
 	case pb.MsgAppResp:
 		assert.That(m.Index <= s.lastIndex(), "a replica acknowledges only what it has")
 		for _, a := range g.writes.entries {
@@ -83,6 +89,9 @@ func (g *Group) assertMayApply(entry *pb.Entry) {
 		return
 	}
 	id := binary.BigEndian.Uint64(entry.Data)
+	if g.id == MetadataGroup {
+		s.assertFirstCopy(entry)
+	}
 	if i := slices.IndexFunc(g.proposals, func(p *Proposal) bool { return p.id == id }); i >= 0 {
 		p := g.proposals[i]
 		assert.That(bytes.Equal(entry.Data, p.data), "a command is committed as it was proposed")
@@ -97,6 +106,8 @@ func (g *Group) assertBounded() {
 	excused := t.sending > 0 || t.repairing > 0 || e.ticks <= t.lastSent+e.config.ElectionTicks
 	kept := g.stored.applied.index - g.stored.base.index
 	assert.That(excused || kept <= 2*uint64(e.config.CatchUpEntries), "the applied entries in memory are bounded")
+	mustHurry := g.leadingTerm == 0 && e.backlogged()
+	assert.That(excused || !mustHurry || kept == 0, "a follower whose checkpoints lag keeps no applied entries")
 }
 
 // assertSettled holds between two Readys.
@@ -107,4 +118,69 @@ func (g *Group) assertSettled() {
 	assert.That(!leads || g.leadingTerm == s.term, "a leader leads the current term")
 	assert.That(g.serving == (leads && s.applied.term == s.term), "a leader serves once its own entry is applied")
 	assert.That(leads || g.id == MetadataGroup || len(g.proposals) == 0, "only a leader has proposals")
+}
+
+// assertFirstCopy looks a little way back from an entry that another node may have forwarded.
+func (s *storedGroup) assertFirstCopy(entry *pb.Entry) {
+	const reach = 32
+	earlier := s.entries[:entry.Index-s.base.index-1]
+	for i := max(0, len(earlier)-reach); i < len(earlier); i++ {
+		assert.That(!bytes.HasPrefix(earlier[i].Data, entry.Data[:proposalIDSize]), "a proposal is committed once")
+	}
+}
+
+// assertAppended checks the log after an append. A truncation copies all of it, so there is none without need.
+func (s *storedGroup) assertAppended(entries []pb.Entry, lastBefore uint64, truncated bool) {
+	assert.That(s.lastIndex() == entries[len(entries)-1].Index, "the log ends with what was appended")
+	assert.That(truncated == (entries[0].Index <= lastBefore), "the log is truncated just when entries are replaced")
+}
+
+// assertSent holds when a snapshot of the state at index has been sent, or has failed.
+func (g *Group) assertSent(index, term uint64, delivered bool) {
+	assert.That(g.transfers.sending >= 0, "each transfer ends once")
+	if g.leadingTerm == term {
+		assert.That(g.stored.base.index <= index, "a leader keeps the entries that follow a snapshot under way")
+		assert.That(!delivered || g.transfers.needEntries(), "a follower is given time to catch up from a snapshot")
+	}
+}
+
+// assertReceiving holds when a snapshot begins to arrive.
+func (g *Group) assertReceiving() {
+	keeps := g.transfers.repairing > 0
+	assert.That(keeps || !g.filesDamaged(), "a damaged replica keeps the entries that its repair must apply again")
+}
+
+// assertStaged checks a snapshot before a record of the log names its files.
+func (e *Engine) assertStaged(snap snapshot) {
+	for _, ref := range snap.image.Files {
+		assert.That(e.dir.IsSynced(ref), "a snapshot is synced before it is installed")
+	}
+}
+
+// checkpointAudit is the frames of the write-ahead log that follow the latest checkpoint, and the latest durable one.
+type checkpointAudit struct{ captured, durable wal.Ticket }
+
+// assertCaptured holds when a checkpoint of some size has taken its images.
+func (e *Engine) assertCaptured(size int) {
+	e.checkpoints.audit.captured = e.log.Filling()
+	assert.That(e.log.Size() == 0, "a checkpoint starts the write-ahead log anew")
+	assert.That(e.checkpointAt() >= size, "checkpoints write no more than the log that they replace")
+	for _, g := range e.groups {
+		forgot := g.stored.base.index >= g.writes.checkpointed
+		assert.That(forgot || g.transfers.needEntries(), "memory holds at most two checkpoints' worth of entries")
+		g.writes.checkpointed = g.stored.applied.index
+	}
+}
+
+func (a *checkpointAudit) observeDurable() { a.durable = a.captured }
+
+func (a *checkpointAudit) assertCovers(frame wal.Ticket) {
+	assert.That(a.durable > frame, "whoever waits for a checkpoint gets one that began after the call")
+}
+
+// assertSkipped holds an onlooker to what nodes send. One that lost its place would aim faults at the wrong bytes.
+func assertSkipped(kind byte, m Message, r *codec.Reader) {
+	assert.That(r.Err() == nil && kind >= messageRaft && kind <= messageForgetClaims, "a frame splits into messages")
+	assert.That((m.Type != "") == (kind == messageRaft || kind == messageStand), "each message of raft's has a type")
+	assert.That(m.Group == 0 || kind != messageForgetClaims && kind != messageShort, "a node's own news names no group")
 }

@@ -34,6 +34,9 @@ func (g *Group) send(m *pb.Message) {
 		g.step(m)
 		return
 	}
+	if m.Type == pb.MsgVoteResp && !m.Reject {
+		g.votedIn = m.Term
+	}
 	if peer.ID(m.From) != e.self {
 		return // forwarded once already; its sender will try again
 	}
@@ -60,7 +63,6 @@ func (g *Group) send(m *pb.Message) {
 	w.Bytes(m.Context)
 	encodeEntries(w, m.Entries)
 	if m.Type == pb.MsgVoteResp && !m.Reject {
-		g.votedIn = m.Term
 		e.mesh.Flush()
 		e.host.Probe(probeVoted)
 	}

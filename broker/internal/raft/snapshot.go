@@ -65,6 +65,7 @@ func (g *Group) sendSnapshot(to peer.ID) {
 		}
 		closeAll(files)
 		g.transfers.sending--
+		g.assertSent(snap.at.index, term, status == etcd.SnapshotFinish)
 		if g.leadingTerm == term {
 			g.raw.ReportSnapshot(uint64(to), status)
 			g.touch()
@@ -142,6 +143,7 @@ func (e *Engine) ReceiveSnapshot(link *peer.Link) {
 		g.transfers.repairing++
 		defer func() { g.transfers.repairing-- }()
 	}
+	g.assertReceiving()
 	stored, err := e.storeFiles(link, snap.image.Files)
 	installed := false
 	if err == nil {
@@ -212,6 +214,7 @@ func (g *Group) offer(snap snapshot, from peer.ID, term uint64) bool {
 func (g *Group) installStaged() error {
 	e, snap := g.engine, *g.transfers.staged
 	g.transfers.staged = nil
+	e.assertStaged(snap)
 	if err := g.machine.Restore(snap.image); err != nil {
 		return fmt.Errorf("installing a snapshot: %w", err)
 	}

@@ -62,5 +62,6 @@ func skipMessage(r *codec.Reader) (m Message) {
 	case messageDamaged, messageShort:
 		r.Bool()
 	}
+	assertSkipped(kind, m, r)
 	return m
 }

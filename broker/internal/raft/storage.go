@@ -47,12 +47,13 @@ func (s *storedGroup) lastIndex() uint64 { return s.base.index + uint64(len(s.en
 
 // append adds entries, which may replace an uncommitted tail.
 func (s *storedGroup) append(entries []pb.Entry) (truncated bool) {
-	keep := int(entries[0].Index - s.base.index - 1)
+	keep, lastBefore := int(entries[0].Index-s.base.index-1), s.lastIndex()
 	if truncated = keep < len(s.entries); truncated {
 		// etcd may still hold slices of the old tail.
 		s.entries = s.entries[:keep:keep]
 	}
 	s.entries = append(s.entries, entries...)
+	s.assertAppended(entries, lastBefore, truncated)
 	return truncated
 }
 

@@ -112,6 +112,14 @@ func (d decision) assertEnded(e *Entry, p Producer, commit bool) {
 	}
 }
 
+func (d *delivery) observeAnswered() { d.answers++ }
+
+// assertRoundOver checks that no leader waits for its markers because another refuses them.
+func (d *delivery) assertRoundOver(destinations []destination) {
+	assert.That(d.closed || d.answers == len(destinations), "each round of markers asks every leader, and hears it out")
+	d.answers = 0
+}
+
 // observed reports an answer that wrote nothing, unless it only has the client ask again.
 func (d decision) observed(read observe.Read) decision {
 	if d.err != kerr.ConcurrentTransactions && d.err != kerr.NotCoordinator {

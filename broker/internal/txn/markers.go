@@ -23,6 +23,8 @@ type delivery struct {
 	due    []Partition
 	// superseded is set when a partition has seen a later coordinator or epoch.
 	superseded bool
+	// answers counts the calls of the current round that have ended.
+	answers int
 }
 
 // destination is the partitions that one node leads.
@@ -62,6 +64,7 @@ func (d *delivery) deliver() bool {
 				d.host.ProbeStall(probeBetweenMarkers)
 				d.sendAll(destinations[1:])
 			}
+			d.assertRoundOver(destinations)
 		}
 		if len(d.due) == 0 {
 			return true
@@ -123,6 +126,7 @@ func (d *delivery) send(to destination) {
 		}
 	}
 	d.settle(written)
+	d.observeAnswered()
 }
 
 func (d *delivery) settle(done map[Partition]bool) {

@@ -151,6 +151,7 @@ func (c contents) headerAfter(offset int) (int, bool) {
 			break
 		}
 		offset += skip
+		assert.That(c.bytes[offset] == magic[0], "the search for a header passes each byte once")
 		if _, _, ok := c.headerAt(offset); ok {
 			return offset, true
 		}
