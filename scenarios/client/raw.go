@@ -25,6 +25,28 @@ func TryAtGroup[R kmsg.Response](c *Client, group string, req kmsg.Request, wait
 	return resp, err
 }
 
+// TryAtTransaction sends a request to a transactional id's coordinator. verdict finds the response's error.
+func TryAtTransaction[R kmsg.Response](c *Client, id string, req kmsg.Request, verdict func(R) error) error {
+	return c.atCoordinator(transactionCoordinator(id), func(address string) error {
+		resp, err := ask[R](c, address, req, 0)
+		if err != nil {
+			return err
+		}
+		return verdict(resp)
+	})
+}
+
+// TryAtLeader sends a request to a partition's leader. verdict finds the response's error.
+func TryAtLeader[R kmsg.Response](c *Client, p Partition, req kmsg.Request, verdict func(R) error) error {
+	return c.atLeader(p, func(l leader) error {
+		resp, err := ask[R](c, l.address, req, 0)
+		if err != nil {
+			return err
+		}
+		return verdict(resp)
+	})
+}
+
 // TryFindGroup looks the address of a group's coordinator up afresh.
 func (c *Client) TryFindGroup(group string) (address string, err error) {
 	delete(c.coordinators, groupCoordinator(group))

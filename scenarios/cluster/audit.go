@@ -15,26 +15,39 @@ const (
 	kindDiverged checker.Kind = "diverged"
 )
 
-// Audit implements [Cluster]: the exam, if the settings ask for it, and then a
-// comparison of the replicas.
+// Audit implements [Cluster]: a comparison of the replicas, and the exam and the
+// drill that the settings ask for.
 func (c *Simulated) Audit(h host.Host, history *model.History) ([]checker.CheckResult, error) {
-	run := c.env.Runner
+	run, read := c.env.Runner, lastRead(history)
 	if sitsExam(c.env.Values) {
 		run.Enter("exam")
-		run.RenewDeadline() // it waits for passes of compaction
 		if err := c.examine(h); err != nil {
 			return nil, err
 		}
 	}
-	run.Enter("replica comparison")
 	c.env.Supervisor.EndClients()
-	result := c.awaitReplicas(h, lastRead(history))
+	result := c.awaitReplicas(h, read)
+	if result.Difference == "" && c.holdsDrill() {
+		run.Enter("drill")
+		run.RenewDeadline()
+		if err := c.runDrill(h); err != nil {
+			return nil, err
+		}
+		result = c.awaitReplicas(h, read)
+	}
 	if result.Difference != "" {
 		run.Fail(checker.Violation{
 			Check: checkReplicas, Kind: kindDiverged, Summary: result.Difference,
 			Promise: "Replicas apply the same entries and hold the same committed records.",
 		}, "")
 		return nil, nil
+	}
+	if sitsExam(c.env.Values) {
+		run.Enter("exam")
+		run.RenewDeadline()
+		if err := c.awaitSilence(h); err != nil {
+			return nil, err
+		}
 	}
 	return []checker.CheckResult{{Name: checkReplicas, Verdict: checker.OK, Ops: result.Groups}}, nil
 }
@@ -53,6 +66,7 @@ func lastRead(history *model.History) map[broker.TopicPartition]int64 {
 // awaitReplicas compares the replicas once all have caught up, and any rot has been found.
 func (c *Simulated) awaitReplicas(h host.Host, read map[broker.TopicPartition]int64) comparison {
 	const firstWait, longestWait = 7 * time.Millisecond, 1777 * time.Millisecond
+	c.env.Runner.Enter("replica comparison")
 	scrubbedBy := h.Now() + 2*c.scrubRound()
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		// A node that finds damage as it reads exits, which must not unwind this task.

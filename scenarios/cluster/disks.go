@@ -8,12 +8,8 @@ import (
 	"github.com/oncesim/oncesim/sim"
 )
 
-const (
-	// diskBytes is more than any run writes, so that only a fault fills a disk.
-	diskBytes = 1 << 40
-	// reserveBytes is in proportion to a run's records.
-	reserveBytes = 2 << 10
-)
+// diskBytes is more than any run writes, so that only a fault fills a disk.
+const diskBytes = 1 << 40
 
 func isLog(name string) bool { return strings.Contains(name, "-wal-") }
 

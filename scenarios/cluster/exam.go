@@ -11,6 +11,7 @@ import (
 
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
+	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
 )
 
@@ -20,10 +21,12 @@ type examiner struct {
 	cluster *Simulated
 }
 
-// sitsExam is false of a cluster that is set to be slower or more hurried than
-// any seed makes it, for which the exam's limits would be unfair.
-func sitsExam(v workload.Values) bool {
-	if !v.On("exam") || !v.On("fsync") || promptWrite(v) > 200*time.Millisecond {
+func sitsExam(v workload.Values) bool { return v.On("exam") && isOrdinary(v) }
+
+// isOrdinary is false of a cluster that is set to be slower or more hurried than
+// any seed makes it, for which the limits of an exam or a drill would be unfair.
+func isOrdinary(v workload.Values) bool {
+	if !v.On("fsync") || promptWrite(v) > 200*time.Millisecond {
 		return false
 	}
 	const unbounded = math.MaxInt32
@@ -58,12 +61,16 @@ func (c *Simulated) examine(h host.Host) error {
 	}{
 		{"in-sync replicas", (*examiner).examineInSync},
 		{"min.insync.replicas", (*examiner).examineMinInSync},
+		{"a client that hangs up", (*examiner).examineHangUp},
 		{"offsets by time", (*examiner).examineTimes},
+		{"producer epochs", (*examiner).examineEpochs},
+		{"segments", (*examiner).examineSegments},
 		{"groups", (*examiner).examineGroup},
 		{"transactions and compaction", (*examiner).examineLog},
 	} {
 		// A node may still be catching up, or an election be under way.
 		const attempts, pause = 8, 2 * time.Second
+		c.env.Runner.RenewDeadline() // a subject may wait for passes of compaction
 		for attempt := 1; ; attempt++ {
 			s = &examiner{Session: c.env.Drive(h, "the exam of "+subject.name), cluster: c}
 			err := subject.test(s, fmt.Sprintf("%sexam-%d", c.env.Prefix, attempt))
@@ -73,6 +80,7 @@ func (c *Simulated) examine(h host.Host) error {
 			if attempt == attempts {
 				return fmt.Errorf("%s: %w", subject.name, err)
 			}
+			h.Trace("exam-retry", "subject", subject.name, "cause", err.Error())
 			h.Sleep(pause)
 		}
 	}
@@ -111,29 +119,46 @@ func (s *examiner) examineInSync(string) error {
 	return err
 }
 
-// examineTimes looks records up by time.
-func (s *examiner) examineTimes(string) error {
-	const lookups, newest = 4, -3
-	if len(s.Env.Plan.Topics) == 0 {
-		return nil
-	}
-	p := workload.Pick(s.Host.Rand(), s.Env.Plan.Partitions())
-	stored, whole, err := s.Client.TryDump(p)
-	if err != nil || !whole || len(stored) == 0 {
+// examineHangUp gives up on a poll that would wait for an hour. The node must let go of the connection.
+func (s *examiner) examineHangUp(name string) error {
+	const hourMillis, patienceTicks = 3_600_000, 10
+	p := client.Partition{Topic: name + "-hang-up"}
+	if err := s.createAndAwait(p, nil); err != nil {
 		return err
 	}
-	lookUp := func(asked, from int64) error {
-		want := int64(-1)
-		if i := slices.IndexFunc(stored, func(r client.Stored) bool { return r.Timestamp >= from }); i >= 0 {
-			want = stored[i].Offset
-		}
-		got, err := s.Client.TryOffsetForTime(p, asked)
-		return cmp.Or(err, expect(fmt.Sprintf("the offset of %s for time %d", p, asked), got, want))
+	poll := &kmsg.FetchRequest{Version: 11, ReplicaID: -1, SessionEpoch: -1, MaxWaitMillis: hourMillis, MinBytes: 1}
+	poll.Topics = []kmsg.FetchRequestTopic{
+		{Topic: p.Topic, Partitions: []kmsg.FetchRequestTopicPartition{{CurrentLeaderEpoch: -1}}},
 	}
-	err = lookUp(newest, slices.MaxFunc(stored, func(a, b client.Stored) int { return cmp.Compare(a.Timestamp, b.Timestamp) }).Timestamp)
-	for range lookups {
-		at := workload.Pick(s.Host.Rand(), stored).Timestamp + s.Host.Rand().Int64N(2)
-		err = cmp.Or(err, lookUp(at, at))
+	_ = client.TryAtLeader(s.Client, p, poll, func(*kmsg.FetchResponse) error { return nil }) // it times out
+	s.Client.Close()
+	driver := s.Env.World.Machine("driver")
+	holds := func(m *sim.Machine) bool { return m.Up() && m.Process().ConnsWith(driver) > 0 }
+	for waited := 0; slices.ContainsFunc(s.cluster.nodes, holds); waited++ {
+		if waited == patienceTicks {
+			return fmt.Errorf("a node still serves a connection %v after it was closed", patienceTicks*s.tick())
+		}
+		s.sleepTicks(1)
+	}
+	return s.Client.DeleteTopics(p.Topic)
+}
+
+// createAndAwait creates a topic of one partition, and waits for its leader.
+func (s *examiner) createAndAwait(p client.Partition, configs map[string]string) error {
+	err := s.Client.CreateTopics(client.Topic{Name: p.Topic, Partitions: 1, Configs: configs})
+	if err == nil {
+		_, err = s.Client.ListOffset(p, client.LogStart)
 	}
 	return err
+}
+
+func (s *examiner) tick() time.Duration { return s.cluster.config.Tick }
+
+func (s *examiner) sleepTicks(ticks int) { s.Host.Sleep(time.Duration(ticks) * s.tick()) }
+
+// await looks at each tick, for as long as the run's deadline lets it.
+func (s *examiner) await(what string, done func() bool) {
+	for s.Env.Awaiting = what; !done(); s.Env.Awaiting = what {
+		s.sleepTicks(1)
+	}
 }

@@ -22,10 +22,7 @@ func (s *examiner) examineMinInSync(name string) error {
 	}
 	p := client.Partition{Topic: name + "-in-sync"}
 	configs := map[string]string{"min.insync.replicas": strconv.Itoa(len(nodes))}
-	err := s.Client.CreateTopics(client.Topic{Name: p.Topic, Partitions: 1, Configs: configs})
-	if err == nil {
-		_, err = s.Client.ListOffset(p, client.LogStart) // waits for a leader
-	}
+	err := s.createAndAwait(p, configs)
 	silence := min(electionTimeout(s.Values)/2, longestSilence)
 	// At least one of any two is a follower.
 	for i := 0; i < 2 && err == nil; i++ {

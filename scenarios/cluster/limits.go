@@ -36,6 +36,14 @@ func limitSettings() []workload.Setting {
 			256<<10, math.MaxInt32, 96<<20, "unread", 384<<10),
 		limit("max-connections", "client connections to each node",
 			64, math.MaxInt32, 4096, "hang-ups", 128),
+		{Name: "backlog-bytes", Help: "log beyond checkpoint-bytes at which writers wait; 0 is a sixth of memory-bytes",
+			Min: 0, Max: math.MaxInt32, Before: "0", Simplest: "0",
+			Draw: func(r *rand.Rand, v workload.Values) string {
+				if r.IntN(4) == 0 && isSmall(v) {
+					return workload.Among(1, 500, 2000)(r, v)
+				}
+				return "0"
+			}},
 		{Name: "work-slice-bytes", Help: "how much data a node works through before its other tasks get a turn",
 			Min: 256, Max: 256 << 10, Before: slice, Simplest: slice,
 			Draw: func(r *rand.Rand, v workload.Values) string {

@@ -27,7 +27,7 @@ func (c *Simulated) raftListener() Listener {
 }
 
 func (t *raftTraffic) sent(f tap.NodeFrame) (action sim.Action) {
-	if !t.env.Runner.Injector().WatchesRaft() {
+	if t.meddle == nil && !t.env.Runner.Injector().WatchesRaft() {
 		return action
 	}
 	messages := broker.SplitPeerFrame(broker.PeerFrame{
@@ -61,6 +61,9 @@ func (t *raftTraffic) sent(f tap.NodeFrame) (action sim.Action) {
 }
 
 func (t *raftTraffic) fate(f tap.NodeFrame, m broker.PeerMessage) faults.Fate {
+	if t.meddle != nil {
+		return t.meddle(f, m)
+	}
 	injector := t.env.Runner.Injector()
 	if !injector.WatchesRaftType(m.Type) {
 		return faults.Fate{}

@@ -51,6 +51,8 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		Tick:               v.Millis("tick-ms"),
 		ElectionTicks:      v.Int("election-ticks"),
 		CheckpointBytes:    v.Int("checkpoint-bytes"),
+		BacklogBytes:       v.Int("backlog-bytes"),
+		ReserveBytes:       v.Int("reserve-bytes"),
 		CatchUpEntries:     v.Int("catch-up-entries"),
 		SnapshotChunkBytes: v.Int("snapshot-chunk-bytes"),
 		UnsafeNoSync:       !v.On("fsync"),

@@ -27,10 +27,13 @@ func (c *Simulated) probed(hit sim.ProbeHit) (stall time.Duration) {
 				"after a restart %s found its data damaged, though no fault had harmed its disk so badly", m.Name())
 		}
 	case "disk.damage-found":
-		if c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) {
+		if c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) && !c.members[m].drilledDamage {
 			c.failAssertion("found a file damaged", soundRecovery,
 				"%s found a file damaged, though no fault had changed one", m.Name())
 		}
+	}
+	if c.stall != nil && c.members[hit.Process.Machine()] != nil {
+		return c.stall(hit)
 	}
 	return 0
 }
@@ -40,7 +43,7 @@ func (c *Simulated) exited(p *sim.Process, cause error) {
 	m := p.Machine()
 	switch {
 	case c.members[m] == nil:
-	case c.syncs() && !c.env.Runner.Injector().MayExit(m):
+	case c.syncs() && !c.env.Runner.Injector().MayExit(m) && !c.members[m].drilledFull:
 		c.failAssertion(fmt.Sprint(cause), "A process whose disk works keeps running, and recovers from any crash by itself.",
 			"%s exited, though no fault had made its disk full or failing: %v", m.Name(), cause)
 	case c.leakedSpace(m, cause):

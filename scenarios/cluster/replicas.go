@@ -32,10 +32,8 @@ func (c *Simulated) compareReplicas(read map[broker.TopicPartition]int64) compar
 		return result
 	}
 	for i, m := range c.nodes {
-		// A partition keeps one file open, and one more if its recovery was given up.
-		const spare = 4
-		if open := m.Process().OpenFiles(); open > 2*len(v[i].Partitions)+spare {
-			return comparison{Waiting: fmt.Sprintf("node %d has %d files open for %d partitions", i+1, open, len(v[i].Partitions))}
+		if leftover := c.leftover(m, v[i]); leftover != "" {
+			return comparison{Waiting: fmt.Sprintf("node %d has %s", i+1, leftover)}
 		}
 	}
 	for i, p := range v[0].Partitions {

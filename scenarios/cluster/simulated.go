@@ -3,11 +3,13 @@ package cluster
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
+	"github.com/oncesim/oncesim/scenarios/internal/tap"
 	"github.com/oncesim/oncesim/sim"
 	"github.com/oncesim/oncesim/sim/host"
 )
@@ -19,6 +21,7 @@ const (
 	// partition, or is the coordinator, of an unfinished transaction.
 	LeaderKilledMidTxn = "leader-killed-mid-txn"
 	probeExamined      = "driver.exam-passed"
+	probeDrilled       = "driver.drill-passed"
 )
 
 var leaderKilledProbe = host.ProbeInfo{
@@ -35,6 +38,10 @@ type Simulated struct {
 	watcher *watcher
 	// backedUp is the connections on which a node has had more for a client than the socket holds.
 	backedUp []*sim.Conn
+
+	// After healing, meddle decides the fate of messages between nodes, and stall the waits at their probes.
+	meddle func(tap.NodeFrame, broker.PeerMessage) faults.Fate
+	stall  func(sim.ProbeHit) time.Duration
 }
 
 // member is what is known of a node through its processes.
@@ -45,6 +52,8 @@ type member struct {
 	// usedAtStart is the size of the disk's files when process started.
 	usedAtStart int64
 	promises    promises
+	// A drill has damaged the node's files, or left it short of space.
+	drilledDamage, drilledFull bool
 }
 
 // NewSimulated is the cluster of a suite that names no other.
@@ -53,9 +62,10 @@ func NewSimulated() Cluster { return &Simulated{members: map[*sim.Machine]*membe
 // Abilities implements [Cluster].
 func (c *Simulated) Abilities() Abilities {
 	return Abilities{
-		Settings: slices.Concat(brokerSettings(), sizeSettings(), limitSettings(), worldSettings()),
+		Settings: slices.Concat(brokerSettings(), sizeSettings(), limitSettings(), worldSettings(), drillSettings()),
 		Probes: append(broker.Probes(),
 			host.ProbeInfo{Name: probeExamined, Help: "a healed cluster passed its exam"},
+			host.ProbeInfo{Name: probeDrilled, Help: "a cluster served while the fault of a drill lasted"},
 			leaderKilledProbe),
 		Kinds:   []checker.Kind{kindDiverged},
 		Profile: model.Strict,
@@ -77,7 +87,7 @@ func (c *Simulated) Start(env *Env) error {
 		c.members[m] = mem
 		env.Supervisor.AddNode(m, func(h host.Host) {
 			config := c.config
-			config.NodeID, config.ReserveBytes = int32(i+1), reserveBytes
+			config.NodeID = int32(i + 1)
 			mem.usedAtStart = used(m)
 			node, err := broker.Start(h, config)
 			if err != nil {

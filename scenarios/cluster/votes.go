@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/oncesim/oncesim/broker"
@@ -32,6 +33,10 @@ func (c *Simulated) auditVotes(v view, crashing []*sim.Machine) {
 		audit := func(r broker.ReplicaStatus) {
 			if loss := made.brokenBy(r); loss != "" && c.syncs() {
 				c.failAssertion(loss, soundRecovery, "after a restart %s %s", m.Name(), loss)
+			}
+			if term := c.watcher.group(r.Group).lastVotes[v[i].Member]; term > max(r.FirstTerm, r.VotedIn) {
+				c.failInvariant("A node knows of each vote that it has given.",
+					fmt.Sprintf("%s voted in term %d of group %d, and its status does not show it", m.Name(), term, r.Group))
 			}
 			if slices.Contains(crashing, m) {
 				made.note(r)

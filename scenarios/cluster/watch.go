@@ -24,7 +24,9 @@ type watcher struct {
 
 // groupHistory is all that any replica of one raft group has done.
 type groupHistory struct {
-	votes       map[ballot]uint64
+	votes map[ballot]uint64
+	// lastVotes has the last term in which each member voted for another.
+	lastVotes   map[uint64]uint64
 	leaders     map[uint64]broker.ObservedReplica
 	highestTerm uint64
 	// applied is by index. A group begins at index 1.
@@ -53,7 +55,7 @@ func (w *watcher) fail(invariant, format string, args ...any) {
 func (w *watcher) group(id uint64) *groupHistory {
 	for uint64(len(w.groups)) <= id {
 		w.groups = append(w.groups, &groupHistory{
-			votes: map[ballot]uint64{}, leaders: map[uint64]broker.ObservedReplica{},
+			votes: map[ballot]uint64{}, lastVotes: map[uint64]uint64{}, leaders: map[uint64]broker.ObservedReplica{},
 			applied: make([]appliedEntry, 1), ledger: newLedger(),
 		})
 	}
@@ -70,6 +72,9 @@ func (w *watcher) Voted(r broker.ObservedReplica, term, candidate uint64) {
 			"node %d voted for two candidates in term %d of %s", r.Node, term, r.Name)
 	}
 	votes[b] = candidate
+	if candidate != r.Member {
+		w.group(r.Group).lastVotes[r.Member] = term
+	}
 }
 
 func (w *watcher) Elected(r broker.ObservedReplica, term, lastIndex uint64) {
@@ -95,6 +100,9 @@ func (w *watcher) Reached(r broker.ObservedReplica, index, entries uint64, state
 	}
 	g := w.group(r.Group)
 	switch {
+	case index == g.committed()+1 && index > 1 && entries == g.applied[index-1].entries:
+		w.fail("Each entry changes the hash by which logs are compared.",
+			"node %d has the same hash before and after entry %d of %s", r.Node, index, r.Name)
 	case index == g.committed()+1:
 		g.applied = append(g.applied, this)
 		w.moment++
