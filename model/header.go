@@ -89,6 +89,9 @@ type Topic struct {
 	RetentionMs int64 `json:"retention_ms,omitzero"`
 	// RetentionBytes, if positive, lets the start of the log pass any record.
 	RetentionBytes int64 `json:"retention_bytes,omitzero"`
+	// SenderTime says that records keep the timestamps that they were sent with,
+	// as when message.timestamp.type is CreateTime.
+	SenderTime bool `json:"sender_time,omitzero"`
 }
 
 // An Application is one consume-transform-produce stage. A topology with a

@@ -47,6 +47,11 @@ func (b *Builder) AddTopicOf(partitions int, t model.Topic) string {
 	if t.Compact || expires {
 		// Only closed segments are cleaned, so large ones must close by age.
 		configs["segment.ms"] = "4000"
+	}
+	if t.SenderTime {
+		configs["message.timestamp.type"] = "CreateTime"
+	}
+	if t.Compact || expires || t.SenderTime {
 		b.Plan.Header.Topics = append(b.Plan.Header.Topics, t)
 	}
 	b.Plan.Topics = append(b.Plan.Topics, client.Topic{Name: t.Name, Partitions: int32(partitions), Configs: configs})

@@ -79,6 +79,8 @@ type Slot struct {
 	FirstRead *model.Op // at either isolation level
 	// Shown and LastShown are the first and last committed reads of it.
 	Shown, LastShown *model.Op
+	// Details is set if some read has the record's headers and timestamp.
+	Details *Details
 	// Deliveries counts the reads that had it, apart from the final ones.
 	Deliveries int
 	// KnownBy is the first operation to return that shows the log reaching this far.
@@ -143,6 +145,7 @@ func (p *Partition) sendOf(a *Action) *Send {
 func SameBytes(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) }
 
 // SameRecord reports whether a and b can be one record. A missing tag matches any.
+// Headers and timestamps do not tell records apart: a record in which they change is the same one, altered.
 func SameRecord(a, b *model.Record) bool {
 	return SameBytes(a.Key, b.Key) && SameBytes(a.Value, b.Value) && (a.Tag == b.Tag || a.Tag == "" || b.Tag == "")
 }
@@ -192,7 +195,9 @@ func (p *Partition) place() {
 	for _, op := range p.Reads {
 		for i := range op.Records {
 			r := &op.Records[i]
-			find(r.Offset, r, func(s *Slot) bool { return SameRecord(s.Record, r) }).readBy(op)
+			s := find(r.Offset, r, func(s *Slot) bool { return SameRecord(s.Record, r) })
+			s.readBy(op)
+			s.compareDetails(op, r)
 		}
 	}
 	slices.SortStableFunc(p.Slots, func(a, b *Slot) int {

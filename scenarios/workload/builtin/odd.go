@@ -24,8 +24,8 @@ func oddRecords() []workload.Setting {
 }
 
 // oddWriter writes what the scenarios' own records never are, to a log and a
-// table of its own. The checker judges keys and values. Headers and times are
-// compared here, since a history does not say whose time a topic keeps.
+// table of its own. The checker judges the records that the history has. Those
+// of aborted transactions, and the broker's own times, are compared here.
 type oddWriter struct {
 	log, table client.Partition
 	appendTime bool
@@ -67,6 +67,7 @@ func addOddWriter(b *workload.Builder) {
 }
 
 func (o *oddWriter) addTopic(b *workload.Builder, t model.Topic) client.Partition {
+	t.SenderTime = !o.appendTime
 	p := client.Partition{Topic: b.AddTopicOf(1, t)}
 	if o.appendTime {
 		b.Plan.Topics[len(b.Plan.Topics)-1].Configs["message.timestamp.type"] = "LogAppendTime"
