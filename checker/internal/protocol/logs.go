@@ -143,8 +143,12 @@ func fetch(x *exchange, request *kmsg.FetchRequest, response *kmsg.FetchResponse
 		return
 	}
 	follower := x.version < 15 && request.ReplicaID >= 0 || x.version >= 15 && request.ReplicaState.ID >= 0
+	asked, known := x.followSession(request, response)
+	if !known {
+		return
+	}
 	total, batches := 0, 0
-	eachPartition(x, request.Topics, response.Topics,
+	eachPartition(x, asked, response.Topics,
 		func(it *item, p place, q kmsg.FetchRequestTopicPartition, a kmsg.FetchResponseTopicPartition) {
 			it.need(onTopic(opRead, p.topic))
 			it.checksEpoch(q.CurrentLeaderEpoch)

@@ -38,13 +38,15 @@ type judge struct {
 	members      subjects[seat, member]
 	acls         subjects[string, rules]
 
+	sessions map[sessionKey]*fetchSession
+
 	// afterwards has the work that needs every exchange to have been seen.
 	afterwards []func()
 }
 
 // Check judges the exchanges among the facts' operations.
 func Check(f *facts.Facts, out *verdict.Findings) {
-	j := &judge{out: out, header: &f.Header, strict: f.Strict}
+	j := &judge{out: out, header: &f.Header, strict: f.Strict, sessions: map[sessionKey]*fetchSession{}}
 	var exchanges []*exchange
 	for _, op := range f.Ops {
 		j.end = max(j.end, op.Call, op.Return)

@@ -94,6 +94,7 @@ var moves = []move{
 	{4, (*caller).createACLs}, {3, (*caller).deleteACLs}, {2, (*caller).describeACLs},
 	{6, (*caller).producePlainly}, {6, (*caller).produceInSequence}, {10, (*caller).fetch}, {6, (*caller).listOffsets},
 	{2, (*caller).offsetForLeaderEpoch}, {2, (*caller).deleteRecords}, {2, (*caller).describeProducers},
+	{3, (*caller).fetchInSession},
 	{8, (*caller).transact}, {5, (*caller).meddle}, {1, (*caller).writeMarkers},
 	{3, (*caller).describeTransactions}, {1, (*caller).listTransactions},
 	{6, (*caller).commitOffsets}, {8, (*caller).fetchOffsets}, {2, (*caller).deleteOffsets},
