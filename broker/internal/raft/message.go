@@ -27,7 +27,8 @@ func (g *Group) send(m *pb.Message) {
 	g.assertMaySend(m)
 	g.observeSent(m)
 	e, to := g.engine, peer.ID(m.To)
-	if m.Type == pb.MsgAppResp && !m.Reject {
+	// The answer to a deposed leader has no index, and promises nothing.
+	if m.Type == pb.MsgAppResp && !m.Reject && m.Index > 0 {
 		g.acknowledged = position{m.Index, m.Term}
 	}
 	if to == e.self {
