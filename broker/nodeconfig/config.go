@@ -94,6 +94,8 @@ type Config struct {
 	StandbyReplicas int
 	// OffsetsRetention is how long offsets that no member uses are kept (7 days).
 	OffsetsRetention time.Duration
+	// GroupBytes bounds what one group stores at a time: its members, a commit, or its deletion (16 MiB).
+	GroupBytes int
 
 	// FirstProducerEpoch is the epoch of a new transactional id, so that a run
 	// can start near exhaustion (0).

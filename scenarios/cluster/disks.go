@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,14 @@ import (
 
 // diskBytes is more than any run writes, so that only a fault fills a disk.
 const diskBytes = 1 << 40
+
+// Cramp implements [workload.Nodes].
+func (c *Simulated) Cramp(address string, d time.Duration) {
+	free := 7 * int64(c.config.ReserveBytes) / 2 // a node stops taking writes at four times its reserve
+	m := c.nodes[slices.Index(c.Bootstrap(), address)]
+	m.Disk().Squeeze(d, free)
+	c.members[m].drilledFull = true
+}
 
 func isLog(name string) bool { return strings.Contains(name, "-wal-") }
 

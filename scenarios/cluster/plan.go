@@ -75,6 +75,8 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		GroupSessionTimeout:     needs.GroupSessionTimeout,
 		GroupHeartbeatInterval:  needs.GroupHeartbeatInterval,
 		StandbyReplicas:         needs.StandbyReplicas,
+		GroupBytes:              needs.GroupBytes,
+		OffsetsRetention:        needs.OffsetsRetention,
 		AutoCreateTopics:        needs.AutoCreateTopics,
 
 		FirstProducerEpoch: int16(v.Int("first-epoch")),

@@ -158,6 +158,15 @@ func (c *Simulated) handOverAll(address string) {
 	}
 }
 
+// Depose implements [workload.Nodes]. A node that has nobody to hand over to is restarted.
+func (c *Simulated) Depose(address string) {
+	if len(c.nodes) > 1 {
+		c.handOverAll(address)
+		return
+	}
+	c.stop(c.nodes[0], c.env.Supervisor.KeepDown(c.nodes[0]))
+}
+
 func (c *Simulated) handOver(groups []broker.TopicPartition, from, to *sim.Machine) {
 	node := c.node(from)
 	if node == nil || from == to {

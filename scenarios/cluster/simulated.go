@@ -99,6 +99,7 @@ func (c *Simulated) Start(env *Env) error {
 	}
 	env.Runner.Listen(Listener{Probe: c.probed, Exit: c.exited, Write: c.judgeUnsent})
 	env.Runner.Listen(c.raftListener())
+	env.Nodes = c
 	return nil
 }
 

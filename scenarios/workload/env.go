@@ -30,6 +30,8 @@ type Env struct {
 	Login client.Login
 	// StartFaults is for a plan with a Speed. Call it once, when the programs are at work.
 	StartFaults func()
+	// Nodes is nil unless the cluster is oncesim's simulated one.
+	Nodes Nodes
 
 	Phase Phase
 	// Started is when the work began, by the world's clock.
@@ -86,6 +88,14 @@ type Processes interface {
 	// OnStop gives a process that has been started a clean stop, which runs as one
 	// of its tasks. Without one, the fault restart kills it.
 	OnStop(name string, shutdown func())
+}
+
+// Nodes disturbs the node at an address. Unlike faults, these work after healing. No method waits.
+type Nodes interface {
+	// Depose ends the terms of all that it leads.
+	Depose(address string)
+	// Cramp leaves its disk so little space for a while that it refuses writes, from its next tick on.
+	Cramp(address string, d time.Duration)
 }
 
 // Runner is what a workload can ask of the run itself. No method waits.

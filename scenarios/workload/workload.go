@@ -133,6 +133,8 @@ type Needs struct {
 	InitialRebalanceDelay  time.Duration
 	GroupSessionTimeout    time.Duration
 	StandbyReplicas        int
+	GroupBytes             int
+	OffsetsRetention       time.Duration
 	AutoCreateTopics       bool
 	GroupHeartbeatInterval time.Duration
 	Users                  map[string]string

@@ -91,6 +91,7 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"GroupHeartbeatInterval", int64(c.GroupHeartbeatInterval), int64(time.Millisecond), int64(c.GroupSessionTimeout) - 1},
 		{"StandbyReplicas", int64(c.StandbyReplicas), 0, 100},
 		{"OffsetsRetention", int64(c.OffsetsRetention), int64(time.Millisecond), math.MaxInt64},
+		{"GroupBytes", int64(c.GroupBytes), 0, 16 << 20},
 		{"FirstProducerEpoch", int64(c.FirstProducerEpoch), 0, math.MaxInt16 - 1},
 		{"FirstSequence", int64(c.FirstSequence), 0, math.MaxInt32},
 		{"SCRAMIterations", int64(c.SCRAMIterations), 1, 1 << 20},

@@ -16,6 +16,7 @@ func (n *Node) groupConfig(r *Replica) group.Config {
 			HeartbeatInterval: n.Config.GroupHeartbeatInterval,
 			InitialDelay:      n.Config.InitialRebalanceDelay,
 			Standbys:          n.Config.StandbyReplicas,
+			MaxBytes:          n.Config.GroupBytes,
 			Topics:            groupTopics{n},
 		},
 	}

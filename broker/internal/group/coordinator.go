@@ -108,6 +108,7 @@ func (c *Coordinator) Start() {
 
 // Close ends the term without waiting. Parked requests get NOT_COORDINATOR.
 func (c *Coordinator) Close() {
+	c.assertTidy()
 	c.closed = true
 	for _, id := range slices.Sorted(maps.Keys(c.active)) {
 		g := c.active[id]
@@ -162,7 +163,7 @@ func (c *Coordinator) activate(id string) *group {
 }
 
 func (c *Coordinator) emptyMembership(id string) membership {
-	m := membership{initialDelay: c.cfg.InitialRebalanceDelay}
+	m := membership{initialDelay: c.cfg.InitialRebalanceDelay, maxBytes: c.cfg.Managed.MaxBytes}
 	if stored := c.store.metadata[id]; stored != nil {
 		m.generation, m.protocolType = stored.Generation, stored.ProtocolType
 	}
@@ -207,6 +208,7 @@ func (c *Coordinator) settle(g *group) {
 		g.expire(c.host.Now())
 		c.settle(g)
 	})
+	g.alarm.assertRingsBy(g.nextDeadline())
 }
 
 // abandonClassic drops what an empty classic group still had to do, before its

@@ -25,6 +25,7 @@ func (c *Coordinator) scheduleExpiry() {
 }
 
 func (c *Coordinator) expireAll() {
+	c.assertTidy()
 	for i, id := range c.groupIDs() {
 		if (i+1)%groupsPerTurn == 0 {
 			c.host.Sleep(0)

@@ -148,10 +148,12 @@ func (c *Coordinator) settleManaged(g *managedGroup) {
 			}
 		})
 	})
+	g.alarm.assertRingsBy(g.NextDeadline())
 }
 
 // persist waits until the log holds the group as it is now.
 func (c *Coordinator) persist(g *managedGroup) *kerr.Error {
+	defer c.assertSaved(g)
 	parts, changes := g.Unsaved()
 	if len(parts) == 0 {
 		return c.awaitLastWrite(g)

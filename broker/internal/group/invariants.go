@@ -1,8 +1,10 @@
 package group
 
 import (
+	"bytes"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,9 +28,52 @@ func (m *membership) assertSound() {
 
 // assertLogged holds a live group to its record, which a later coordinator would load.
 func (m *membership) assertLogged(stored *kmsg.GroupMetadataValue) {
-	if m.state == stable {
-		assert.That(stored != nil && stored.Generation == m.generation, "a stable generation is in the log")
-		assert.That(len(stored.Members) == len(m.members), "the log has every member of a stable generation")
+	if m.state != stable {
+		return
+	}
+	assert.That(stored != nil && stored.Generation == m.generation, "a stable generation is in the log")
+	assert.That(stored.ProtocolType == m.protocolType && stored.Protocol != nil && *stored.Protocol == m.protocol,
+		"the log has a stable generation's protocol")
+	assert.That(len(stored.Members) == len(m.members), "the log has every member of a stable generation")
+	for i, mem := range m.members {
+		assert.That(bytes.Equal(stored.Members[i].Assignment, mem.assignment), "the log has each member's assignment")
+		if mem.joining == nil { // A static member's next instance waits for its record.
+			assert.That(stored.Members[i].MemberID == mem.id, "the log has each member's id")
+			assert.That((*stored.Leader == mem.id) == (mem == m.leader), "the log has a stable generation's leader")
+		}
+	}
+}
+
+// assertSaved holds a consumer or Streams group to its records, unless the log is behind it.
+func (c *Coordinator) assertSaved(g *managedGroup) {
+	if c.closed || c.managed[g.id] != g || g.lastWrite != nil && (!g.lastWrite.done || g.lastWrite.err != nil) {
+		return
+	}
+	g.AssertStored(c.store.managed[g.id])
+	assert.That(g.replacesClassic || c.store.metadata[g.id] == nil, "a group is stored under one protocol")
+}
+
+func (a *alarm) assertRingsBy(deadline time.Duration) {
+	assert.That(deadline == never || a.timer != nil && a.at <= deadline, "a timer is set for a group's next deadline")
+}
+
+// assertTidy checks that nothing is kept for what is over. It goes through all groups, so it is called seldom.
+func (c *Coordinator) assertTidy() {
+	if c.closed {
+		return
+	}
+	for _, g := range c.active {
+		assert.That(g.writes > 0 || g.writes == 0 && !g.idle(), "an idle group is kept only while it is being saved")
+		assert.That(len(g.events) == 0 || g.writes > 0, "a group's events are reported once")
+	}
+	for _, count := range c.committing {
+		assert.That(count > 0, "a group is listed as committing only while it is")
+	}
+	for _, stored := range c.store.managed {
+		assert.That(!stored.Empty(), "a deleted group is forgotten")
+	}
+	for _, keys := range c.store.open {
+		assert.That(len(keys) > 0, "a transaction without offsets is forgotten")
 	}
 }
 

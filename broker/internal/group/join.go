@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
 // The JoinGroup versions at which a rule changes.
@@ -17,12 +19,8 @@ const (
 	joinCanSkipAssignment   = 9
 )
 
-const (
-	// maxProtocols bounds a member's offers, each of which is looked for among those of the others.
-	maxProtocols = 32
-	// maxGroupBytes bounds what the members have sent, which goes into one record and one answer.
-	maxGroupBytes = 16 << 20
-)
+// maxProtocols bounds a member's offers, each of which is looked for among those of the others.
+const maxProtocols = 32
 
 type joinAnswer struct {
 	done bool
@@ -101,7 +99,7 @@ func (m *membership) hasRoomFor(req *kmsg.JoinGroupRequest, client Client) bool 
 			total += sentBytes(mem.client, mem.instanceID, mem.protocols)
 		}
 	}
-	return total <= maxGroupBytes
+	return total <= cmp.Or(m.maxBytes, managed.DefaultMaxBytes)
 }
 
 func sentBytes(client Client, instanceID *string, protocols []kmsg.JoinGroupRequestProtocol) int {

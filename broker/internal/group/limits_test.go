@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/oncesim/oncesim/broker/internal/group/managed"
 )
 
 func TestAMemberOffersOnlySoManyProtocols(t *testing.T) {
@@ -27,7 +29,7 @@ func TestAClassicGroupHasASizeLimit(t *testing.T) {
 		answer, _ := m.join(req, Client{}, newID, 0)
 		return answer.err
 	}
-	const third = maxGroupBytes / 3
+	const third = managed.DefaultMaxBytes / 3
 	got := []*kerr.Error{
 		join("", "a", third), join("", "b", third), join("", "c", third),
 		join("a", "", third+third/2), join("b", "", 2*third),

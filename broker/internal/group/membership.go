@@ -29,6 +29,8 @@ func (s state) String() string {
 // are told the time, never wait, and answer a parked request by filling it in.
 type membership struct {
 	initialDelay time.Duration
+	// maxBytes bounds what the members have sent, which goes into one record and one answer.
+	maxBytes int
 
 	state        state
 	generation   int32

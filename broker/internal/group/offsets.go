@@ -23,7 +23,9 @@ func MetadataFits(text string) bool {
 
 // maxCommitBytes bounds the records of one commit. Each repeats the names of the
 // group and the topic, so they can be far larger than the request.
-const maxCommitBytes = 16 << 20
+func (c *Coordinator) maxCommitBytes() int {
+	return cmp.Or(c.cfg.Managed.MaxBytes, managed.DefaultMaxBytes)
+}
 
 // Offset is a group's position in a partition. Offset -1 means none.
 type Offset struct {
@@ -69,7 +71,7 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 	for i, o := range offsets {
 		value := kmsg.OffsetCommitValue{Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata, TopicID: o.TopicID}
 		records[i] = offsetRecord(group, o.TopicPartition, &value, now)
-		if size += len(records[i].Key) + len(records[i].Value); size > maxCommitBytes {
+		if size += len(records[i].Key) + len(records[i].Value); size > c.maxCommitBytes() {
 			return kerr.InvalidCommitOffsetSize
 		}
 	}
@@ -94,7 +96,7 @@ func (c *Coordinator) outgrowsDeletion(group string, offsets []Offset) bool {
 			added++
 		}
 	}
-	return added > 0 && (len(held)+added)*len(group) > maxCommitBytes
+	return added > 0 && (len(held)+added)*len(group) > c.maxCommitBytes()
 }
 
 func (c *Coordinator) commitEnded(group string) {

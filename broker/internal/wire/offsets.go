@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker/internal/assert"
 	"github.com/oncesim/oncesim/broker/internal/group"
 	"github.com/oncesim/oncesim/broker/internal/metadata"
 	"github.com/oncesim/oncesim/broker/internal/txn"
@@ -63,6 +64,7 @@ func (c *connection) admitOffset(b *offsetBatch, offset group.Offset, note *stri
 		err = kerr.OffsetMetadataTooLarge
 	}
 	if *errorCode = code(err); err == nil {
+		assert.That(b.elsewhere != nil || c.caughtUp != nil && *c.caughtUp, "an offset is filed by current metadata")
 		b.offsets, b.codes = append(b.offsets, offset), append(b.codes, errorCode)
 	}
 }

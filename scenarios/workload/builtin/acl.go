@@ -11,7 +11,7 @@ import (
 // cheapIterations keeps SCRAM from taking most of a simulated run's CPU.
 const cheapIterations = 8
 
-const superUser, appUser = "admin", "app"
+const superUser, appUser, surveyedUser = "admin", "app", "carol"
 
 func people() []string { return []string{"alice", "bob"} }
 
@@ -20,7 +20,7 @@ func password(user string) string { return user + "-secret" }
 func needUsers(n *workload.Needs) {
 	n.EnforceACLs, n.SuperUsers, n.SCRAMIterations = true, []string{superUser}, cheapIterations
 	n.Users = map[string]string{}
-	for _, user := range append(people(), superUser, appUser) {
+	for _, user := range append(people(), superUser, appUser, surveyedUser) {
 		n.Users[user] = password(user)
 	}
 }
@@ -62,6 +62,9 @@ func planACL(b *workload.Builder) {
 	// The users favour the permission that changed last.
 	hot := needs[0]
 	b.Add(&workload.Process{Name: "security", Main: func(s *workload.Session) { administer(s, needs, &hot) }})
+	if b.Values.On("acl-survey") {
+		addSurveyor(b, needs)
+	}
 	for i, user := range people() {
 		b.Add(&workload.Process{Name: fmt.Sprintf("user-%d", i+1), Main: func(s *workload.Session) {
 			s.LogIn(login(b.Values, user))
@@ -75,6 +78,49 @@ func planACL(b *workload.Builder) {
 			}
 		}})
 	}
+}
+
+// addSurveyor plans a process that grants one operation, asks for another on the same resource, and revokes the
+// grant, for each such pair. Random rules seldom show what one operation implies by itself.
+func addSurveyor(b *workload.Builder, needs []model.ACL) {
+	type pair struct{ rule, need model.ACL }
+	var pairs []pair
+	for _, need := range needs {
+		need.Principal = "User:" + surveyedUser
+		for _, operation := range operationsOn(need.Resource) {
+			rule := need
+			rule.Operation = operation
+			if rule != need {
+				pairs = append(pairs, pair{rule, need})
+			}
+		}
+	}
+	asUser := &workload.Process{Name: "surveyed"}
+	b.Add(&workload.Process{Name: "surveyor", Main: func(s *workload.Session) {
+		user := s.Env.Connect(s.Host, asUser)
+		user.LogIn(login(b.Values, surveyedUser))
+		for _, i := range s.Host.Rand().Perm(len(pairs)) {
+			// Changes of unknown outcome make the checker's search long, so the first one ends the survey.
+			if !s.Working() || s.ChangeACL(model.Grant, pairs[i].rule) != nil {
+				return
+			}
+			access(user, pairs[i].need)
+			if s.ChangeACL(model.Revoke, pairs[i].rule) != nil {
+				return
+			}
+		}
+	}})
+}
+
+func operationsOn(resource string) []string {
+	operations := []string{"all", "write", "describe"}
+	if resource != "transactional-id" {
+		operations = append(operations, "read")
+	}
+	if resource == "topic" {
+		operations = append(operations, "alter-configs")
+	}
+	return operations
 }
 
 // administer grants and revokes rules that bear on the needs.
@@ -105,14 +151,7 @@ func ruleFor(s *workload.Session, need model.ACL) model.ACL {
 	rule.Principal = "User:" + workload.Pick(random, append(people(), "*"))
 	rule.Deny = s.Chance(25)
 	if s.Chance(40) {
-		operations := []string{"all", "write", "describe"}
-		if need.Resource != "transactional-id" {
-			operations = append(operations, "read")
-		}
-		if need.Resource == "topic" {
-			operations = append(operations, "alter-configs")
-		}
-		rule.Operation = workload.Pick(random, operations)
+		rule.Operation = workload.Pick(random, operationsOn(need.Resource))
 	}
 	switch {
 	case s.Chance(30):

@@ -133,5 +133,8 @@ func security() []workload.Setting {
 	}, {
 		Name: "group-write-grants-read", Help: "whether an ACL that allows Write on a group allows Read too, unlike in Kafka",
 		Choices: workload.OnOff(), Default: "off", Before: "on",
+	}, {
+		Name: "acl-survey", Help: "whether each operation is also granted alone, to see which others it implies",
+		Choices: workload.OnOff(), Default: "off", Before: "off", Simplest: "off", Draw: workload.Among("on", "on", "off"),
 	}}
 }

@@ -40,8 +40,14 @@ type Config struct {
 	InitialDelay time.Duration
 	// Standbys is the number of standby copies of each task that has state.
 	Standbys int
+	// MaxBytes bounds each batch that a group may need, such as one that rewrites
+	// all of its members. Zero means DefaultMaxBytes.
+	MaxBytes int
 	Topics   Topics
 }
+
+// DefaultMaxBytes is far more than any sound group needs.
+const DefaultMaxBytes = 16 << 20
 
 // Topics is the cluster's list of topics. Its methods never wait.
 type Topics interface {

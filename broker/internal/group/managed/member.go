@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -166,10 +167,6 @@ func replace(field, sent *string) {
 	}
 }
 
-// maxGroupBytes bounds the records of a group's members, since one change can
-// rewrite them all in one batch.
-const maxGroupBytes = 16 << 20
-
 // framingBytes is more than a heartbeat's fixed fields take beyond their stored form.
 const framingBytes = 64
 
@@ -183,8 +180,8 @@ func (g *Group) checkRoom(h heartbeat, req kmsg.Request) *Refusal {
 	for _, m := range g.members {
 		total += m.storedBytes + len(h.group)
 	}
-	if total > maxGroupBytes {
-		return Refuse(kerr.GroupMaxSizeReached, "the group's members would take more than %d bytes to store", maxGroupBytes)
+	if limit := cmp.Or(g.cfg.MaxBytes, DefaultMaxBytes); total > limit {
+		return Refuse(kerr.GroupMaxSizeReached, "the group's members would take more than %d bytes to store", limit)
 	}
 	return nil
 }

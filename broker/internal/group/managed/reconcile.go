@@ -69,6 +69,7 @@ func (g *Group) advance(m *member, next progress) {
 	if sameUnits && m.epoch == next.epoch && m.previousEpoch == next.previousEpoch {
 		return
 	}
+	defer g.assertHolders(m, m.progress)
 	assert.That(next.epoch <= g.targetEpoch, "no member is ahead of the target epoch")
 	g.release(m)
 	m.progress = next

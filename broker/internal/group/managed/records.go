@@ -79,7 +79,7 @@ func (g *Group) NotSaved(changes Changes) {
 
 // Tombstones returns the records that delete an empty group.
 func (g *Group) Tombstones() []Record {
-	assert.That(len(g.members) == 0, "only an empty group is deleted")
+	g.assertEmpty()
 	var records []Record
 	for _, id := range g.unsaved.members {
 		records = append(records, Record{Key: memberKey(id)})

@@ -215,7 +215,7 @@ func TestAGroupHasASizeLimit(t *testing.T) {
 		g.Unsaved()
 		return refusal
 	}
-	const fit = maxGroupBytes / (30 * 32000)
+	const fit = DefaultMaxBytes / (30 * 32000)
 	for id := range fit + 1 {
 		if refusal := send(id, joinEpoch); (refusal != nil) != (id == fit) {
 			t.Fatalf("member %d gets %v", id, refusal)
