@@ -16,7 +16,7 @@ import (
 const retryInterval = 50 * time.Millisecond
 
 // Cluster is the system under test, as an [Injector] needs it. Every field
-// but Pieces and Losable must be set, and none of the functions waits.
+// but Pieces, Losable and State must be set, and none of the functions waits.
 type Cluster struct {
 	// Nodes lists the nodes by id, and Clients the clients that faults may strike.
 	Nodes   func() []*sim.Machine
@@ -44,6 +44,8 @@ type Cluster struct {
 	Pieces func(m *sim.Machine, file string, offset int64) (pieces []uint64, known bool)
 	// Losable picks the files whose loss a node can notice.
 	Losable func(file string) bool
+	// State is what faults get as [Strike.Cluster].
+	State any
 }
 
 // Injector carries out a script's faults. Its owner calls [Injector.Probe],

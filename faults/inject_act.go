@@ -30,7 +30,8 @@ func (in *Injector) act(s *strike) error {
 		defer blameMissingState(f.Kind)
 	}
 	undo, err := spec.Do(&Strike{
-		Fault: f, World: in.world, Targets: targets, Rand: s.rand, Workload: in.workload, injector: in, state: s,
+		Fault: f, World: in.world, Targets: targets, Rand: s.rand, Workload: in.workload, Cluster: in.cluster.State,
+		injector: in, state: s,
 	})
 	if err != nil {
 		return err

@@ -40,6 +40,8 @@ type Strike struct {
 	// Workload is the value given to [Language.NewInjector]: in a run, the State of
 	// its workload's plan.
 	Workload any
+	// Cluster is the State of the [Cluster], for a fault that only one cluster can carry out.
+	Cluster any
 
 	injector *Injector
 	state    *strike

@@ -32,12 +32,18 @@ func (c *Simulated) Plan(v workload.Values, work workload.Plan) (Plan, error) {
 }
 
 func worldConfig(v workload.Values) sim.Config {
-	around := func(usual time.Duration) sim.Range { return sim.Range{Min: usual / 2, Max: usual * 3 / 2} }
+	config := Network(v)
+	config.SyncTime, config.WorkTime = around(v.Micros("disk-latency-us")), v.Micros("work-us-per-kib")
+	return config
+}
+
+func around(usual time.Duration) sim.Range { return sim.Range{Min: usual / 2, Max: usual * 3 / 2} }
+
+// Network is the world that [Simulated]'s settings late-requests and net-* describe.
+func Network(v workload.Values) sim.Config {
 	const perMille = 1000.0
 	return sim.Config{
 		Latency:      around(v.Micros("net-latency-us")),
-		SyncTime:     around(v.Micros("disk-latency-us")),
-		WorkTime:     v.Micros("work-us-per-kib"),
 		SpikeChance:  float64(v.Int("net-spikes-per-mille")) / perMille,
 		SplitChance:  float64(v.Int("net-splits-per-mille")) / perMille,
 		LateRequests: v.On("late-requests"),

@@ -15,7 +15,7 @@ import (
 func (t *tap) altered(c *sim.Conn, dir sim.Direction, p []byte) []byte {
 	s := t.splitter(c)
 	m, ok := s.wholeMessage(dir, p)
-	if !ok {
+	if !ok || s.opaque {
 		return p
 	}
 	for _, l := range t.listeners {

@@ -42,3 +42,15 @@ func (t *tap) nodeFrameSent(frame NodeFrame) sim.Action {
 	}
 	return sim.Action{}
 }
+
+// opaqueKey is that of a write on an opaque connection.
+const opaqueKey = -1
+
+func (t *tap) opaqueSent(h Header) (action sim.Action) {
+	for _, l := range t.listeners {
+		if l.Header != nil {
+			action = harsher(action, l.Header(h))
+		}
+	}
+	return action
+}

@@ -18,6 +18,7 @@ const (
 // splitter follows both directions of one connection.
 type splitter struct {
 	conn          *sim.Conn
+	opaque        bool
 	keepsMessages bool
 	streams       [2]stream
 	// unanswered holds requests in the order sent, which is the order of replies.

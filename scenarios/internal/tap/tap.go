@@ -3,6 +3,7 @@
 package tap
 
 import (
+	"slices"
 	"time"
 
 	"github.com/oncesim/oncesim/sim"
@@ -26,6 +27,9 @@ type Listener struct {
 	Header func(Header) sim.Action
 	// NodeFrame decides the fate of each frame of our nodes' own protocol. It costs no copy.
 	NodeFrame func(NodeFrame) sim.Action
+	// Opaque picks the connections whose protocol is unknown. Each of their writes counts as
+	// one frame between nodes, of which only Write and Header hear.
+	Opaque func(*sim.Conn) bool
 	// Sent receives each whole request and reply, and Arrived the same message
 	// when its last byte reaches a live receiver. Both may keep it.
 	Sent, Arrived func(*Message)
@@ -90,7 +94,8 @@ func (t *tap) closed(c *sim.Conn, dir sim.Direction) { t.splitter(c).streams[dir
 
 func (t *tap) splitter(c *sim.Conn) *splitter {
 	if c.State == nil {
-		c.State = &splitter{conn: c, keepsMessages: t.keepsMessages}
+		opaque := slices.ContainsFunc(t.listeners, func(l Listener) bool { return l.Opaque != nil && l.Opaque(c) })
+		c.State = &splitter{conn: c, opaque: opaque, keepsMessages: t.keepsMessages}
 	}
 	return c.State.(*splitter)
 }
@@ -102,6 +107,9 @@ func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Acti
 		}
 	}
 	s := t.splitter(c)
+	if s.opaque {
+		return t.opaqueSent(Header{Conn: c, Dir: dir, Key: opaqueKey})
+	}
 	if s.replaced != nil {
 		// Arrivals are told by the bytes that really travel.
 		s.streams[dir].written += int64(len(p) - len(s.replaced))
@@ -123,13 +131,18 @@ func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Acti
 				l.Sent(whole)
 			}
 			if header != nil && l.Header != nil {
-				wish := l.Header(*header)
-				action.Hold = max(action.Hold, wish.Hold)
-				action.Drop = action.Drop || wish.Drop
-				action.Reset = action.Reset || wish.Reset
+				action = harsher(action, l.Header(*header))
 			}
 		}
 	}
+	return action
+}
+
+// harsher adds a listener's wish to the fate of a write.
+func harsher(action, wish sim.Action) sim.Action {
+	action.Hold = max(action.Hold, wish.Hold)
+	action.Drop = action.Drop || wish.Drop
+	action.Reset = action.Reset || wish.Reset
 	return action
 }
 
