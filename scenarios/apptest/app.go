@@ -9,7 +9,11 @@
 // The package may import anything of ours.
 package apptest
 
-import "context"
+import (
+	"context"
+
+	"github.com/oncesim/oncesim/scenarios/cluster/hosted"
+)
 
 // App is an application, and what it should do. It needs Main, and Expect or an Invariant.
 type App struct {
@@ -57,6 +61,8 @@ type App struct {
 	Script string
 	// Steer, if set, runs beside the instances and adds faults of its own.
 	Steer func(*Cluster)
+	// Broker, if set, takes the place of oncesim's own.
+	Broker *hosted.Broker
 
 	// Reset, if set, is called before each run, to empty the test's own fakes.
 	// One seed may be run many times.

@@ -45,6 +45,13 @@ func (app App) test(t *testing.T) *bubbled.Test {
 		t.Fatal(err)
 	}
 	suite := scenarios.Suite{Promises: application.Promises(), Scenarios: []workload.Scenario{application.Scenario()}}
+	if app.Broker != nil {
+		suite, err = app.Broker.Suite(suite)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	application.Language, _ = suite.Language() // only a Broker adds faults, and its Suite has checked them
 	return bubbled.New(t, bubbled.Subject{
 		Suite: suite, Scenarios: []string{guest.Name}, Seeds: app.Seeds, Settings: app.Settings, Script: app.Script,
 		Reset: app.Reset, Hint: application.Hint, Steps: app.steps(),

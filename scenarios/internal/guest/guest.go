@@ -38,6 +38,8 @@ type Application struct {
 	Main func(context.Context, *Instance) error
 	// Steer, if set, runs beside the instances. Healing waits for it.
 	Steer func(*Run)
+	// Language has the faults that Steer may name.
+	Language *faults.Language
 	// Done and Invariant may be nil.
 	Done      func() bool
 	Invariant func(Contents) error

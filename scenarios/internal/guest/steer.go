@@ -118,7 +118,7 @@ func (r *Run) Await(what string, matches func(*model.Op) bool) (found Acknowledg
 // Inject arms a line of a script, counting from now. Without a trigger it strikes at once.
 func (r *Run) Inject(line string) {
 	r.steer(func() error {
-		f, err := parseFault(line)
+		f, err := parseFault(r.app.Language, line)
 		if err == nil {
 			err = r.env.Runner.Inject(f)
 		}
@@ -129,11 +129,11 @@ func (r *Run) Inject(line string) {
 	})
 }
 
-func parseFault(line string) (faults.Fault, error) {
+func parseFault(language *faults.Language, line string) (faults.Fault, error) {
 	if words := strings.Fields(strings.ToLower(line)); len(words) > 0 && words[0] != "on" && words[0] != "at" {
 		line = "at 0s: " + line
 	}
-	script, err := faults.Parse("", strings.NewReader(fmt.Sprintf("version %d\n%s", faults.Version, line)))
+	script, err := language.Parse("", strings.NewReader(fmt.Sprintf("version %d\n%s", faults.Version, line)))
 	switch {
 	case err != nil:
 		return faults.Fault{}, errors.New(strings.TrimPrefix(err.Error(), "line 2: "))
