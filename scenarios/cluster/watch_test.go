@@ -65,6 +65,7 @@ func TestTheWatcherFailsTheFirstWrongStep(t *testing.T) {
 		{"won once", func() { w.Elected(one, 2, 2) }, func() { w.Elected(two, 2, 2) }},
 		{"every committed entry", func() { reach(one, 1); reach(one, 2) }, func() { w.Elected(two, 3, 2) }},
 		{"apply the same entries", func() { reach(one, 1); reach(two, 1) }, func() { w.Reached(two, 1, 9, digest(1)) }},
+		{"changes the hash", func() { reach(one, 1) }, func() { w.Reached(one, 2, 1, digest(2)) }},
 		{"the same state", func() { reach(one, 1) }, func() { w.Reached(two, 1, 1, digest(9)) }},
 		{"A read", func() { reach(one, 1); began := w.Now(); reach(one, 2); w.Read(two, 1, began) },
 			func() { w.Read(two, 1, w.Now()) }},

@@ -147,6 +147,11 @@ func spoilt(sound *model.History, spoil func(kmsg.Response)) *model.History {
 func TestWrongAnswersAreCaught(t *testing.T) {
 	for name, spoil := range map[string]func(kmsg.Response){
 		"a missing entry": spoils(func(r *kmsg.ListOffsetsResponse) { r.Topics = nil }),
+		"another fetch session": spoils(func(r *kmsg.FetchResponse) {
+			if r.SessionID != 0 && len(r.Topics) == 0 {
+				r.SessionID++
+			}
+		}),
 		"a gap in a sequence": spoils(func(r *kmsg.ProduceResponse) {
 			swap(&r.Topics[0].Partitions[0].ErrorCode, kerr.OutOfOrderSequenceNumber, kerr.InvalidProducerEpoch)
 		}),
