@@ -64,6 +64,8 @@ type PartitionStatus struct {
 	HighWatermark    int64
 	// Compacted is true if cleanup.policy includes compact.
 	Compacted bool
+	// CleanedByAll is the offset up to which this node knows every replica to be compacted.
+	CleanedByAll int64
 	// HoldsFile is true while the partition has a file open.
 	HoldsFile bool
 }
@@ -110,7 +112,7 @@ func (n *Node) Status() Status {
 		status.Partitions = append(status.Partitions, PartitionStatus{
 			ReplicaStatus: replicaStatus(r.Group), Topic: r.Topic.Name, Partition: r.Index,
 			LogStart: r.Log.LogStart(), LastStableOffset: r.Log.LastStableOffset(), HighWatermark: r.Log.HighWatermark(),
-			Compacted: r.Settings.Compact, HoldsFile: r.Log.HoldsFileOpen(),
+			Compacted: r.Settings.Compact, CleanedByAll: r.Group.LeastProgress(), HoldsFile: r.Log.HoldsFileOpen(),
 		})
 		if r.Transactions != nil {
 			status.Transactions = append(status.Transactions, unfinished(r.Transactions)...)

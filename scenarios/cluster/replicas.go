@@ -124,6 +124,9 @@ func (v view) compareLogs() comparison {
 			if result := compareApplied(label(p), i+1, first.ReplicaStatus, p.ReplicaStatus); result != (comparison{}) {
 				return result
 			}
+			if first.CleanedByAll != p.CleanedByAll {
+				return comparison{Waiting: fmt.Sprintf("nodes 1 and %d differ on how far all have compacted %s", i+1, label(p))}
+			}
 			if first.HighWatermark != p.HighWatermark || first.LastStableOffset != p.LastStableOffset {
 				return comparison{Difference: fmt.Sprintf(
 					"after the same entries of %s, node 1 has high watermark %d and last stable offset %d, but node %d has %d and %d",

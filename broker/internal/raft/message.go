@@ -110,7 +110,7 @@ func (e *Engine) Receive(from peer.ID, messages []byte) error {
 			e.receiveClaim(from.Node(), id, decodeClaim(&r))
 		case messageProgress:
 			if progress := r.Int(); g != nil {
-				g.progress[from.Node()] = progress
+				g.receiveProgress(from, progress)
 			}
 		case messageDamaged:
 			if damaged := r.Bool(); g != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/oncesim/oncesim/broker/internal/codec"
+	"github.com/oncesim/oncesim/broker/internal/peer"
 )
 
 // ShareProgress tells the other nodes how far this replica has got with work
@@ -14,6 +15,16 @@ func (g *Group) ShareProgress(progress int64) {
 		*own = progress
 		e.tellAll(g.encodeProgress)
 	}
+}
+
+// receiveProgress answers a node's first word of it. That node may have opened
+// the group only after this one last spoke, and an idle group would not speak again.
+func (g *Group) receiveProgress(from peer.ID, progress int64) {
+	known := &g.progress[from.Node()]
+	if w := g.engine.mesh.To(from); w != nil && *known == 0 {
+		g.encodeProgress(w)
+	}
+	*known = progress
 }
 
 // LeastProgress is the least that any node has shared, or 0 if one has not.
