@@ -42,6 +42,10 @@ type Config struct {
 	ReadWindowBytes int
 	// LoadedIndexes is how many sealed segments of a partition have their index in memory (4).
 	LoadedIndexes int
+	// SegmentFileBytes bounds each file of a segment. On a compacted topic it is at most 8 MiB (64 MiB).
+	SegmentFileBytes int
+	// ScrubChunkBytes is how much the search for damage reads in one tick (1 MiB).
+	ScrubChunkBytes int
 	// ReserveBytes is the disk space that a node holds back, to recover in when
 	// the disk is full. It refuses records once less than eight times as much
 	// is free. It is never over a 64th of the disk (8 MiB).
@@ -125,6 +129,8 @@ type Config struct {
 	MaxDecompressedBytes int
 	// MaxConnections bounds the client connections of a node (4,096).
 	MaxConnections int
+	// MaxFetchSessions bounds the fetch sessions of a node (1,000).
+	MaxFetchSessions int
 	// MemoryBytes bounds the large requests and the unsent responses that a node
 	// holds for all its clients together (96 MiB).
 	MemoryBytes int

@@ -36,6 +36,8 @@ func isOrdinary(v workload.Values) bool {
 	}{
 		// Compaction must finish before the deadline.
 		{"cleanup-interval-ms", 0, 5000}, {"compaction-keys", 2, unbounded}, {"heal-seconds", 120, unbounded},
+		// The exam's segments must each fit a file.
+		{"segment-file-bytes", datedSegmentBytes, unbounded},
 		// A change of coordinator must fit well inside a session.
 		{"tick-ms", 0, 200}, {"session-timeout-ms", 1000, 10_000},
 		// No request of the exam's may time out for ordinary reasons.

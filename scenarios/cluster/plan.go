@@ -95,6 +95,9 @@ func brokerConfig(v workload.Values, needs workload.Needs) broker.Config {
 		IndexChunkBytes:     v.Int("index-chunk-bytes"),
 		ReadWindowBytes:     v.Int("read-window-bytes"),
 		LoadedIndexes:       v.Int("loaded-indexes"),
+		SegmentFileBytes:    v.Int("segment-file-bytes"),
+		ScrubChunkBytes:     v.Int("scrub-chunk-bytes"),
+		MaxFetchSessions:    v.Int("max-fetch-sessions"),
 		CompactionStepBytes: v.Int("compaction-step-bytes"),
 
 		MemoryBytes:    v.Int("memory-bytes"),

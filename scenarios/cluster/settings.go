@@ -100,6 +100,9 @@ func sizeSettings() []workload.Setting {
 		size("index-chunk-bytes", "how much of a segment one index entry stands for", 1<<20, 4<<10, 1, 200, 700),
 		size("read-window-bytes", "how much of a segment is read at a time", 16<<20, 256<<10, 1, 300, 2000),
 		size("loaded-indexes", "sealed segments of a partition with their index in memory", 1<<10, 4, 1, 2),
+		size("segment-file-bytes", "the size of each file of a larger segment", 64<<20, 64<<20, 1200, 3000),
+		size("scrub-chunk-bytes", "how much the search for damage reads in one tick", 16<<20, 1<<20, 128<<10),
+		size("max-fetch-sessions", "fetch sessions on each node", 1<<16, 1000, 1, 3),
 		size("compaction-step-bytes", "the work in one step of compaction", 8<<20, 8<<20, 1, 1000),
 	}
 }

@@ -31,6 +31,7 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.AppendsInFlight = cmp.Or(c.AppendsInFlight, 256)
 	c.IdleLinks = cmp.Or(c.IdleLinks, 16)
 	c.ProducerIDBlock = cmp.Or(c.ProducerIDBlock, 1000)
+	c.ScrubChunkBytes = cmp.Or(c.ScrubChunkBytes, 1<<20)
 	c.ReserveBytes = cmp.Or(c.ReserveBytes, 8<<20)
 	c.TransactionVersion = cmp.Or(c.TransactionVersion, 2)
 	c.InternalPartitions = cmp.Or(c.InternalPartitions, 4)
@@ -47,6 +48,7 @@ func withDefaults(c nodeconfig.Config) nodeconfig.Config {
 	c.MaxFrameBytes = cmp.Or(c.MaxFrameBytes, 16<<20)
 	c.MaxDecompressedBytes = cmp.Or(c.MaxDecompressedBytes, 64<<20)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
+	c.MaxFetchSessions = cmp.Or(c.MaxFetchSessions, 1000)
 	c.MemoryBytes = cmp.Or(c.MemoryBytes, 96<<20)
 	c.BacklogBytes = cmp.Or(c.BacklogBytes, c.MemoryBytes/6)
 	c.WorkSliceBytes = cmp.Or(c.WorkSliceBytes, 256<<10)
@@ -79,6 +81,8 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"ReadWindowBytes", int64(c.ReadWindowBytes), 0, 16 << 20},
 		{"LoadedIndexes", int64(c.LoadedIndexes), 0, 1 << 10},
 		{"CompactionStepBytes", int64(c.CompactionStepBytes), 0, 8 << 20},
+		{"SegmentFileBytes", int64(c.SegmentFileBytes), 0, 64 << 20},
+		{"ScrubChunkBytes", int64(c.ScrubChunkBytes), 1, 16 << 20},
 		{"ReserveBytes", int64(c.ReserveBytes), 1, 1 << 30},
 		{"TransactionVersion", int64(c.TransactionVersion), 1, 2},
 		{"InternalPartitions", int64(c.InternalPartitions), 1, metadata.MaxPartitionsPerTopic},
@@ -98,6 +102,7 @@ func complete(c nodeconfig.Config) (nodeconfig.Config, error) {
 		{"MaxFrameBytes", int64(c.MaxFrameBytes), 1 << 10, 512 << 20},
 		{"MaxDecompressedBytes", int64(c.MaxDecompressedBytes), 1, math.MaxInt32},
 		{"MaxConnections", int64(c.MaxConnections), 1, math.MaxInt32},
+		{"MaxFetchSessions", int64(c.MaxFetchSessions), 1, 1 << 16},
 		{"MemoryBytes", int64(c.MemoryBytes), 1 << 10, math.MaxInt32},
 		{"BacklogBytes", int64(c.BacklogBytes), 1, math.MaxInt32},
 		{"WorkSliceBytes", int64(c.WorkSliceBytes), 64, 16 << 20},

@@ -96,6 +96,7 @@ func (n *Node) updateReplicas(topic *metadata.Topic, replicas []*Replica) ([]*Re
 		MinCompactionLagMs: s.MinCompactionLagMs, MaxCompactionLagMs: s.MaxCompactionLagMs, MinDirtyRatio: s.MinDirtyRatio,
 		MaxDecompressedBytes: n.Config.MaxDecompressedBytes, PassKeys: n.Config.CompactionKeys, Work: n.Work,
 		StepBytes: int64(n.Config.CompactionStepBytes), Eager: n.Config.EagerSegments,
+		FileBytes: int64(n.Config.SegmentFileBytes),
 		Limits: partlog.Limits{
 			ChunkBytes: int64(n.Config.IndexChunkBytes), WindowBytes: n.Config.ReadWindowBytes,
 			LoadedFooters: n.Config.LoadedIndexes,

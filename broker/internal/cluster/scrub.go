@@ -11,8 +11,7 @@ const (
 	// A round of the scrub has scrubSteps steps, each over its share of the replicas.
 	scrubSteps       = 12
 	longestScrubRest = 5 * time.Second
-	// scrubChunk is how much the scrub reads in one tick, where a file counts as at least scrubFileCost.
-	scrubChunk    = 1 << 20
+	// scrubFileCost is the least that a file counts for, of what the scrub reads in one tick.
 	scrubFileCost = 16 << 10
 )
 
@@ -78,9 +77,9 @@ func (s *scrubber) verify(ref datadir.FileRef) (rested bool, err error) {
 		return false, err
 	}
 	defer f.Close()
-	err = f.Stream(scrubChunk, func(chunk []byte) error {
+	err = f.Stream(n.Config.ScrubChunkBytes, func(chunk []byte) error {
 		s.read += max(len(chunk), scrubFileCost)
-		if s.read >= scrubChunk {
+		if s.read >= n.Config.ScrubChunkBytes {
 			s.read, rested = 0, true
 			n.Host.Sleep(n.Config.Tick)
 		}

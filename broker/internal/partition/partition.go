@@ -45,6 +45,8 @@ type Config struct {
 	LogAppendTime bool
 	// SegmentBytes and SegmentMs bound the active segment, if positive.
 	SegmentBytes, SegmentMs int64
+	// FileBytes bounds each file of a segment further, if positive.
+	FileBytes int64
 	// Eager goes by the clock and not by timestamps, closes an idle segment too,
 	// and makes each file a segment.
 	Eager bool

@@ -16,9 +16,9 @@ const (
 )
 
 func (p *Partition) segmentBytes() int64 {
-	limit := int64(maxSegmentBytes)
+	limit := cmp.Or(p.cfg.FileBytes, maxSegmentBytes)
 	if p.cfg.Compact {
-		limit = maxCompactedSegmentBytes
+		limit = min(limit, maxCompactedSegmentBytes)
 	}
 	if p.cfg.SegmentBytes > 0 {
 		return min(limit, p.cfg.SegmentBytes)

@@ -43,7 +43,7 @@ type Server struct {
 // NewServer returns a server that is ready to Listen.
 func NewServer(node *cluster.Node) *Server {
 	s := &Server{node: node, host: node.Host, apis: apiTable(), memory: newMemory(node.Host, node.Config.MemoryBytes)}
-	s.sessions = fetchSessions{host: s.host, limit: s.memory.third / 4}
+	s.sessions = fetchSessions{host: s.host, limit: s.memory.third / 4, most: node.Config.MaxFetchSessions}
 	if len(node.Config.Users) > 0 {
 		s.sasl = sasl.NewServer(node.Config.Users, node.Config.SCRAMIterations, s.host.Rand())
 	}

@@ -18,8 +18,7 @@ const (
 	openingEpoch = 0
 	noSession    = -1
 
-	// maxSessions and sessionGrace, for which a session is safe from newcomers, are Kafka's.
-	maxSessions  = 1000
+	// sessionGrace, for which a session is safe from newcomers, is Kafka's.
 	sessionGrace = 2 * time.Minute
 	// sessionItemBytes is the charge for a session, and for each partition with its part of a waiting answer.
 	sessionItemBytes = 512
@@ -58,6 +57,8 @@ type fetchSessions struct {
 	host         host.Host
 	open         []*fetchSession
 	bytes, limit int
+	// most bounds their number.
+	most int
 }
 
 func isIncremental(request *kmsg.FetchRequest) bool {
@@ -131,7 +132,7 @@ func (all *fetchSessions) update(s *fetchSession, request *kmsg.FetchRequest) bo
 	}
 	all.bytes += s.bytes
 	s.lastUsed = all.host.Now()
-	for all.bytes > all.limit || len(all.open) > maxSessions {
+	for all.bytes > all.limit || len(all.open) > all.most {
 		stale := slices.IndexFunc(all.open, func(other *fetchSession) bool {
 			return !other.busy && s.lastUsed-other.lastUsed > sessionGrace
 		})

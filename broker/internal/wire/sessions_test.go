@@ -22,7 +22,7 @@ func (h *stillHost) Rand() *rand.Rand   { return h.random }
 
 func TestFetchSessionsStayWithinTheirMemory(t *testing.T) {
 	h := &stillHost{random: rand.New(rand.NewPCG(1, 1))}
-	all := fetchSessions{host: h, limit: 5 * sessionItemBytes}
+	all := fetchSessions{host: h, limit: 5 * sessionItemBytes, most: 1000}
 	fetch := func(user string, id, epoch, partitions int32) (int32, *kerr.Error) {
 		var topic kmsg.FetchRequestTopic
 		for index := range partitions {
