@@ -64,6 +64,16 @@ func (d *Disk) RotAt(name string, offset int) {
 	d.machine.trace("disk-rot", "file", name, "offset", offset)
 }
 
+// Cut takes the end of a file away for good, as the repair of a file system may.
+func (d *Disk) Cut(name string, size int) {
+	f := d.files[name]
+	before := len(f.cache)
+	f.truncate(size)
+	f.platter = slices.Clone(f.cache)
+	d.resized(f, before)
+	d.machine.trace("disk-cut", "file", name, "size", size)
+}
+
 // Rotted reports whether Rot has damaged the file that now has a name.
 func (d *Disk) Rotted(name string) bool {
 	f := d.files[name]

@@ -33,7 +33,7 @@ func drillSettings() []workload.Setting {
 	small := strconv.Itoa(2 << 10) // in proportion to a run's records
 	return []workload.Setting{
 		{Name: "drill", Help: "a last fault, after healing, which lasts until the cluster has served in spite of it",
-			Choices: []string{noDrill, "down", "lossy", "damage", "lost-entries", "full"},
+			Choices: []string{noDrill, "down", "lossy", "damage", "lost-entries", "lost-tail", "full"},
 			Default: noDrill, Before: noDrill, Simplest: noDrill, Draw: drawDrill, Scripted: workload.Among(noDrill)},
 		{Name: "reserve-bytes", Help: "the disk space that a node holds back; it refuses records below eight times that",
 			Min: 1 << 10, Max: 1 << 20, Before: small,
@@ -51,7 +51,8 @@ func drawDrill(r *rand.Rand, v workload.Values) string {
 	if !v.HasLength() || v["exam"] == "on" || v["nodes"] == "1" || r.IntN(5) < 2 {
 		return noDrill
 	}
-	return workload.Among("down", "lossy", "damage", "lost-entries", "full")(r, v)
+	return workload.Among("down", "down", "lossy", "damage", "damage",
+		"lost-entries", "lost-entries", "lost-tail", "full", "full")(r, v)
 }
 
 // drill is the driver's session during one, and the topic that it has to itself.
@@ -83,7 +84,8 @@ func (c *Simulated) runDrill(h host.Host) error {
 	h.Rand().Shuffle(len(d.nodes), func(i, j int) { d.nodes[i], d.nodes[j] = d.nodes[j], d.nodes[i] })
 	run := map[string]func() error{
 		"down": d.withoutMinority, "lossy": d.withLossyNetwork,
-		"damage": d.withDamagedReplica, "lost-entries": d.withLostEntries, "full": d.withFullDisk,
+		"damage": d.withDamagedReplica, "lost-entries": d.withLostEntries, "lost-tail": d.withLostTail,
+		"full": d.withFullDisk,
 	}[name]
 	err := run()
 	c.meddle, c.stall = nil, nil

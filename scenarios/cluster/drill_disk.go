@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +31,7 @@ func (d *drill) withDamagedReplica() error {
 	victim := d.nodes[d.Host.Rand().IntN(3)/2]
 	d.awaitCaughtUp(victim)
 	d.checkpoint(victim)
+	reports := d.cluster.members[victim].damageReports
 	d.harmSegment(victim)
 	if d.Chance(50) {
 		d.breakFirstSnapshot()
@@ -44,10 +46,21 @@ func (d *drill) withDamagedReplica() error {
 		if !d.replica(victim).Damaged {
 			_, _, _ = d.Client.TryDump(d.partition) // which shows a leader its damage
 		}
+		if err := d.expectReport(victim, reports); err != nil {
+			return err
+		}
 		_, err = d.write("until "+victim.Name()+" has repaired its replica", 0)
 		d.Host.Sleep(d.tick() / 3)
 	}
 	return err
+}
+
+// expectReport fails a node that knows its replica to be damaged, and has made no more reports than before.
+func (d *drill) expectReport(m *sim.Machine, before int) error {
+	if d.replica(m).Damaged && d.cluster.members[m].damageReports == before {
+		return fmt.Errorf("%s has found damage, and has not reported it", m.Name())
+	}
+	return nil
 }
 
 // harmSegment flips a bit for a leader to read, or takes a file that a follower misses when it starts.
@@ -104,7 +117,10 @@ func (d *drill) withLostEntries() error {
 	if d.Chance(50) {
 		last = everywhere // all that follows a damaged entry is lost too
 	}
-	d.harmLog(victim, last)
+	reports := d.cluster.members[victim].damageReports
+	if err := d.harmLog(victim, group, last); err != nil {
+		return err
+	}
 	d.cluster.meddle = func(f tap.NodeFrame, m broker.PeerMessage) faults.Fate {
 		brings := m.Type == "Append" || m.Type == "Snapshot"
 		if brings && m.Group == group && f.Conn.Receiver(f.Dir).Machine() == victim {
@@ -121,26 +137,85 @@ func (d *drill) withLostEntries() error {
 	restartBehind()
 	d.Host.Sleep(2 * electionTimeout(d.Values))
 	restartOthers()
-	return d.withDebtorInQuorum(victim)
+	return cmp.Or(d.expectReport(victim, reports), d.withDebtorInQuorum(victim))
 }
 
-// harmLog flips a bit of a record in the write-ahead log, or of what comes just before it.
-func (d *drill) harmLog(m *sim.Machine, value []byte) {
-	const reach = 150
-	for _, name := range slices.DeleteFunc(m.Disk().Names(), func(name string) bool { return !isLog(name) }) {
-		at := bytes.Index(m.Disk().Contents(name), value)
-		if at < 0 {
+// findInLog returns where a node's write-ahead log has a value. After a checkpoint it may not.
+func findInLog(m *sim.Machine, value []byte) (name string, at int, found bool) {
+	for _, name := range m.Disk().Names() {
+		if !isLog(name) {
 			continue
 		}
-		if d.Chance(30) {
-			at = max(0, at-d.Host.Rand().IntN(reach))
+		if at := bytes.Index(m.Disk().Contents(name), value); at >= 0 {
+			return name, at, true
 		}
-		if _, known := d.cluster.pieces(m, name, int64(at)); known {
-			d.cluster.members[m].drilledDamage = true
-			m.Disk().RotAt(name, at)
-		}
-		return
 	}
+	return "", 0, false
+}
+
+// harmLog flips a bit of a group's record in the write-ahead log, or of what comes just before it.
+func (d *drill) harmLog(m *sim.Machine, group uint64, value []byte) error {
+	const reach = 150
+	name, at, found := findInLog(m, value)
+	if !found {
+		return nil
+	}
+	// The record has been acknowledged, so its frame has a receipt.
+	if groups, _ := d.cluster.pieces(m, name, int64(at)); !slices.Contains(groups, group) {
+		return fmt.Errorf("the receipt for byte %d of %s does not name the group whose entry lies there", at, name)
+	}
+	if d.Chance(30) {
+		at = max(0, at-d.Host.Rand().IntN(reach))
+	}
+	if _, known := d.cluster.pieces(m, name, int64(at)); known {
+		d.cluster.members[m].drilledDamage = true
+		m.Disk().RotAt(name, at)
+	}
+	return nil
+}
+
+// withLostTail cuts an acknowledged entry off the end of a follower's log, which
+// then looks torn. The node must learn of that from its leader, and be rebuilt.
+func (d *drill) withLostTail() error {
+	if err := d.create(1); err != nil {
+		return err
+	}
+	d.sleepTicks(2)
+	d.leaderFirst()
+	victim := d.nodes[1]
+	before := d.otherPromises(victim)
+	value, err := d.write("to every node", 0)
+	if err != nil {
+		return err
+	}
+	for _, m := range d.nodes {
+		d.awaitCaughtUp(m)
+	}
+	name, at, found := findInLog(victim, value)
+	// Losing a vote, or an entry that not every node has, could do harm that no node can prevent.
+	if !found || !slices.Equal(before, d.otherPromises(victim)) || d.replica(d.nodes[0]).Leader != d.id(d.nodes[0]) {
+		return nil
+	}
+	d.cluster.members[victim].drilledLoss = true
+	restart := d.cluster.env.Supervisor.KeepDown(victim)
+	victim.Kill()
+	victim.Disk().Cut(name, at)
+	restart()
+	_, err = d.write("after the loss", 0)
+	return err
+}
+
+// otherPromises lists a node's terms and votes, and its acknowledgements outside the drill's topic.
+func (d *drill) otherPromises(m *sim.Machine) []uint64 {
+	status := d.status(m)
+	promises := []uint64{status.Metadata.Term, status.Metadata.VotedIn, status.Metadata.Acknowledged}
+	for _, p := range status.Partitions {
+		promises = append(promises, p.Term, p.VotedIn)
+		if p.Topic != d.partition.Topic {
+			promises = append(promises, p.Acknowledged)
+		}
+	}
+	return promises
 }
 
 // withDebtorInQuorum ends a leader before it has sent a replica the entries that
@@ -224,6 +299,11 @@ func (d *drill) withAllShort() error {
 	if err != nil && !client.Retriable(err) {
 		return fmt.Errorf("a write %s: %w", when, err)
 	}
+	d.await("leadership to stay where it is "+when, func() bool {
+		term := d.replica(d.nodes[0]).Term
+		d.sleepTicks(4)
+		return d.replica(d.nodes[0]).Term == term
+	})
 	d.Env.Awaiting = "an offset to be committed " + when
 	group := client.Outsider(d.partition.Topic)
 	if err := d.Client.CommitOffsets(group, []client.Offset{{Partition: d.partition}}).Err; err != nil {

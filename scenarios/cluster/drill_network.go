@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/oncesim/oncesim/broker"
@@ -93,8 +94,11 @@ func (d *drill) changeMetadata(when string) error {
 // entry and no new session to wake them.
 func (d *drill) withLossyNetwork() error {
 	const when = "while raft's messages are lost"
-	percent := 20
+	percent, appended := 20, map[uint64]bool{}
 	d.cluster.meddle = func(f tap.NodeFrame, m broker.PeerMessage) faults.Fate {
+		if m.Type == "Append" && len(m.Bytes) > 0 {
+			appended[m.Group] = true
+		}
 		switch {
 		case m.Type == "":
 			return faults.Fate{}
@@ -110,6 +114,10 @@ func (d *drill) withLossyNetwork() error {
 	}
 	if _, err := d.write(when, 0); err != nil {
 		return err
+	}
+	d.leaderFirst()
+	if !appended[d.replica(d.nodes[0]).Group] {
+		return errors.New("a record was replicated, and no Append of its group was seen between the nodes")
 	}
 	percent = 70
 	d.sleepTicks(ticksToSleep)

@@ -30,7 +30,8 @@ func runWithoutFaults(t *testing.T, seed uint64, drill, exam string, options sce
 func TestEachDrillReachesTheStateThatItIsFor(t *testing.T) {
 	for drill, probe := range map[string]string{
 		"down": "controller.successor-chosen", "lossy": "raft.elected", "damage": "disk.replica-repaired",
-		"lost-entries": "recovery.entries-lost", "full": "disk.short-of-space",
+		"lost-entries": "recovery.entries-lost", "lost-tail": "raft.rebuilt-member-promoted",
+		"full": "disk.short-of-space",
 	} {
 		more := 0
 		for seed := uint64(1); seed <= 3; seed++ {

@@ -19,15 +19,28 @@ const soundRecovery = "A node recovers all that it has promised from any crash, 
 
 func (c *Simulated) syncs() bool { return c.env.Values.On("fsync") }
 
+func (c *Simulated) mayExit(m *sim.Machine) bool {
+	return c.env.Runner.Injector().MayExit(m) || c.members[m].drilledFull || c.members[m].drilledLoss
+}
+
+func (c *Simulated) mayFindDamage(m *sim.Machine) bool {
+	return c.env.Runner.Injector().MayFindDamage(m) || c.members[m].drilledDamage || c.members[m].drilledLoss
+}
+
+func (c *Simulated) mayHaveLostAll(m *sim.Machine) bool {
+	return c.env.Runner.Injector().MayHaveLostAll(m) || c.members[m].drilledLoss
+}
+
 func (c *Simulated) probed(hit sim.ProbeHit) (stall time.Duration) {
 	switch m := hit.Process.Machine(); hit.Name {
 	case "recovery.damage-found":
-		if c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m) {
+		if c.syncs() && !c.mayHaveLostAll(m) {
 			c.failAssertion("found its data damaged", soundRecovery,
 				"after a restart %s found its data damaged, though no fault had harmed its disk so badly", m.Name())
 		}
 	case "disk.damage-found":
-		if c.syncs() && !c.env.Runner.Injector().MayFindDamage(m) && !c.members[m].drilledDamage {
+		c.members[m].damageReports++
+		if c.syncs() && !c.mayFindDamage(m) {
 			c.failAssertion("found a file damaged", soundRecovery,
 				"%s found a file damaged, though no fault had changed one", m.Name())
 		}
@@ -43,7 +56,7 @@ func (c *Simulated) exited(p *sim.Process, cause error) {
 	m := p.Machine()
 	switch {
 	case c.members[m] == nil:
-	case c.syncs() && !c.env.Runner.Injector().MayExit(m) && !c.members[m].drilledFull:
+	case c.syncs() && !c.mayExit(m):
 		c.failAssertion(fmt.Sprint(cause), "A process whose disk works keeps running, and recovers from any crash by itself.",
 			"%s exited, though no fault had made its disk full or failing: %v", m.Name(), cause)
 	case c.leakedSpace(m, cause):
@@ -63,7 +76,7 @@ func (c *Simulated) leakedSpace(m *sim.Machine, cause error) bool {
 	recovering := mem.node != nil && mem.node.Status().Metadata.FirstTerm == 0
 	couldDelete := errors.Is(cause, syscall.ENOSPC) && !errors.Is(cause, syscall.EIO)
 	// One that starts afresh keeps its damaged files.
-	keptItsData := c.syncs() && !c.env.Runner.Injector().MayHaveLostAll(m)
+	keptItsData := c.syncs() && !c.mayHaveLostAll(m)
 	return recovering && couldDelete && keptItsData && used(m) > mem.usedAtStart+newNodeBytes
 }
 

@@ -27,12 +27,16 @@ func (c *Simulated) leftover(m *sim.Machine, status broker.Status) string {
 			coordinators++
 		}
 	}
-	if !c.syncs() || c.env.Runner.Injector().MayHaveLostAll(m) {
+	if !c.syncs() || c.mayHaveLostAll(m) {
 		// A recovery that was given up leaves those of the old incarnation open.
 		files += len(status.Partitions) + 3
 	}
 	if open := m.Process().OpenFiles(); open > files {
 		return fmt.Sprintf("%d files open, and needs %d", open, files)
+	}
+	// A node that is running does not miss a file that a fault has taken.
+	if reserve := m.Disk().Used() - used(m); reserve < int64(c.config.ReserveBytes) && !c.mayFindDamage(m) {
+		return fmt.Sprintf("a reserve of only %d bytes", reserve)
 	}
 	tasks := m.Process().Tasks()
 	delete(tasks, "connection") // which lasts until a client that was cut off is found to be idle
@@ -78,7 +82,7 @@ func (c *Simulated) awaitSilence(h host.Host) error {
 	}
 	c.meddle, c.stall = nil, nil
 	for _, m := range c.nodes {
-		if name := newestLog(m); !m.Disk().Synced(name) && !c.env.Runner.Injector().MayHaveLostAll(m) {
+		if name := newestLog(m); !m.Disk().Synced(name) && !c.mayHaveLostAll(m) {
 			return fmt.Errorf("%s has been idle for %v, and has not synced the end of its log", m.Name(), round)
 		}
 	}

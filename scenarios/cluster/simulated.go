@@ -52,8 +52,10 @@ type member struct {
 	// usedAtStart is the size of the disk's files when process started.
 	usedAtStart int64
 	promises    promises
-	// A drill has damaged the node's files, or left it short of space.
-	drilledDamage, drilledFull bool
+	// A drill has damaged the node's files, left it short of space, or cut its log.
+	drilledDamage, drilledFull, drilledLoss bool
+	// damageReports counts the times that it has told its operator of damage.
+	damageReports int
 }
 
 // NewSimulated is the cluster of a suite that names no other.

@@ -95,7 +95,7 @@ func (g *Group) assertMayApply(entry *pb.Entry) {
 	if i := slices.IndexFunc(g.proposals, func(p *Proposal) bool { return p.id == id }); i >= 0 {
 		p := g.proposals[i]
 		assert.That(bytes.Equal(entry.Data, p.data), "a command is committed as it was proposed")
-		assert.That(p.term == 0 || p.term == entry.Term, "a command is committed in the term that decided it")
+		assert.That(g.id == MetadataGroup || p.term == entry.Term, "a command is committed in the term that decided it")
 		p.committed = true
 	}
 }
@@ -148,6 +148,24 @@ func (g *Group) assertSent(index, term uint64, delivered bool) {
 func (g *Group) assertReceiving() {
 	keeps := g.transfers.repairing > 0
 	assert.That(keeps || !g.filesDamaged(), "a damaged replica keeps the entries that its repair must apply again")
+}
+
+func (g *Group) assertOffered(installed bool) {
+	assert.That(!installed || !g.filesDamaged(), "a replica that has taken a snapshot is sound")
+}
+
+// assertUnstored checks, on a node that is short of space, the count of what it has yet to store.
+func (e *Engine) assertUnstored(short bool) {
+	if !short {
+		return
+	}
+	unstored := 0
+	for _, g := range e.groups {
+		if s := g.stored; !g.asleep {
+			unstored += dataSize(s.entries[s.applied.index-s.base.index:])
+		}
+	}
+	assert.That(unstored == e.unstored, "entries count against free space until they are applied")
 }
 
 // assertStaged checks a snapshot before a record of the log names its files.

@@ -149,6 +149,7 @@ func (e *Engine) ReceiveSnapshot(link *peer.Link) {
 	if err == nil {
 		snap.image.Files = stored
 		installed = g.offer(snap, link.ID, term)
+		g.assertOffered(installed)
 		_ = link.Send(nil) // without it the leader just asks again
 	}
 	if !installed {

@@ -81,6 +81,7 @@ func (e *Engine) tickSpace() {
 		}
 	}
 	short := e.roomAfter(e.refused) != datadir.Ample
+	e.assertUnstored(short)
 	if !short {
 		e.refused = 0
 	}
