@@ -54,6 +54,9 @@ func (s Suite) List() Catalog {
 	c := Catalog{Faults: language.Kinds(), Targets: faults.Roles(), Raft: faults.RaftMessages()}
 	probes := slices.Clone(abilities.Probes)
 	for _, scenario := range s.scenarios() {
+		if scenario.NeedsNodes && !abilities.LendsNodes {
+			continue
+		}
 		c.Scenarios = append(c.Scenarios, ScenarioInfo{scenario.Name, scenario.Help})
 		probes = append(probes, scenario.Probes...)
 		for _, setting := range settingsOf(scenario, abilities, language) {

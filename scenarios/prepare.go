@@ -61,6 +61,10 @@ func (s Suite) prepare(script *faults.Script) (p *prepared, err error) {
 	if p.scenario, err = s.find(script); err != nil {
 		return nil, err
 	}
+	if p.scenario.NeedsNodes && !p.abilities.LendsNodes {
+		return nil, script.Errorf(script.ScenarioLine,
+			"the scenario %s runs only on oncesim's own simulated broker", p.scenario.Name)
+	}
 	p.settings = settingsOf(p.scenario, p.abilities, p.language)
 	p.probes = slices.Concat(p.abilities.Probes, p.scenario.Probes)
 	if err := p.checkScenario(); err != nil {

@@ -49,6 +49,8 @@ type Abilities struct {
 	Kinds []checker.Kind
 	// Profile is the promises that it makes.
 	Profile model.Profile
+	// LendsNodes is true if Start sets [workload.Env.Nodes].
+	LendsNodes bool
 	// Prefix starts the name of every topic, group and transactional id.
 	Prefix string
 

@@ -64,7 +64,7 @@ func brokerSettings() []workload.Setting {
 
 // drawNodes draws mostly small clusters, since traffic grows with the square of the size.
 func drawNodes(r *rand.Rand, v workload.Values) string {
-	if v.Has("drill-steps") { // a coordinator's rules are the same on one node, where a request costs least
+	if v.Has("director-steps") { // a coordinator's rules are the same on one node, where a request costs least
 		return workload.Among(1, 1, 1, 1, 3)(r, v)
 	}
 	if r.IntN(3) > 0 {

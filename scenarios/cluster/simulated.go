@@ -69,8 +69,9 @@ func (c *Simulated) Abilities() Abilities {
 			host.ProbeInfo{Name: probeExamined, Help: "a healed cluster passed its exam"},
 			host.ProbeInfo{Name: probeDrilled, Help: "a cluster served while the fault of a drill lasted"},
 			leaderKilledProbe),
-		Kinds:   []checker.Kind{kindDiverged},
-		Profile: model.Strict,
+		Kinds:      []checker.Kind{kindDiverged},
+		Profile:    model.Strict,
+		LendsNodes: true,
 	}
 }
 

@@ -38,6 +38,8 @@ type Scenario struct {
 	Defaults Values
 	// Probes are those that its processes reach. Faults can wait for them.
 	Probes []host.ProbeInfo
+	// NeedsNodes is true if the workload uses [Env.Nodes]. No cluster without them lists or runs the scenario.
+	NeedsNodes bool
 	// New makes a workload, and must change nothing outside it: runs go in
 	// parallel, and some workloads are made only to ask for their plan.
 	New func(Config) Workload

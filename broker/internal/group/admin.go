@@ -31,6 +31,7 @@ func (c *Coordinator) List() ([]kmsg.ListGroupsResponseGroup, *kerr.Error) {
 		})
 	}
 	assertListedInOrder(groups)
+	c.assertTidy()
 	return groups, nil
 }
 

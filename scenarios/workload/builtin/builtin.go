@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/oncesim/oncesim/scenarios/workload"
-	drills "github.com/oncesim/oncesim/scenarios/workload/groups"
+	directed "github.com/oncesim/oncesim/scenarios/workload/groups"
 	"github.com/oncesim/oncesim/scenarios/workload/protocol"
 )
 
@@ -33,7 +33,7 @@ func Scenarios() []workload.Scenario {
 		scenario("acl", "grants and revocations during traffic",
 			planACL, processor(24, 36), stalls(0, 2), security()),
 		protocol.Scenario(),
-		drills.Scenario(),
+		directed.Scenario(),
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // members lists who is in the group, whatever its protocol.
-func (d *drill) members() (all []identity) {
+func (d *scene) members() (all []identity) {
 	if d.managed != nil {
 		for _, m := range d.managed.members {
 			all = append(all, identity{m.id, m.instance, m.epoch})
@@ -22,7 +22,7 @@ func (d *drill) members() (all []identity) {
 }
 
 // somebody is mostly a member as it is, and otherwise one that is out of date, or nobody.
-func (d *drill) somebody() identity {
+func (d *scene) somebody() identity {
 	members := d.members()
 	switch {
 	case len(d.former) > 0 && d.chance(10):
@@ -37,26 +37,26 @@ func (d *drill) somebody() identity {
 	return who
 }
 
-func (d *drill) anyInstance() string { return pick(d, "one", "two", "three") }
+func (d *scene) anyInstance() string { return pick(d, "one", "two", "three") }
 
 // vacant reports whether the group may be deleted, or change its protocol.
-func (d *drill) vacant() bool {
+func (d *scene) vacant() bool {
 	if d.managed != nil {
 		return len(d.managed.members) == 0
 	}
 	return d.classic.state == empty
 }
 
-func (d *drill) exists() bool {
+func (d *scene) exists() bool {
 	return d.managed != nil || !d.classic.idle() || d.classic.stored != nil || len(d.slots) > 0
 }
 
 // emptyOut now and then has every member leave, or fall silent, since little else gets a group there.
-func (d *drill) emptyOut() {
-	if d.chance(55) {
+func (d *scene) emptyOut() {
+	if d.chance(40) {
 		return
 	}
-	if d.chance(30) {
+	if d.chance(45) {
 		d.s.Host.Sleep(2 * d.session())
 	}
 	d.catchUp()
@@ -72,7 +72,7 @@ func (d *drill) emptyOut() {
 }
 
 // visitVacant does some of what is done to a group without members.
-func (d *drill) visitVacant() {
+func (d *scene) visitVacant() {
 	for range 1 + d.upTo(2) {
 		d.catchUp()
 		pick(d, d.deleteGroup, d.failOver, d.list, d.commit, d.deleteOffsets, d.outlastRetention, d.outlastRetention)()
@@ -81,7 +81,7 @@ func (d *drill) visitVacant() {
 	d.describe(d.protocol())
 }
 
-func (d *drill) describe(p protocol) {
+func (d *scene) describe(p protocol) {
 	switch p {
 	case classicProtocol:
 		d.judgeClassic(d.askClassic())
@@ -92,11 +92,12 @@ func (d *drill) describe(p protocol) {
 	}
 }
 
-func (d *drill) list() {
+func (d *scene) list() {
 	got := ask[kmsg.ListGroupsResponse](d, &kmsg.ListGroupsRequest{Version: d.version(0, 5)})
 	got.Groups = slices.DeleteFunc(got.Groups, func(g kmsg.ListGroupsResponseGroup) bool { return g.Group != d.name })
 	listed := kmsg.ListGroupsResponseGroup{
-		Group: d.name, GroupType: d.protocol().String(), ProtocolType: d.classic.protocolType, GroupState: d.classic.state,
+		Group: d.name, GroupType: d.protocol().String(),
+		ProtocolType: d.classic.protocolType, GroupState: d.classic.state,
 	}
 	if d.managed != nil {
 		listed.ProtocolType, listed.GroupState = listed.GroupType, d.managed.state()
@@ -108,10 +109,11 @@ func (d *drill) list() {
 	d.expect(got, want)
 }
 
-func (d *drill) deleteGroup() {
+func (d *scene) deleteGroup() {
 	var got *kmsg.DeleteGroupsResponse
 	refused := d.sometimesRefusing(15, func() {
-		got = ask[kmsg.DeleteGroupsResponse](d, &kmsg.DeleteGroupsRequest{Version: d.version(0, 2), Groups: []string{d.name}})
+		got = ask[kmsg.DeleteGroupsResponse](d,
+			&kmsg.DeleteGroupsRequest{Version: d.version(0, 2), Groups: []string{d.name}})
 	})
 	var err *kerr.Error
 	switch {
@@ -124,5 +126,6 @@ func (d *drill) deleteGroup() {
 	default:
 		d.classic, d.managed, d.slots = newClassicGroup(d.timing), nil, nil
 	}
-	d.expect(got, &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: d.name, ErrorCode: code(err)}}})
+	d.expect(got,
+		&kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: d.name, ErrorCode: code(err)}}})
 }

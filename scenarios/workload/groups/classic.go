@@ -140,12 +140,17 @@ func (g *classicGroup) join(c *call, client, newID string, storable bool, at mom
 		g.rebalance(at)
 	case err != nil:
 		c.want = c.refusal(err)
-	case (g.state == completing || g.state == stable && m.id != g.leader) && reflect.DeepEqual(m.offers, request.Protocols):
+	case g.takesRepeatsOf(m) && reflect.DeepEqual(m.offers, request.Protocols):
 		m.heard, c.want = at, g.welcome(m)
 	default:
 		m.park(c)
 		g.rebalance(at)
 	}
+}
+
+// takesRepeatsOf is false of a stable group's leader, which joins again to ask for a rebalance.
+func (g *classicGroup) takesRepeatsOf(m *classicMember) bool {
+	return g.state == completing || g.state == stable && m.id != g.leader
 }
 
 // bytesWith is what the members will have sent if a join is taken.

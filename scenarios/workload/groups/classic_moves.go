@@ -44,7 +44,7 @@ func joinRefusal(version int16, err *kerr.Error, id string) kmsg.Response {
 }
 
 // launch sends a request, and does not wait.
-func (d *drill) launch(request kmsg.Request) *call {
+func (d *scene) launch(request kmsg.Request) *call {
 	c := &call{request: request}
 	if d.err != nil {
 		return c
@@ -59,7 +59,7 @@ func (d *drill) launch(request kmsg.Request) *call {
 }
 
 // start sends a request, and returns once it is answered or must have been parked.
-func (d *drill) start(request kmsg.Request) *call {
+func (d *scene) start(request kmsg.Request) *call {
 	sent, c := d.now(), d.launch(request)
 	c.done.Wait(d.s.Host, d.unit)
 	d.at, d.parked = moment{sent, d.now()}, append(d.parked, c)
@@ -67,7 +67,7 @@ func (d *drill) start(request kmsg.Request) *call {
 }
 
 // await waits for the end of a call whose answer is due.
-func (d *drill) await(c *call) {
+func (d *scene) await(c *call) {
 	if c.ended || d.err != nil {
 		return
 	}
@@ -78,7 +78,7 @@ func (d *drill) await(c *call) {
 }
 
 // judgeParked demands the answers that are due, and no others.
-func (d *drill) judgeParked() {
+func (d *scene) judgeParked() {
 	for _, c := range d.parked {
 		name := kmsg.NameForKey(c.request.Key())
 		if c.want != nil {
@@ -99,7 +99,7 @@ func (d *drill) judgeParked() {
 }
 
 // moveClassic mostly does what the group is waiting for.
-func (d *drill) moveClassic() {
+func (d *scene) moveClassic() {
 	g := d.classic
 	absent := where(g.members, (*classicMember).absent)
 	unsynced := where(g.members, func(m *classicMember) bool { return m.owesSync })
@@ -136,7 +136,7 @@ func (d *drill) moveClassic() {
 }
 
 // keepInTouch renews a member's session, in one of the ways that do so.
-func (d *drill) keepInTouch(id string, way int) {
+func (d *scene) keepInTouch(id string, way int) {
 	if d.managed != nil {
 		if m := d.managed.member(id); m != nil && m.epoch > 0 {
 			d.beat(d.managed.protocol, m.nextBeat(way > 0))
@@ -162,22 +162,25 @@ func (d *drill) keepInTouch(id string, way int) {
 	}
 }
 
-func (d *drill) drawOffers() (offers []offer) {
+func (d *scene) drawOffers() (offers []offer) {
 	subscription := kmsg.ConsumerMemberMetadata{Version: int16(d.upTo(1)), Topics: d.someSources()}
-	names := pick(d, []string{"range", "sticky"}, []string{"sticky", "range"}, []string{"range"}, []string{"own", "range"})
+	names := pick(d,
+		[]string{"range", "sticky"}, []string{"sticky", "range"}, []string{"range"}, []string{"own", "range"})
 	names = mostly(d, names, nil, []string{"sticky"}, slices.Repeat([]string{"range"}, 32+d.upTo(1)))
 	for _, name := range names {
-		offers = append(offers, offer{Name: name, Metadata: mostly(d, subscription.AppendTo(nil), []byte{}, []byte{0, 0, 9})})
+		metadata := mostly(d, subscription.AppendTo(nil), []byte{}, []byte{0, 0, 9})
+		offers = append(offers, offer{Name: name, Metadata: metadata})
 	}
 	return offers
 }
 
-func (d *drill) joinRequest(who identity) *kmsg.JoinGroupRequest {
+func (d *scene) joinRequest(who identity) *kmsg.JoinGroupRequest {
 	const firstWithInstances = 5
 	request := &kmsg.JoinGroupRequest{
 		Version: d.version(0, 9), Group: d.name, MemberID: who.id, InstanceID: orNil(who.instance),
-		SessionTimeoutMillis: d.millis(pick(d, 70, 110, 190)), RebalanceTimeoutMillis: d.millis(pick(d, 17, 43, 91, 160)),
-		ProtocolType: d.classic.protocolType,
+		SessionTimeoutMillis:   d.millis(pick(d, 70, 110, 190)),
+		RebalanceTimeoutMillis: d.millis(pick(d, 17, 43, 91, 160)),
+		ProtocolType:           d.classic.protocolType,
 	}
 	if who.instance != "" {
 		request.Version = d.version(firstWithInstances, 9)
@@ -188,7 +191,7 @@ func (d *drill) joinRequest(who identity) *kmsg.JoinGroupRequest {
 	return request
 }
 
-func (d *drill) join(who identity) {
+func (d *scene) join(who identity) {
 	const longestSessionMillis = 1_800_000
 	request := d.joinRequest(who)
 	request.Protocols = d.drawOffers()
@@ -207,9 +210,10 @@ func (d *drill) join(who identity) {
 	d.sendJoin(request)
 }
 
-func (d *drill) sendJoin(request *kmsg.JoinGroupRequest) {
+func (d *scene) sendJoin(request *kmsg.JoinGroupRequest) {
 	request = asSent(request)
-	takesOver := request.MemberID == "" && d.classic.state == stable && d.classic.holder(orEmpty(request.InstanceID)) != nil
+	takesOver := request.MemberID == "" && d.classic.state == stable &&
+		d.classic.holder(orEmpty(request.InstanceID)) != nil
 	var c *call
 	refused := d.sometimesRefusing(percentIf(takesOver, 30), func() { c = d.start(request) })
 	at, session := d.at, duration(request.SessionTimeoutMillis)
@@ -236,8 +240,8 @@ func percentIf(condition bool, percent int) int {
 	return 0
 }
 
-// doubtIfLate stops the drill if a call that was taken for parked was only slow.
-func (d *drill) doubtIfLate(c *call) {
+// doubtIfLate stops the scene if a call that was taken for parked was only slow.
+func (d *scene) doubtIfLate(c *call) {
 	if c.want != nil && !c.ended {
 		d.await(c)
 		if d.now() > d.at.to+d.unit {
@@ -247,7 +251,7 @@ func (d *drill) doubtIfLate(c *call) {
 }
 
 // learnID finds the id that the broker made up for a join without one.
-func (d *drill) learnID(c *call) (id string) {
+func (d *scene) learnID(c *call) (id string) {
 	request := c.request.(*kmsg.JoinGroupRequest)
 	if request.MemberID != "" {
 		return ""
@@ -275,7 +279,7 @@ func (d *drill) learnID(c *call) (id string) {
 	return id
 }
 
-func (d *drill) sync(who identity) {
+func (d *scene) sync(who identity) {
 	g := d.classic
 	request := &kmsg.SyncGroupRequest{
 		Version: d.version(0, 5), Group: d.name, MemberID: who.id, InstanceID: orNil(who.instance),
@@ -296,23 +300,25 @@ func (d *drill) sync(who identity) {
 	d.doubtIfLate(c)
 }
 
-func (d *drill) heartbeat(who identity) {
+func (d *scene) heartbeat(who identity) {
 	request := asSent(&kmsg.HeartbeatRequest{
-		Version: d.version(0, 4), Group: d.name, MemberID: who.id, InstanceID: orNil(who.instance), Generation: who.generation,
+		Version: d.version(0, 4), Group: d.name,
+		MemberID: who.id, InstanceID: orNil(who.instance), Generation: who.generation,
 	})
 	got := ask[kmsg.HeartbeatResponse](d, request)
 	who.instance = orEmpty(request.InstanceID)
 	d.expect(got, &kmsg.HeartbeatResponse{ErrorCode: code(d.classic.heartbeat(who, d.at))})
 }
 
-func (d *drill) leave(version int16, leavers ...identity) {
+func (d *scene) leave(version int16, leavers ...identity) {
 	const firstWithSeveral = 3
 	if version < firstWithSeveral {
 		leavers = []identity{{id: leavers[0].id}}
 	}
 	request := &kmsg.LeaveGroupRequest{Version: version, Group: d.name, MemberID: leavers[0].id}
 	for _, who := range leavers {
-		request.Members = append(request.Members, kmsg.LeaveGroupRequestMember{MemberID: who.id, InstanceID: orNil(who.instance)})
+		request.Members = append(request.Members,
+			kmsg.LeaveGroupRequestMember{MemberID: who.id, InstanceID: orNil(who.instance)})
 	}
 	got, want := ask[kmsg.LeaveGroupResponse](d, request), &kmsg.LeaveGroupResponse{}
 	for i, err := range d.classic.leave(leavers, d.at) {
@@ -326,11 +332,12 @@ func (d *drill) leave(version int16, leavers ...identity) {
 	d.expect(got, want)
 }
 
-func (d *drill) askClassic() *kmsg.DescribeGroupsResponse {
-	return ask[kmsg.DescribeGroupsResponse](d, &kmsg.DescribeGroupsRequest{Version: d.version(0, 6), Groups: []string{d.name}})
+func (d *scene) askClassic() *kmsg.DescribeGroupsResponse {
+	return ask[kmsg.DescribeGroupsResponse](d,
+		&kmsg.DescribeGroupsRequest{Version: d.version(0, 6), Groups: []string{d.name}})
 }
 
-func (d *drill) judgeClassic(got *kmsg.DescribeGroupsResponse) {
+func (d *scene) judgeClassic(got *kmsg.DescribeGroupsResponse) {
 	const firstToSayNotFound = 6
 	g, want := d.classic, kmsg.NewDescribeGroupsResponseGroup()
 	want.Group, want.State, want.ProtocolType = d.name, g.state, g.protocolType
@@ -345,7 +352,8 @@ func (d *drill) judgeClassic(got *kmsg.DescribeGroupsResponse) {
 			MemberID: m.id, InstanceID: orNil(m.instance), ClientID: m.client, ClientHost: d.host,
 		}
 		if g.state == stable {
-			want.Protocol, shown.ProtocolMetadata, shown.MemberAssignment = g.protocol, m.metadata(g.protocol), m.assignment
+			want.Protocol = g.protocol
+			shown.ProtocolMetadata, shown.MemberAssignment = m.metadata(g.protocol), m.assignment
 		}
 		want.Members = append(want.Members, shown)
 	}

@@ -56,7 +56,7 @@ func (c *catalog) matching(regex string) (names []string) {
 	return names
 }
 
-func (d *drill) consumerRequest(b beat) *kmsg.ConsumerGroupHeartbeatRequest {
+func (d *scene) consumerRequest(b beat) *kmsg.ConsumerGroupHeartbeatRequest {
 	request := &kmsg.ConsumerGroupHeartbeatRequest{
 		Version: 1, Group: d.name, MemberID: b.id, MemberEpoch: b.generation,
 		InstanceID: orNil(b.instance), RackID: orNil(b.rack), RebalanceTimeoutMillis: b.timeout,
@@ -74,7 +74,7 @@ func (d *drill) consumerRequest(b beat) *kmsg.ConsumerGroupHeartbeatRequest {
 func topicID(list kmsg.TaskIDs) [16]byte { return [16]byte([]byte(list.SubtopologyID)) }
 
 // subscribe has a join, and some other heartbeats, state a subscription. That is often one which a member has.
-func (d *drill) subscribe(request *kmsg.ConsumerGroupHeartbeatRequest) {
+func (d *scene) subscribe(request *kmsg.ConsumerGroupHeartbeatRequest) {
 	joins := request.MemberEpoch == joinEpoch
 	if joins && d.chance(60) || d.chance(4) {
 		request.ServerAssignor = new(pick(d, "range", "uniform"))
@@ -87,12 +87,13 @@ func (d *drill) subscribe(request *kmsg.ConsumerGroupHeartbeatRequest) {
 		request.SubscribedTopicNames = append([]string{}, pick(d, d.managed.members...).named...)
 	}
 	if d.chance(25) {
-		request.SubscribedTopicRegex = new(pick(d, "", d.topics.regex(d.upTo(len(patterns)-1)), d.topics.regex(d.upTo(2))))
+		regex := d.topics.regex(d.upTo(len(patterns) - 1))
+		request.SubscribedTopicRegex = new(pick(d, "", regex, regex))
 		request.SubscribedTopicNames = pick(d, nil, []string{}, request.SubscribedTopicNames)
 	}
 }
 
-func (d *drill) consumerBeat(b beat) {
+func (d *scene) consumerBeat(b beat) {
 	request := d.consumerRequest(b)
 	d.subscribe(request)
 	if request.SubscribedTopicRegex == nil && d.chance(20) {
@@ -105,7 +106,8 @@ func (d *drill) consumerBeat(b beat) {
 	if request.MemberID == "" {
 		b.id = orEmpty(got.MemberID)
 		const lengthOfUUID = 22
-		d.demand(got.ErrorCode != 0 || len(b.id) == lengthOfUUID, "a newcomer has the member id %q, expected a UUID", b.id)
+		d.demand(got.ErrorCode != 0 || len(b.id) == lengthOfUUID,
+			"a newcomer has the member id %q, expected a UUID", b.id)
 	}
 	want := &kmsg.ConsumerGroupHeartbeatResponse{MemberID: &b.id, MemberEpoch: b.generation}
 	err := d.enter(consumerProtocol, b)
@@ -125,7 +127,7 @@ func (d *drill) consumerBeat(b beat) {
 	}
 }
 
-func (d *drill) serveConsumer(
+func (d *scene) serveConsumer(
 	b beat, request *kmsg.ConsumerGroupHeartbeatRequest, want *kmsg.ConsumerGroupHeartbeatResponse,
 ) *kerr.Error {
 	g, at := d.managed, d.at
@@ -179,7 +181,7 @@ func (g *managedGroup) revokeUnwanted(m *managedMember) {
 	}
 }
 
-func (d *drill) retargetConsumers(described *kmsg.ConsumerGroupDescribeResponse) {
+func (d *scene) retargetConsumers(described *kmsg.ConsumerGroupDescribeResponse) {
 	g, targets := d.managed, map[string]shares{}
 	for _, group := range described.Groups {
 		d.succeeds("describing the group", group.ErrorCode)
@@ -199,12 +201,12 @@ func (d *drill) retargetConsumers(described *kmsg.ConsumerGroupDescribeResponse)
 	d.retarget(supplies, targets)
 }
 
-func (d *drill) askConsumers() *kmsg.ConsumerGroupDescribeResponse {
+func (d *scene) askConsumers() *kmsg.ConsumerGroupDescribeResponse {
 	return ask[kmsg.ConsumerGroupDescribeResponse](d,
 		&kmsg.ConsumerGroupDescribeRequest{Version: d.version(0, 1), Groups: []string{d.name}})
 }
 
-func (d *drill) judgeConsumers(got *kmsg.ConsumerGroupDescribeResponse) {
+func (d *scene) judgeConsumers(got *kmsg.ConsumerGroupDescribeResponse) {
 	want := kmsg.NewConsumerGroupDescribeResponseGroup()
 	want.Group, want.ErrorCode = d.name, kerr.GroupIDNotFound.Code
 	if g := d.managed; d.protocol() == consumerProtocol {
@@ -212,7 +214,8 @@ func (d *drill) judgeConsumers(got *kmsg.ConsumerGroupDescribeResponse) {
 		want.Epoch, want.AssignmentEpoch = g.epoch, g.targetEpoch
 		for _, m := range g.members {
 			want.Members = append(want.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
-				MemberID: m.id, MemberEpoch: m.epoch, MemberType: 1, InstanceID: orNil(m.instance), RackID: orNil(m.rack),
+				MemberID: m.id, MemberEpoch: m.epoch, MemberType: 1,
+				InstanceID: orNil(m.instance), RackID: orNil(m.rack),
 				ClientID: m.client, ClientHost: d.host, SubscribedTopics: m.named, SubscribedTopicRegex: &m.regex,
 				Assignment: d.topics.show(m.held()), TargetAssignment: d.topics.show(m.target),
 			})
@@ -236,7 +239,7 @@ func (c *catalog) show(partitions shares) (shown kmsg.Assignment) {
 }
 
 // spoilConsumerBeat sends a join with one thing wrong, which must change nothing.
-func (d *drill) spoilConsumerBeat() {
+func (d *scene) spoilConsumerBeat() {
 	r, want := d.consumerRequest(d.joinBeat(d.newMemberID(), "")), kerr.InvalidRequest.Code
 	r.SubscribedTopicNames = d.someSources()
 	blank := pick(d, "", " ")

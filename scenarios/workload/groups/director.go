@@ -16,7 +16,7 @@ import (
 
 const offsetsTopic = "__consumer_offsets"
 
-// director is one life of the process that runs the drills.
+// director is one life of the process that runs the scenes.
 type director struct {
 	timing
 	s *workload.Session
@@ -46,35 +46,35 @@ func newDirector(s *workload.Session, t timing, names *int) *director {
 	return d
 }
 
-// direct drills under faults, where only the broker's own invariants can judge, and then on the healed cluster.
+// direct plays scenes under faults, where only the broker's own invariants can judge, and then on the healed cluster.
 func (d *director) direct() {
 	d.topics = catalog{prefix: d.newName() + "."}
 	for turn := 0; d.s.Working(); turn++ {
-		d.newDrill(protocol(turn % protocols)).run(longestDrill)
+		d.newScene(protocol(turn % protocols)).run(longestScene)
 		d.s.Idle(d.session())
 	}
 	// A request that a fault held up may still arrive, so the names are new.
 	d.topics, d.healed = catalog{prefix: d.newName() + "."}, true
-	d.s.Host.Sleep(2 * d.s.Values.Millis("tick-ms") * time.Duration(d.s.Values.Int("election-ticks")))
+	d.s.Host.Sleep(2 * d.electionTimeout())
 
-	// A node that is still catching up may cost a few drills their answers.
-	const mostUnanswered = 4
-	unanswered, judged := 0, 0
+	// A node that is still catching up with its peers may cost a scene or two their answers.
+	excuses, judged := percentIf(len(d.s.Env.Bootstrap) > 1, 2), 0
 	end := d.now() + time.Duration(d.s.Values.Int("heal-seconds"))*time.Second/2
-	for turn := d.upTo(protocols); judged < d.s.Values.Int("drill-steps") && d.now() < end && !d.s.Over(); turn++ {
-		drill := d.newDrill(protocol(turn % protocols))
-		drill.run(min(longestDrill, d.s.Values.Int("drill-steps")-judged))
-		judged += drill.steps
+	for turn := d.upTo(protocols); judged < d.s.Values.Int("director-steps") && d.now() < end && !d.s.Over(); turn++ {
+		scene := d.newScene(protocol(turn % protocols))
+		scene.run(min(longestScene, d.s.Values.Int("director-steps")-judged))
+		judged += scene.steps
 		switch {
-		case drill.err == nil:
-			d.s.Host.Probe(probeDrillPassed)
-		case errors.Is(drill.err, errInDoubt) || drill.wasDeposed():
+		case scene.err == nil:
+			d.s.Host.Probe(probeScenePassed)
+		case errors.Is(scene.err, errInDoubt) || scene.wasDeposed():
 			d.s.Host.Sleep(d.session())
-		case errors.Is(drill.err, errUnanswered) && unanswered < mostUnanswered:
-			unanswered++
+		case errors.Is(scene.err, errUnanswered) && excuses > 0:
+			excuses--
+			turn--
 			d.s.Host.Sleep(time.Second)
 		default:
-			d.s.Complain(fmt.Errorf("step %d in group %s: %w", drill.steps, drill.name, drill.err))
+			d.s.Complain(fmt.Errorf("step %d in group %s: %w", scene.steps, scene.name, scene.err))
 			return
 		}
 	}
@@ -85,7 +85,7 @@ func (d *director) direct() {
 
 func (d *director) newName() string {
 	*d.names++
-	return d.s.Env.Prefix + "drill-" + strconv.Itoa(*d.names)
+	return d.s.Env.Prefix + "scene-" + strconv.Itoa(*d.names)
 }
 
 // term is the sum of the leader epochs of the groups' partitions, and so changes with any of their coordinators.
@@ -102,6 +102,16 @@ func (d *director) term(address string) (sum int32) {
 		}
 	}
 	return sum
+}
+
+func (d *director) disconnect() {
+	for _, c := range d.clients {
+		c.Close()
+	}
+}
+
+func (d *director) electionTimeout() time.Duration {
+	return d.s.Values.Millis("tick-ms") * time.Duration(d.s.Values.Int("election-ticks"))
 }
 
 func (d *director) now() time.Duration { return d.s.Env.World.Now() }
@@ -125,10 +135,10 @@ func (d *director) version(oldest, newest int) int16 {
 	return int16(oldest + d.upTo(newest-oldest))
 }
 
-func pick[T any](d *drill, values ...T) T { return workload.Pick(d.s.Host.Rand(), values) }
+func pick[T any](d *scene, values ...T) T { return workload.Pick(d.s.Host.Rand(), values) }
 
 // mostly returns the usual value, and now and then one of the others.
-func mostly[T any](d *drill, usual T, others ...T) T {
+func mostly[T any](d *scene, usual T, others ...T) T {
 	if d.chance(6) {
 		return pick(d, others...)
 	}

@@ -10,7 +10,7 @@ import (
 // after one retention, and must be gone after two.
 
 // keeps reports whether something keeps an offset from expiring.
-func (d *drill) keeps(s *slot) bool {
+func (d *scene) keeps(s *slot) bool {
 	if g := d.classic; d.managed == nil && !g.idle() && (g.state != stable || g.protocolType != consumerType) {
 		return true
 	}
@@ -18,7 +18,7 @@ func (d *drill) keeps(s *slot) bool {
 }
 
 // expiresAt is the end of an unused offset's retention.
-func (d *drill) expiresAt(s *slot) moment {
+func (d *scene) expiresAt(s *slot) moment {
 	last := s.committed.at
 	if d.managed == nil && d.classic.idle() {
 		last = last.orLater(d.classic.emptiedAt)
@@ -27,7 +27,7 @@ func (d *drill) expiresAt(s *slot) moment {
 }
 
 // ageOffsets is called before and after every change of the group.
-func (d *drill) ageOffsets() {
+func (d *scene) ageOffsets() {
 	if d.retention == 0 {
 		return
 	}
@@ -42,20 +42,21 @@ func (d *drill) ageOffsets() {
 		s.atRisk = s.atRisk || d.expiresAt(s).from <= d.now()+2*d.margin()
 	}
 	deserted := d.vacant() && (d.managed != nil || d.classic.idle())
-	if deserted && d.exists() && !slices.ContainsFunc(d.slots, func(s *slot) bool { return !s.atRisk || s.pending != nil }) {
+	safe := func(s *slot) bool { return !s.atRisk || s.pending != nil }
+	if deserted && d.exists() && !slices.ContainsFunc(d.slots, safe) {
 		d.stop(errSwept)
 	}
 }
 
 // restartSweeps gives a new coordinator its time for the first one.
-func (d *drill) restartSweeps() {
+func (d *scene) restartSweeps() {
 	for _, s := range d.slots {
 		s.unusedSince = 0
 	}
 }
 
 // survives reports whether a committed offset must be in a response. Where either is right, it follows the response.
-func (d *drill) survives(s *slot, got *kmsg.OffsetFetchResponse) bool {
+func (d *scene) survives(s *slot, got *kmsg.OffsetFetchResponse) bool {
 	if !s.atRisk {
 		return true
 	}
@@ -76,7 +77,7 @@ func (d *drill) survives(s *slot, got *kmsg.OffsetFetchResponse) bool {
 }
 
 // outlastRetention reads the offsets just before the next of them may expire, and waits until it may.
-func (d *drill) outlastRetention() {
+func (d *scene) outlastRetention() {
 	safe := where(d.slots, func(s *slot) bool { return !s.atRisk && !d.keeps(s) })
 	if d.retention == 0 || len(safe) == 0 {
 		return
@@ -89,7 +90,7 @@ func (d *drill) outlastRetention() {
 }
 
 // awaitSweep demands that a deserted group goes, with its offsets.
-func (d *drill) awaitSweep() {
+func (d *scene) awaitSweep() {
 	d.s.Host.Sleep(2*d.retention + 2*d.margin())
 	d.classic, d.managed, d.slots, d.parked = newClassicGroup(d.timing), nil, nil, nil
 	d.catchUp()

@@ -6,7 +6,6 @@
 package groups
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -17,19 +16,19 @@ import (
 	"github.com/oncesim/oncesim/sim/host"
 )
 
-const probeDrillPassed = "director.drill-passed"
+const probeScenePassed = "director.scene-passed"
 
 // Scenario returns the scenario.
 func Scenario() workload.Scenario {
 	day := strconv.FormatInt(workload.Day.Milliseconds(), 10)
 	return workload.Build(workload.Scenario{
-		Name: "groups",
+		Name: "groups", NeedsNodes: true,
 		Help: "one process plays all members of groups of every protocol, and knows the right answer to each request",
 		Settings: []workload.Setting{
 			workload.Bursts(4, 8),
 			{Name: workload.Span, Help: "the time over which the work is spread",
 				Min: 1, Max: 86_400, Default: "2", Shrinks: true},
-			{Name: "drill-steps", Help: "steps that the director takes, and judges, once the cluster has healed",
+			{Name: "director-steps", Help: "steps that the director takes, and judges, once the cluster has healed",
 				Min: 1, Max: 100_000, Default: "1000", Shrinks: true},
 			{Name: "offsets-expire", Help: "whether unused offsets are kept for about a session, and not for a week",
 				Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "off", "off")},
@@ -43,14 +42,14 @@ func Scenario() workload.Scenario {
 			"exam": "off", "tick-ms": "50", "cleanup-interval-ms": "5000", "fault-count": "6",
 			"reserve-bytes": "32768",
 		},
-		Probes: []host.ProbeInfo{{Name: probeDrillPassed, Help: "a group gave the right answers from start to end"}},
+		Probes: []host.ProbeInfo{{Name: probeScenePassed, Help: "a group gave the right answers from start to end"}},
 	}, plan)
 }
 
 func plan(b *workload.Builder) {
 	t := timingOf(b.Values)
 	b.Plan.Traffic.Groups = true
-	b.Plan.LaterTopics = []string{"drill-*"}
+	b.Plan.LaterTopics = []string{"scene-*"}
 	needs := &b.Plan.Needs
 	needs.MinSessionTimeout, needs.InitialRebalanceDelay = t.shortestSession(), t.initialDelay()
 	needs.GroupSessionTimeout, needs.GroupHeartbeatInterval = t.session(), t.heartbeatInterval()
@@ -58,10 +57,6 @@ func plan(b *workload.Builder) {
 	needs.GroupBytes = groupBytes
 	names := 0
 	b.Add(&workload.Process{Name: "director", Main: func(s *workload.Session) {
-		if s.Env.Nodes == nil {
-			s.Env.Runner.Abort(errors.New("the scenario groups runs only on oncesim's simulated broker; try protocol"))
-			return
-		}
 		newDirector(s, t, &names).direct()
 	}})
 	addNeighbour(b)
@@ -91,10 +86,10 @@ type timing struct {
 }
 
 func timingOf(v workload.Values) timing {
-	micros := 20*v.IntOr("net-latency-us", 100) + 10*v.IntOr("disk-latency-us", 100)
+	micros := 20*v.Int("net-latency-us") + 10*v.Int("disk-latency-us")
 	t := timing{unit: (time.Duration(micros) * time.Microsecond).Truncate(time.Millisecond)}
 	t.unit = max(t.unit, 3*time.Millisecond)
-	if v.IntOr("net-spikes-per-mille", 0) > 0 {
+	if v.Int("net-spikes-per-mille") > 0 {
 		t.unit += 200 * time.Millisecond
 	}
 	if v.On("offsets-expire") {

@@ -24,12 +24,12 @@ func run(t testing.TB, suite scenarios.Suite, seed uint64, settings ...faults.Se
 	return result
 }
 
-// A drill that is in doubt judges nothing more, so most must get to their end.
-func TestDrillsGetToTheirEnd(t *testing.T) {
+// A scene that is in doubt judges nothing more, so most must get to their end.
+func TestScenesGetToTheirEnd(t *testing.T) {
 	for _, nodes := range []string{"1", "3"} {
 		result := run(t, scenarios.Suite{}, 1, faults.Setting{Name: "nodes", Value: nodes})
-		if passed := result.Probes["director.drill-passed"]; result.Verdict != checker.OK || passed < 5 {
-			t.Errorf("on %s nodes %d drills passed, and the violations are %v", nodes, passed, result.Violations)
+		if passed := result.Probes["director.scene-passed"]; result.Verdict != checker.OK || passed < 5 {
+			t.Errorf("on %s nodes %d scenes passed, and the violations are %v", nodes, passed, result.Violations)
 		}
 	}
 }
@@ -54,10 +54,12 @@ func TestACoordinatorWithOtherRulesFails(t *testing.T) {
 		"offsets do not expire":  func(n *workload.Needs) { n.OffsetsRetention = 0 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			suite := scenarios.Suite{Cluster: func() cluster.Cluster { return misconfigured{cluster.NewSimulated(), change} }}
+			suite := scenarios.Suite{Cluster: func() cluster.Cluster {
+				return misconfigured{cluster.NewSimulated(), change}
+			}}
 			result := run(t, suite, 1, faults.Setting{Name: "offsets-expire", Value: "on"},
-				faults.Setting{Name: "drill-steps", Value: "5000"})
-			if len(result.Violations) == 0 || !strings.Contains(result.Violations[0].Summary, "in group drill-") {
+				faults.Setting{Name: "director-steps", Value: "5000"})
+			if len(result.Violations) == 0 || !strings.Contains(result.Violations[0].Summary, "in group scene-") {
 				t.Errorf("the violations are %v", result.Violations)
 			}
 		})

@@ -12,7 +12,7 @@ import (
 const groupBytes = 30_000
 
 // fillGroup pads a join so that its group reaches the limit, or passes it by a byte.
-func (d *drill) fillGroup(request *kmsg.JoinGroupRequest) {
+func (d *scene) fillGroup(request *kmsg.JoinGroupRequest) {
 	subscription := kmsg.ConsumerMemberMetadata{UserData: make([]byte, groupBytes)}
 	request.Protocols = []offer{{Name: "range", Metadata: subscription.AppendTo(nil)}}
 	excess := d.classic.bytesWith(request, d.from.id) - groupBytes - d.upTo(1)
@@ -21,13 +21,14 @@ func (d *drill) fillGroup(request *kmsg.JoinGroupRequest) {
 }
 
 // fillManagedGroup has members join a group of its own, which has room for two of them.
-func (d *drill) fillManagedGroup() {
+func (d *scene) fillManagedGroup() {
 	name, rack := d.name+"-full", strings.Repeat("r", groupBytes*2/5)
 	beat := func(id string, epoch int32, want *kerr.Error) {
 		request := d.consumerRequest(beat{identity: identity{id: id, generation: epoch}, rack: rack, stated: true})
 		request.Group, request.SubscribedTopicNames = name, []string{}
 		got := send[kmsg.ConsumerGroupHeartbeatResponse](d, d.address, request).ErrorCode
-		d.expect(&kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: got}, &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: code(want)})
+		d.expect(&kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: got},
+			&kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: code(want)})
 	}
 	beat("a", joinEpoch, nil)
 	beat("b", joinEpoch, nil)
@@ -41,7 +42,7 @@ func (d *drill) fillManagedGroup() {
 }
 
 // fillOffsets commits under a group id so long that one batch holds it three times.
-func (d *drill) fillOffsets() {
+func (d *scene) fillOffsets() {
 	name, topic := d.name+strings.Repeat("x", groupBytes*3/10), d.topics.prefix+"wide"
 	if d.retention > 0 {
 		return
@@ -69,7 +70,7 @@ func (d *drill) fillOffsets() {
 }
 
 // tryOddGroupIDs sends requests with the longest id that there can be, and with blank ones.
-func (d *drill) tryOddGroupIDs() {
+func (d *scene) tryOddGroupIDs() {
 	longest := &kmsg.HeartbeatRequest{Version: 4, Group: strings.Repeat("x", math.MaxInt16)}
 	d.expect(send[kmsg.HeartbeatResponse](d, d.address, longest),
 		&kmsg.HeartbeatResponse{ErrorCode: kerr.UnknownMemberID.Code})
@@ -78,6 +79,7 @@ func (d *drill) tryOddGroupIDs() {
 
 	want := kmsg.NewConsumerGroupDescribeResponseGroup()
 	want.Group, want.ErrorCode = " ", kerr.InvalidGroupID.Code
-	d.expect(send[kmsg.ConsumerGroupDescribeResponse](d, d.address, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{" "}}),
+	blank := &kmsg.ConsumerGroupDescribeRequest{Groups: []string{want.Group}}
+	d.expect(send[kmsg.ConsumerGroupDescribeResponse](d, d.address, blank),
 		&kmsg.ConsumerGroupDescribeResponse{Groups: []kmsg.ConsumerGroupDescribeResponseGroup{want}})
 }

@@ -54,7 +54,7 @@ func (s shares) lists(standby bool) []kmsg.TaskIDs {
 	return lists
 }
 
-// managedGroup is the model of a consumer or a Streams group. It is told the target assignments, and works out the rest.
+// managedGroup is the model of a consumer or a Streams group. It is told only the target assignments.
 type managedGroup struct {
 	*director
 	protocol           protocol

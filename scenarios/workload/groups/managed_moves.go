@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (d *drill) moveManaged(p protocol) {
+func (d *scene) moveManaged(p protocol) {
 	var members []*managedMember
 	if d.protocol() == p {
 		members = d.managed.members
@@ -36,18 +36,19 @@ func (d *drill) moveManaged(p protocol) {
 }
 
 // newMemberID may sort anywhere among the others.
-func (d *drill) newMemberID() string { return fmt.Sprintf("%c%d", 'a'+d.upTo(25), d.steps) }
+func (d *scene) newMemberID() string { return fmt.Sprintf("%c%d", 'a'+d.upTo(25), d.steps) }
 
-func (d *drill) drawTimeout() int32 { return d.millis(pick(d, 40, 90, 300)) }
+func (d *scene) drawTimeout() int32 { return d.millis(pick(d, 40, 90, 300)) }
 
-func (d *drill) joinBeat(id, instance string) beat {
+func (d *scene) joinBeat(id, instance string) beat {
 	return beat{
-		identity: identity{id, instance, joinEpoch}, rack: pick(d, "", "", "east"), timeout: d.drawTimeout(), stated: true,
+		identity: identity{id, instance, joinEpoch},
+		rack:     pick(d, "", "", "east"), timeout: d.drawTimeout(), stated: true,
 	}
 }
 
 // drawBeat is any heartbeat that a member might send, in time or late.
-func (d *drill) drawBeat(m *managedMember) beat {
+func (d *scene) drawBeat(m *managedMember) beat {
 	b := m.nextBeat(d.chance(65))
 	b.generation, b.stated = max(b.generation, 1), d.chance(80)
 	b.rack, b.timeout = mostly(d, "", "east", "west"), mostly(d, unchanged, d.drawTimeout())
@@ -73,7 +74,7 @@ func (d *drill) drawBeat(m *managedMember) beat {
 	return b
 }
 
-func (d *drill) beat(p protocol, b beat) {
+func (d *scene) beat(p protocol, b beat) {
 	if p == consumerProtocol {
 		d.consumerBeat(b)
 	} else {
@@ -82,7 +83,7 @@ func (d *drill) beat(p protocol, b beat) {
 }
 
 // enter finds the group of a heartbeat. A join makes one, in place of an empty classic one.
-func (d *drill) enter(p protocol, b beat) *kerr.Error {
+func (d *scene) enter(p protocol, b beat) *kerr.Error {
 	if d.managed == nil && d.vacant() && b.generation == joinEpoch {
 		d.classic = newClassicGroup(d.timing)
 		d.managed = &managedGroup{director: d.director, protocol: p, epoch: 1, targetEpoch: 1}
@@ -95,7 +96,7 @@ func (d *drill) enter(p protocol, b beat) *kerr.Error {
 
 // wasNotStored reports whether a heartbeat got the answer of a log that takes no writes. What it changed stands,
 // and a description has that stored, so that it cannot be lost with the coordinator.
-func (d *drill) wasNotStored(refusing bool, errorCode int16) bool {
+func (d *scene) wasNotStored(refusing bool, errorCode int16) bool {
 	if !refusing || errorCode != kerr.CoordinatorNotAvailable.Code {
 		return false
 	}
@@ -108,7 +109,7 @@ func (d *drill) wasNotStored(refusing bool, errorCode int16) bool {
 
 // sendBeat sends a heartbeat, now and then to a log that refuses it, which it reports. Other times a description
 // is asked for at the same moment, and may have to wait for the heartbeat's write.
-func sendBeat[R any](d *drill, b beat, request kmsg.Request) (got *R, refusing bool) {
+func sendBeat[R any](d *scene, b beat, request kmsg.Request) (got *R, refusing bool) {
 	if d.chance(8) {
 		describe := kmsg.Request(&kmsg.ConsumerGroupDescribeRequest{Groups: []string{d.name}})
 		if d.protocol() == streamsProtocol {

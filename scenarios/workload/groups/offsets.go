@@ -8,8 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/oncesim/oncesim/scenarios/internal/requests"
 )
 
 // offsets is what a group has committed.
@@ -53,7 +51,9 @@ func (o *offsets) put(p partition, at *position, pending bool) {
 	if s == nil {
 		s = &slot{partition: p}
 		o.slots = append(o.slots, s)
-		slices.SortFunc(o.slots, func(a, b *slot) int { return cmp.Or(cmp.Compare(a.topic, b.topic), int(a.index-b.index)) })
+		slices.SortFunc(o.slots, func(a, b *slot) int {
+			return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.index, b.index))
+		})
 	}
 	if pending {
 		s.pending = at
@@ -68,7 +68,7 @@ func (o *offsets) dropEmptySlots() {
 
 // somePartitions draws one or two of a topic that exists, which is nil if there is none.
 // They are mostly such as the member holds, or as have offsets.
-func (d *drill) somePartitions(member string) (*topic, []int32) {
+func (d *scene) somePartitions(member string) (*topic, []int32) {
 	var likely []partition
 	if d.managed != nil && d.chance(80) {
 		likely = d.managed.partitionsOf(member)
@@ -95,7 +95,7 @@ func (d *drill) somePartitions(member string) (*topic, []int32) {
 	return t, indexes
 }
 
-func (d *drill) commit() {
+func (d *scene) commit() {
 	who := d.somebody()
 	if d.managed != nil && who.generation > 1 && d.chance(50) {
 		who.generation -= int32(1 + d.upTo(min(3, int(who.generation)-1)))
@@ -108,7 +108,7 @@ func (d *drill) commit() {
 }
 
 // drawMetadata is at times just as long as the limit allows, or one character longer.
-func (d *drill) drawMetadata() (text string, fits bool) {
+func (d *scene) drawMetadata() (text string, fits bool) {
 	const most = 4096
 	if d.chance(3) {
 		extra := d.upTo(1)
@@ -117,7 +117,7 @@ func (d *drill) drawMetadata() (text string, fits bool) {
 	return pick(d, "", "note"), true
 }
 
-func (d *drill) commitAs(who identity, version int16) {
+func (d *scene) commitAs(who identity, version int16) {
 	t, indexes := d.somePartitions(who.id)
 	if t == nil {
 		return
@@ -142,7 +142,10 @@ func (d *drill) commitAs(who identity, version int16) {
 	if fits {
 		err = d.fence(committer{identity: who, knowsEpochs: version >= firstWithEpochs}, t, indexes)
 	}
-	if err == nil && refused && !slices.Contains(requests.Codes(got), 0) {
+	taken := slices.ContainsFunc(got.Topics, func(t kmsg.OffsetCommitResponseTopic) bool {
+		return len(t.Partitions) > 0 && t.Partitions[0].ErrorCode == 0
+	})
+	if err == nil && refused && !taken {
 		err = kerr.CoordinatorNotAvailable
 	}
 	want := kmsg.OffsetCommitResponseTopic{Topic: t.name, TopicID: t.id}
@@ -165,7 +168,7 @@ type committer struct {
 func (c committer) anonymous() bool { return c.generation < 0 && c.id == "" && c.instance == "" }
 
 // fence says why a commit must be refused, if it must.
-func (d *drill) fence(c committer, t *topic, indexes []int32) *kerr.Error {
+func (d *scene) fence(c committer, t *topic, indexes []int32) *kerr.Error {
 	switch {
 	case c.generation < 0 && d.vacant():
 		return nil
@@ -179,7 +182,7 @@ func (d *drill) fence(c committer, t *topic, indexes []int32) *kerr.Error {
 	return kerr.IllegalGeneration
 }
 
-func (d *drill) fetch() {
+func (d *scene) fetch() {
 	request := &kmsg.OffsetFetchRequest{Version: pick[int16](d, 8, 9, 9), RequireStable: d.chance(50)}
 	asked := kmsg.OffsetFetchRequestGroup{Group: d.name, MemberEpoch: -1}
 	if who := d.somebody(); d.chance(40) {
@@ -205,7 +208,7 @@ func (d *drill) fetch() {
 }
 
 // fetched is the answer for some partitions, or for all. The broker's own settles what may have expired.
-func (d *drill) fetched(
+func (d *scene) fetched(
 	named []partition, stable bool, got *kmsg.OffsetFetchResponse,
 ) (topics []kmsg.OffsetFetchResponseGroupTopic) {
 	partitions := named
@@ -215,13 +218,16 @@ func (d *drill) fetched(
 		}
 	}
 	for _, p := range partitions {
-		answer := kmsg.OffsetFetchResponseGroupTopicPartition{Partition: p.index, Offset: -1, LeaderEpoch: -1, Metadata: new("")}
+		answer := kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: p.index, Offset: -1, LeaderEpoch: -1, Metadata: new(""),
+		}
 		switch s, t := d.slot(p), d.topics.find(p.topic); {
 		case s == nil || t == nil:
 		case stable && s.pending != nil:
 			answer.ErrorCode = kerr.UnstableOffsetCommit.Code
 		case s.committed != nil && s.committed.topicID == t.id && d.survives(s, got):
-			answer.Offset, answer.LeaderEpoch, answer.Metadata = s.committed.offset, s.committed.leaderEpoch, &s.committed.metadata
+			answer.Offset, answer.LeaderEpoch = s.committed.offset, s.committed.leaderEpoch
+			answer.Metadata = &s.committed.metadata
 		}
 		if named == nil && answer.Offset < 0 && answer.ErrorCode == 0 {
 			continue
@@ -235,7 +241,7 @@ func (d *drill) fetched(
 	return topics
 }
 
-func (d *drill) deleteOffsets() {
+func (d *scene) deleteOffsets() {
 	t, indexes := d.somePartitions("")
 	if t == nil {
 		return
@@ -269,7 +275,7 @@ func (d *drill) deleteOffsets() {
 }
 
 // reads reports whether a member may be reading a topic.
-func (d *drill) reads(topic string) bool {
+func (d *scene) reads(topic string) bool {
 	if d.managed != nil {
 		return d.managed.reads(topic)
 	}

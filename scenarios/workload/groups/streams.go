@@ -24,7 +24,7 @@ const (
 	assignmentDelayed
 )
 
-func (d *drill) threadRequest(b beat) *kmsg.StreamsGroupHeartbeatRequest {
+func (d *scene) threadRequest(b beat) *kmsg.StreamsGroupHeartbeatRequest {
 	request := &kmsg.StreamsGroupHeartbeatRequest{
 		Group: d.name, MemberID: b.id, MemberEpoch: b.generation, InstanceID: orNil(b.instance), RackID: orNil(b.rack),
 		RebalanceTimeoutMillis: b.timeout, EndpointInformationEpoch: -1,
@@ -48,7 +48,9 @@ func (d *drill) threadRequest(b beat) *kmsg.StreamsGroupHeartbeatRequest {
 		request.ProcessID = new(pick(d, "p", "q", "r"))
 	}
 	if d.chance(3 + percentIf(joins, 60)) {
-		request.UserEndpoint = &kmsg.StreamsGroupHeartbeatRequestUserEndpoint{Host: "app.invalid", Port: uint16(1 + d.upTo(9))}
+		request.UserEndpoint = &kmsg.StreamsGroupHeartbeatRequestUserEndpoint{
+			Host: "app.invalid", Port: uint16(1 + d.upTo(9)),
+		}
 	}
 	if d.chance(3 + percentIf(joins, 30)) {
 		request.ClientTags = []clientTag{{Key: "zone", Value: pick(d, "a", "b")}, {Key: "row", Value: "1"}}[:d.upTo(2)]
@@ -56,7 +58,7 @@ func (d *drill) threadRequest(b beat) *kmsg.StreamsGroupHeartbeatRequest {
 	return request
 }
 
-func (d *drill) threadBeat(b beat) {
+func (d *scene) threadBeat(b beat) {
 	request := d.threadRequest(b)
 	got, refusing := sendBeat[kmsg.StreamsGroupHeartbeatResponse](d, b, request)
 	want := &kmsg.StreamsGroupHeartbeatResponse{MemberID: b.id, MemberEpoch: b.generation, Status: statuses()}
@@ -76,7 +78,7 @@ func (d *drill) threadBeat(b beat) {
 	if d.wasNotStored(refusing, got.ErrorCode) {
 		return
 	}
-	served := err == nil && !b.leaves() && got.ErrorCode == 0
+	served := d.err == nil && err == nil && !b.leaves() && got.ErrorCode == 0
 	if served {
 		want.Status = d.managed.statuses(d.managed.member(b.id))
 		d.expectEndpoints(request, got, want)
@@ -94,7 +96,7 @@ func (d *drill) threadBeat(b beat) {
 	}
 }
 
-func (d *drill) serveThread(
+func (d *scene) serveThread(
 	b beat, request *kmsg.StreamsGroupHeartbeatRequest, want *kmsg.StreamsGroupHeartbeatResponse,
 ) *kerr.Error {
 	g, at := d.managed, d.at
@@ -122,7 +124,8 @@ func (d *drill) serveThread(
 
 	want.MemberEpoch, want.HeartbeatIntervalMillis = m.epoch, int32(d.heartbeatInterval().Milliseconds())
 	want.AcceptableRecoveryLagLegacy, want.TaskOffsetIntervalMillis = 10_000, 60_000
-	if b.generation == joinEpoch || b.stated && !slices.Equal(b.owned, m.assigned) || !slices.Equal(before, m.assigned) {
+	behind := b.stated && !slices.Equal(b.owned, m.assigned)
+	if b.generation == joinEpoch || behind || !slices.Equal(before, m.assigned) {
 		want.ActiveTasks, want.StandbyTasks = m.assigned.lists(false), m.assigned.lists(true)
 		want.WarmupTasks = []kmsg.TaskIDs{}
 	}
@@ -136,7 +139,8 @@ func (p *profile) describeThread(request *kmsg.StreamsGroupHeartbeatRequest) {
 	}
 	p.process, p.endpoint = cmp.Or(orEmpty(request.ProcessID), p.process), cmp.Or(request.UserEndpoint, p.endpoint)
 	if request.ClientTags != nil {
-		p.tags = slices.SortedFunc(slices.Values(request.ClientTags), func(a, b clientTag) int { return cmp.Compare(a.Key, b.Key) })
+		byKey := func(a, b clientTag) int { return cmp.Compare(a.Key, b.Key) }
+		p.tags = slices.SortedFunc(slices.Values(request.ClientTags), byKey)
 	}
 }
 
@@ -166,7 +170,7 @@ func (g *managedGroup) statuses(m *managedMember) []kmsg.StreamsGroupHeartbeatRe
 }
 
 // expectEndpoints takes any epoch for the map of endpoints, as long as it rises whenever the map changes.
-func (d *drill) expectEndpoints(
+func (d *scene) expectEndpoints(
 	request *kmsg.StreamsGroupHeartbeatRequest, got, want *kmsg.StreamsGroupHeartbeatResponse,
 ) {
 	g, entries := d.managed, []endpointEntry{}
@@ -194,18 +198,19 @@ type inputPartitions = kmsg.StreamsGroupHeartbeatResponsePartitionsByUserEndpoin
 
 func (g *managedGroup) inputsOf(lists []kmsg.TaskIDs) (all []inputPartitions) {
 	for _, tasks := range lists {
-		for _, sub := range where(g.topology.Subtopologies, func(s subtopology) bool { return s.SubtopologyID == tasks.SubtopologyID }) {
-			for _, name := range inputs(sub) {
-				if indexes := where(tasks.Partitions, func(i int32) bool { return i < g.layout.counts[name] }); len(indexes) > 0 {
-					all = append(all, inputPartitions{Topic: name, Partitions: indexes})
-				}
+		subs := g.topology.Subtopologies
+		at := slices.IndexFunc(subs, func(sub subtopology) bool { return sub.SubtopologyID == tasks.SubtopologyID })
+		for _, name := range inputs(subs[at]) {
+			indexes := where(tasks.Partitions, func(index int32) bool { return index < g.layout.counts[name] })
+			if len(indexes) > 0 {
+				all = append(all, inputPartitions{Topic: name, Partitions: indexes})
 			}
 		}
 	}
 	return all
 }
 
-func (d *drill) retargetThreads(described *kmsg.StreamsGroupDescribeResponse) {
+func (d *scene) retargetThreads(described *kmsg.StreamsGroupDescribeResponse) {
 	g, targets := d.managed, map[string]shares{}
 	for _, group := range described.Groups {
 		d.succeeds("describing the group", group.ErrorCode)
@@ -233,11 +238,11 @@ func (d *drill) retargetThreads(described *kmsg.StreamsGroupDescribeResponse) {
 	d.retarget(supplies, targets)
 }
 
-func (d *drill) askThreads() *kmsg.StreamsGroupDescribeResponse {
+func (d *scene) askThreads() *kmsg.StreamsGroupDescribeResponse {
 	return ask[kmsg.StreamsGroupDescribeResponse](d, &kmsg.StreamsGroupDescribeRequest{Groups: []string{d.name}})
 }
 
-func (d *drill) judgeThreads(got *kmsg.StreamsGroupDescribeResponse) {
+func (d *scene) judgeThreads(got *kmsg.StreamsGroupDescribeResponse) {
 	want := kmsg.NewStreamsGroupDescribeResponseGroup()
 	want.Group, want.ErrorCode = d.name, kerr.GroupIDNotFound.Code
 	if g := d.managed; d.protocol() == streamsProtocol {
@@ -258,8 +263,8 @@ func (m *managedMember) showThread(host string) kmsg.StreamsGroupDescribeRespons
 		MemberID: m.id, MemberEpoch: m.epoch, InstanceID: orNil(m.instance), RackID: orNil(m.rack),
 		ClientID: m.client, ClientHost: host, TopologyEpoch: m.topologyEpoch, ProcessID: m.process,
 		UserEndpoint:     (*kmsg.StreamsGroupDescribeResponseGroupMemberUserEndpoint)(m.endpoint),
-		Assignment:       kmsg.StreamsAssignment{ActiveTasks: m.assigned.lists(false), StandbyTasks: m.assigned.lists(true)},
-		TargetAssignment: kmsg.StreamsAssignment{ActiveTasks: m.target.lists(false), StandbyTasks: m.target.lists(true)},
+		Assignment:       m.assigned.asTasks(),
+		TargetAssignment: m.target.asTasks(),
 	}
 	for _, tag := range m.tags {
 		shown.ClientTags = append(shown.ClientTags, kmsg.StreamsGroupDescribeResponseGroupMemberClientTag(tag))
@@ -267,8 +272,12 @@ func (m *managedMember) showThread(host string) kmsg.StreamsGroupDescribeRespons
 	return shown
 }
 
+func (s shares) asTasks() kmsg.StreamsAssignment {
+	return kmsg.StreamsAssignment{ActiveTasks: s.lists(false), StandbyTasks: s.lists(true)}
+}
+
 // spoilThreadBeat sends a join with one thing wrong, which must change nothing.
-func (d *drill) spoilThreadBeat() {
+func (d *scene) spoilThreadBeat() {
 	r, want := d.threadRequest(d.joinBeat(d.newMemberID(), "")), kerr.InvalidRequest.Code
 	if d.chance(60) {
 		r.Topology, want = d.spoiltTopology()

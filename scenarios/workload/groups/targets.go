@@ -15,7 +15,7 @@ type supply struct {
 }
 
 // retarget holds a new target assignment to what its assignor promises, and adopts it.
-func (d *drill) retarget(supplies []supply, targets map[string]shares) {
+func (d *scene) retarget(supplies []supply, targets map[string]shares) {
 	g, due := d.managed, 0
 	for _, s := range supplies {
 		for index := range s.size {
@@ -40,9 +40,10 @@ func (d *drill) retarget(supplies []supply, targets map[string]shares) {
 }
 
 // judgeOwners demands one owner of a share, and its standbys on other processes. It returns their number.
-func (d *drill) judgeOwners(s supply, item share, targets map[string]shares) int {
+func (d *scene) judgeOwners(s supply, item share, targets map[string]shares) int {
 	owners := where(s.takers, func(m *managedMember) bool { return targets[m.id].has(item) })
-	d.demand(len(owners) == 1, "%d members that can take number %d of %q are to have it", len(owners), item.index, s.source)
+	d.demand(len(owners) == 1,
+		"%d members that can take number %d of %q are to have it", len(owners), item.index, s.source)
 	if len(owners) != 1 {
 		return 0
 	}
@@ -66,7 +67,7 @@ func (d *drill) judgeOwners(s supply, item share, targets map[string]shares) int
 }
 
 // judgeRanges demands runs in the order of the members, static ones first, with the longer runs in front.
-func (d *drill) judgeRanges(supplies []supply, targets map[string]shares) {
+func (d *scene) judgeRanges(supplies []supply, targets map[string]shares) {
 	for _, s := range supplies {
 		takers := slices.Clone(s.takers)
 		slices.SortStableFunc(takers, func(a, b *managedMember) int {
@@ -86,7 +87,7 @@ func (d *drill) judgeRanges(supplies []supply, targets map[string]shares) {
 func actives(s shares) shares { return where(s, func(item share) bool { return !item.standby }) }
 
 // judgeBalance demands that nobody has two more than a member that could take one over.
-func (d *drill) judgeBalance(supplies []supply, targets map[string]shares) {
+func (d *scene) judgeBalance(supplies []supply, targets map[string]shares) {
 	for _, s := range supplies {
 		for _, rich := range s.takers {
 			has := actives(targets[rich.id])
@@ -102,7 +103,7 @@ func (d *drill) judgeBalance(supplies []supply, targets map[string]shares) {
 }
 
 // judgeStickiness demands that, where all can take everything, nobody gives up one share and gets another.
-func (d *drill) judgeStickiness(supplies []supply, targets map[string]shares) {
+func (d *scene) judgeStickiness(supplies []supply, targets map[string]shares) {
 	if len(supplies) == 0 {
 		return
 	}
@@ -111,7 +112,9 @@ func (d *drill) judgeStickiness(supplies []supply, targets map[string]shares) {
 		return
 	}
 	exists := func(item share) bool {
-		return slices.ContainsFunc(supplies, func(s supply) bool { return s.source == item.source && item.index < s.size })
+		return slices.ContainsFunc(supplies, func(s supply) bool {
+			return s.source == item.source && item.index < s.size
+		})
 	}
 	for _, m := range takers {
 		before, after := where(actives(m.target), exists), actives(targets[m.id])

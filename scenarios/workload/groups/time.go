@@ -17,7 +17,7 @@ func (m moment) orEarlier(n moment) moment   { return moment{min(m.from, n.from)
 func (m moment) orLater(n moment) moment     { return moment{max(m.from, n.from), max(m.to, n.to)} }
 
 // deadlines lists, in order, when the group will change by itself.
-func (d *drill) deadlines() []moment {
+func (d *scene) deadlines() []moment {
 	all := d.classic.deadlines()
 	if d.managed != nil {
 		all = d.managed.deadlines()
@@ -27,7 +27,7 @@ func (d *drill) deadlines() []moment {
 }
 
 // catchUp sits out each deadline that is too near for a step to fit before it, and applies it to the model.
-func (d *drill) catchUp() {
+func (d *scene) catchUp() {
 	d.ageOffsets()
 	for all := d.deadlines(); d.err == nil && len(all) > 0 && all[0].from <= d.now()+d.margin(); all = d.deadlines() {
 		d.sleepUntil(all[0].to + d.unit)
@@ -49,7 +49,7 @@ func (d *drill) catchUp() {
 }
 
 // wait stops just short of the next deadline, or just past it.
-func (d *drill) wait() {
+func (d *scene) wait() {
 	all := d.deadlines()
 	if len(all) == 0 {
 		return
@@ -65,7 +65,7 @@ func (d *drill) wait() {
 }
 
 // linger lets time pass while the members stay in touch, each in one way only.
-func (d *drill) linger() {
+func (d *scene) linger() {
 	way := d.upTo(3)
 	for end := d.now() + max(d.session(), 2*d.retention+d.margin()); d.now() < end && d.err == nil; {
 		for _, who := range d.members() {
@@ -81,16 +81,14 @@ func (d *drill) linger() {
 }
 
 // failOver ends the coordinator's term. The next one knows only what is in the log.
-func (d *drill) failOver() {
+func (d *scene) failOver() {
 	if !d.healed || d.err != nil {
 		return
 	}
 	began, term := d.now(), d.term
 	d.s.Env.Nodes.Depose(d.address)
-	for _, c := range d.clients {
-		c.Close()
-	}
-	for !d.findNextTerm(term) {
+	d.disconnect()
+	for !d.findTermAfter(term) {
 		if d.now() > began+d.session() {
 			d.stop(errInDoubt)
 			return
@@ -117,8 +115,8 @@ func (d *drill) failOver() {
 	d.restartSweeps()
 }
 
-// findNextTerm reports whether a later term's coordinator is at work.
-func (d *drill) findNextTerm(after int32) bool {
+// findTermAfter reports whether a later term's coordinator is at work.
+func (d *scene) findTermAfter(after int32) bool {
 	address, err := d.clients[0].TryFindGroup(d.name)
 	if err != nil {
 		return false
@@ -137,7 +135,7 @@ func (d *drill) findNextTerm(after int32) bool {
 
 // sometimesRefusing now and then sends a request while the coordinator's disk is too full for a write, unless the
 // node has just freed some space. It reports whether it did.
-func (d *drill) sometimesRefusing(percent int, request func()) bool {
+func (d *scene) sometimesRefusing(percent int, request func()) bool {
 	// A node measures its disk at each tick. If it had others beside it, it would hand over to them.
 	notice := d.s.Values.Millis("tick-ms") + d.unit
 	all, alone := d.deadlines(), len(d.s.Env.Bootstrap) == 1

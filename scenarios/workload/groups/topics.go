@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// catalog is the topics that drills share, each under a common prefix.
+// catalog is the topics that scenes share, each under a common prefix.
 type catalog struct {
 	prefix   string
 	existing []*topic
@@ -51,7 +51,7 @@ func (c *catalog) state(names []string) (topics []topic) {
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // learnTopics takes the cluster's word for the topics, which other scenarios check.
-func (d *drill) learnTopics() {
+func (d *scene) learnTopics() {
 	at := d.at
 	response := send[kmsg.MetadataResponse](d, d.address, &kmsg.MetadataRequest{Version: 12})
 	d.topics.existing, d.at = nil, at
@@ -63,7 +63,7 @@ func (d *drill) learnTopics() {
 	slices.SortFunc(d.topics.existing, func(a, b *topic) int { return strings.Compare(a.name, b.name) })
 }
 
-func (d *drill) prepareTopics() {
+func (d *scene) prepareTopics() {
 	d.learnTopics()
 	for _, name := range d.topics.sources()[:3] {
 		if d.topics.find(name) == nil {
@@ -74,7 +74,7 @@ func (d *drill) prepareTopics() {
 }
 
 // changeTopics grows, deletes or creates a topic, or puts a new one in its place.
-func (d *drill) changeTopics() {
+func (d *scene) changeTopics() {
 	name := pick(d, d.topics.sources()...)
 	switch t := d.topics.find(name); {
 	case t == nil:
@@ -91,14 +91,14 @@ func (d *drill) changeTopics() {
 }
 
 // topicsChanged ends a step that changed topics. What a timeout does depends on them, so none may have come meanwhile.
-func (d *drill) topicsChanged() {
+func (d *scene) topicsChanged() {
 	d.learnTopics()
 	if all := d.deadlines(); len(all) > 0 && all[0].from <= d.now() {
 		d.stop(errInDoubt)
 	}
 }
 
-func (d *drill) createTopic(name string, size int32) {
+func (d *scene) createTopic(name string, size int32) {
 	response := send[kmsg.CreateTopicsResponse](d, d.address, &kmsg.CreateTopicsRequest{
 		Version: 7, TimeoutMillis: d.millis(100),
 		Topics: []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: size, ReplicationFactor: -1}},
@@ -108,16 +108,17 @@ func (d *drill) createTopic(name string, size int32) {
 	}
 }
 
-func (d *drill) growTopic(name string, size int32) {
+func (d *scene) growTopic(name string, size int32) {
 	response := send[kmsg.CreatePartitionsResponse](d, d.address, &kmsg.CreatePartitionsRequest{
-		Version: 3, TimeoutMillis: d.millis(100), Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: size}},
+		Version: 3, TimeoutMillis: d.millis(100),
+		Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: size}},
 	})
 	for _, t := range response.Topics {
 		d.succeeds("growing "+name, t.ErrorCode)
 	}
 }
 
-func (d *drill) deleteTopic(name string) {
+func (d *scene) deleteTopic(name string) {
 	response := send[kmsg.DeleteTopicsResponse](d, d.address, &kmsg.DeleteTopicsRequest{
 		Version: 5, TimeoutMillis: d.millis(100), TopicNames: []string{name},
 	})
@@ -127,7 +128,7 @@ func (d *drill) deleteTopic(name string) {
 }
 
 // someSources draws a subscription, in no order and perhaps with a repeat.
-func (d *drill) someSources() []string {
+func (d *scene) someSources() []string {
 	names := []string{}
 	for range mostly(d, 1+d.upTo(2), 0) {
 		names = append(names, pick(d, d.topics.sources()...))

@@ -20,7 +20,7 @@ type (
 const uncreatable = "uncreatable"
 
 // drawTopology makes a chain of up to three subtopologies, whose ids are in any order.
-func (d *drill) drawTopology() *topology {
+func (d *scene) drawTopology() *topology {
 	const longestID = 64
 	sources, internal := d.topics.sources(), func(name string) string { return d.topics.prefix + "internal-" + name }
 	ids := []string{"0", "1", mostly(d, "2", strings.Repeat("2", longestID))}
@@ -62,8 +62,8 @@ func (d *drill) drawTopology() *topology {
 	return &topology{Epoch: int32(d.upTo(2)), Subtopologies: subs}
 }
 
-// topologyToSend is mostly the drill's own, and otherwise older, newer or different.
-func (d *drill) topologyToSend() *topology {
+// topologyToSend is mostly the scene's own, and otherwise older, newer or different.
+func (d *scene) topologyToSend() *topology {
 	t := &topology{Epoch: d.topology.Epoch, Subtopologies: slices.Clone(d.topology.Subtopologies)}
 	if d.chance(50) {
 		slices.Reverse(t.Subtopologies)
@@ -76,7 +76,7 @@ func (d *drill) topologyToSend() *topology {
 }
 
 // spoiltTopology has one thing wrong. It also returns the error for that.
-func (d *drill) spoiltTopology() (*topology, int16) {
+func (d *scene) spoiltTopology() (*topology, int16) {
 	sources, shuffle := d.topics.sources(), d.topics.prefix+"internal-never"
 	t, want := &topology{Subtopologies: []subtopology{
 		{SubtopologyID: "0", SourceTopics: sources[:1], RepartitionSinkTopics: []string{shuffle}},
@@ -184,7 +184,7 @@ func layOut(t *topology, c *catalog) layout {
 	for _, sub := range t.Subtopologies {
 		// A drawn subtopology joins all of its inputs, or none.
 		if len(sub.CopartitionGroups) > 0 {
-			sized := where(sub.RepartitionSourceTopics, func(input kmsg.TopicInfo) bool { return input.NumPartitions > 0 })
+			sized := where(sub.RepartitionSourceTopics, func(t kmsg.TopicInfo) bool { return t.NumPartitions > 0 })
 			fixed := slices.Concat(sub.SourceTopics, names(sized))
 			width := cmp.Or(l.widest(fixed), l.widest(inputs(sub)))
 			if slices.ContainsFunc(fixed, func(name string) bool { return l.counts[name] != width }) {
@@ -198,7 +198,8 @@ func layOut(t *topology, c *catalog) layout {
 			l.counts[name] = l.widest(inputs(sub))
 		}
 	}
-	if wrong := where(internals, func(name string) bool { return !absent(name) && c.size(name) != l.counts[name] }); len(wrong) > 0 {
+	wrong := where(internals, func(name string) bool { return !absent(name) && c.size(name) != l.counts[name] })
+	if len(wrong) > 0 {
 		return layout{blocked: true, status: wronglyPartitioned, culprits: wrong[:1]}
 	}
 	l.culprits = where(internals, absent)
@@ -220,7 +221,8 @@ func (l layout) show(t *topology) *kmsg.StreamsGroupDescribeResponseGroupTopolog
 	shown := &kmsg.StreamsGroupDescribeResponseGroupTopology{Epoch: t.Epoch}
 	for _, sub := range t.Subtopologies {
 		shown.Subtopologies = append(shown.Subtopologies, kmsg.StreamsGroupDescribeResponseGroupTopologySubtopology{
-			SubtopologyID: sub.SubtopologyID, SourceTopics: sub.SourceTopics, RepartitionSinkTopics: sub.RepartitionSinkTopics,
+			SubtopologyID: sub.SubtopologyID, SourceTopics: sub.SourceTopics,
+			RepartitionSinkTopics:   sub.RepartitionSinkTopics,
 			RepartitionSourceTopics: counted(sub.RepartitionSourceTopics),
 			StateChangelogTopics:    counted(sub.StateChangelogTopics),
 		})
@@ -229,7 +231,7 @@ func (l layout) show(t *topology) *kmsg.StreamsGroupDescribeResponseGroupTopolog
 }
 
 // judgeObstacle demands that a status names the topics at fault, and says why one could not be created.
-func (d *drill) judgeObstacle(detail string) {
+func (d *scene) judgeObstacle(detail string) {
 	for _, name := range d.managed.layout.culprits {
 		if strings.HasSuffix(name, uncreatable) {
 			name += " failed"
@@ -239,7 +241,7 @@ func (d *drill) judgeObstacle(detail string) {
 }
 
 // expectInternalTopics demands that a heartbeat has created those that were missing.
-func (d *drill) expectInternalTopics() {
+func (d *scene) expectInternalTopics() {
 	l := d.managed.layout
 	if !l.blocked || l.status != missingInternals {
 		return
@@ -252,13 +254,13 @@ func (d *drill) expectInternalTopics() {
 }
 
 // clearObstacle does what an operator would about the group's status.
-func (d *drill) clearObstacle() {
+func (d *scene) clearObstacle() {
 	l := layOut(d.managed.topology, &d.topics)
 	const usual = 2 // which is the count of every repartition topic that has one
 	for _, name := range topicsOf(d.managed.topology) {
 		source := slices.Contains(d.topics.sources(), name)
-		unfit := l.status == wronglyPartitioned && (!source || d.topics.size(name) != usual && slices.Contains(
-			d.topics.sources(), l.culprits[0]))
+		misfit := !source || d.topics.size(name) != usual && slices.Contains(l.culprits, name)
+		unfit := l.status == wronglyPartitioned && misfit
 		if unfit && d.topics.find(name) != nil {
 			d.deleteTopic(name)
 			d.learnTopics()

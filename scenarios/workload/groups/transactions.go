@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// atTransaction repeats a request to the coordinator of the drill's transactional id, until that is ready for it.
-func atTransaction[R any](d *drill, request kmsg.Request, errorCode func(*R) int16) *R {
+// atTransaction repeats a request to the coordinator of the scene's transactional id, until that is ready for it.
+func atTransaction[R any](d *scene, request kmsg.Request, errorCode func(*R) int16) *R {
 	const transactionKey, attempts = 1, 50
 	find := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: d.name, CoordinatorType: transactionKey}
 	for attempt := 1; ; attempt++ {
@@ -29,7 +29,7 @@ func atTransaction[R any](d *drill, request kmsg.Request, errorCode func(*R) int
 }
 
 // initProducer also waits for the markers of the last transaction.
-func (d *drill) initProducer() *kmsg.InitProducerIDResponse {
+func (d *scene) initProducer() *kmsg.InitProducerIDResponse {
 	const longestTimeoutMillis = 900_000
 	return atTransaction(d, &kmsg.InitProducerIDRequest{
 		Version: 4, TransactionalID: &d.name, TransactionTimeoutMillis: longestTimeoutMillis,
@@ -37,9 +37,9 @@ func (d *drill) initProducer() *kmsg.InitProducerIDResponse {
 	}, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
 }
 
-func (d *drill) commitInTransaction(who identity) {
+func (d *scene) commitInTransaction(who identity) {
 	if !d.healed {
-		return // a drill that a fault ends would leave the transaction open
+		return // a scene that a fault ends would leave the transaction open
 	}
 	if d.producer == nil {
 		d.producer = d.initProducer()
@@ -75,8 +75,8 @@ func (d *drill) commitInTransaction(who identity) {
 	}}})
 }
 
-// endTransaction does so even if the drill has stopped, so that none is left open.
-func (d *drill) endTransaction(commit bool) {
+// endTransaction does so even if the scene has stopped, so that none is left open.
+func (d *scene) endTransaction(commit bool) {
 	if d.producer == nil {
 		return
 	}

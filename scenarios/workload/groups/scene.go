@@ -24,7 +24,7 @@ const (
 
 func (p protocol) String() string { return [...]string{"classic", "consumer", "streams"}[p] }
 
-const longestDrill = 170
+const longestScene = 170
 
 var (
 	errInDoubt    = errors.New("the order of two events is not known")
@@ -32,8 +32,8 @@ var (
 	errSwept      = errors.New("the group may expire at any moment")
 )
 
-// drill is the life of one group. After its first error, no request is sent and nothing is judged.
-type drill struct {
+// scene is the life of one group. After its first error, no request is sent and nothing is judged.
+type scene struct {
 	*director
 	name string
 	// favourite is the protocol of most moves.
@@ -41,7 +41,7 @@ type drill struct {
 	steps     int
 	err       error
 
-	// address is the coordinator's, in the term that the drill knows of.
+	// address is the coordinator's, in the term that the scene knows of.
 	address string
 	term    int32
 	from    caller
@@ -68,20 +68,17 @@ type identity struct {
 	generation   int32
 }
 
-func (d *director) newDrill(favourite protocol) *drill {
-	drill := &drill{director: d, name: d.newName(), favourite: favourite, from: d.clients[0]}
-	drill.classic = newClassicGroup(d.timing)
-	return drill
+func (d *director) newScene(favourite protocol) *scene {
+	scene := &scene{director: d, name: d.newName(), favourite: favourite, from: d.clients[0]}
+	scene.classic = newClassicGroup(d.timing)
+	return scene
 }
 
-func (d *drill) run(steps int) {
-	var err error
-	d.address, err = d.from.TryFindGroup(d.name)
-	if err != nil {
-		d.stop(fmt.Errorf("%w: %w", errUnanswered, err))
+func (d *scene) run(steps int) {
+	if !d.awaitCoordinator() {
+		d.stop(errUnanswered)
 		return
 	}
-	d.term = d.director.term(d.address)
 	d.prepareTopics()
 	d.topology = d.drawTopology()
 	// Other group ids have the same coordinator only if there is just one.
@@ -105,7 +102,7 @@ func (d *drill) run(steps int) {
 	d.endTransaction(false)
 }
 
-func (d *drill) move() {
+func (d *scene) move() {
 	d.from = mostly(d, d.clients[0], d.clients[1])
 	if d.vacant() && d.chance(10) {
 		d.favourite = protocol(d.upTo(protocols - 1))
@@ -142,7 +139,7 @@ func (d *drill) move() {
 	}
 }
 
-func (d *drill) moveIn(p protocol) {
+func (d *scene) moveIn(p protocol) {
 	if p == classicProtocol {
 		d.moveClassic()
 	} else {
@@ -150,34 +147,45 @@ func (d *drill) moveIn(p protocol) {
 	}
 }
 
-func (d *drill) protocol() protocol {
+func (d *scene) protocol() protocol {
 	if d.managed == nil {
 		return classicProtocol
 	}
 	return d.managed.protocol
 }
 
-func (d *drill) stop(err error) { d.err = cmp.Or(d.err, err) }
+func (d *scene) stop(err error) { d.err = cmp.Or(d.err, err) }
 
-// demand stops the drill unless something holds.
-func (d *drill) demand(holds bool, format string, args ...any) {
+// demand stops the scene unless something holds.
+func (d *scene) demand(holds bool, format string, args ...any) {
 	if !holds {
 		d.stop(fmt.Errorf(format, args...))
 	}
 }
 
 // wasDeposed reports whether the coordinator changed without being told to.
-func (d *drill) wasDeposed() bool {
-	if d.address == "" {
-		return false
-	}
-	d.s.Host.Sleep(time.Second)
-	term := d.director.term(d.address)
-	return term >= 0 && term != d.term
+func (d *scene) wasDeposed() bool {
+	term := d.term
+	d.s.Host.Sleep(d.electionTimeout())
+	return d.address != "" && d.awaitCoordinator() && d.term != term
 }
 
-// ask sends a request to the coordinator, as part of a step. The response is empty if the drill has stopped.
-func ask[R any](d *drill, request kmsg.Request) *R {
+// awaitCoordinator finds the group's, on connections that no earlier crash has broken. Under faults it does not wait.
+func (d *scene) awaitCoordinator() bool {
+	patience := 10*d.electionTimeout() + d.s.Values.Millis("restart-delay-ms")
+	for end := d.now() + patience; ; d.s.Host.Sleep(d.session()) {
+		d.disconnect()
+		if d.findTermAfter(0) {
+			return true
+		}
+		if !d.healed || d.now() > end {
+			return false
+		}
+	}
+}
+
+// ask sends a request to the coordinator, as part of a step. The response is empty if the scene has stopped.
+func ask[R any](d *scene, request kmsg.Request) *R {
 	response := send[R](d, d.address, request)
 	if d.now() > d.horizon {
 		d.stop(errInDoubt)
@@ -186,7 +194,7 @@ func ask[R any](d *drill, request kmsg.Request) *R {
 }
 
 // send is ask for a request that may take any time.
-func send[R any](d *drill, address string, request kmsg.Request) *R {
+func send[R any](d *scene, address string, request kmsg.Request) *R {
 	if d.err != nil {
 		return new(R)
 	}
@@ -214,7 +222,7 @@ func asSent[R kmsg.Request](request R) R {
 var passingCode = regexp.MustCompile(`"ErrorCode":(7|14|15|16)\b`)
 
 // expect compares every field that the response's version has.
-func (d *drill) expect(got, want kmsg.Response) {
+func (d *scene) expect(got, want kmsg.Response) {
 	want.SetVersion(got.GetVersion())
 	wanted := want.AppendTo(nil)
 	if d.err != nil || bytes.Equal(got.AppendTo(nil), wanted) {
@@ -235,16 +243,16 @@ func (d *drill) expect(got, want kmsg.Response) {
 		kmsg.NameForKey(got.Key()), before+after, gotText[at:], before+after, wantText[at:]))
 }
 
-// mismatch stops the drill at a response, given as JSON, that is wrong or not final.
-func (d *drill) mismatch(response []byte, err error) {
+// mismatch stops the scene at a response, given as JSON, that is wrong or not final.
+func (d *scene) mismatch(response []byte, err error) {
 	if passingCode.Match(response) {
 		err = fmt.Errorf("%w: %w", errUnanswered, err)
 	}
 	d.stop(err)
 }
 
-// succeeds stops the drill at an error of a request that only prepares the ground.
-func (d *drill) succeeds(what string, code int16) {
+// succeeds stops the scene at an error of a request that only prepares the ground.
+func (d *scene) succeeds(what string, code int16) {
 	if code != 0 {
 		d.stop(fmt.Errorf("%w: %s: %w", errUnanswered, what, kerr.ErrorForCode(code)))
 	}
