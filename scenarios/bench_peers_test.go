@@ -9,27 +9,35 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 )
 
 const steadyBursts = 500
 
 // steadyPipeline is the workload that the peers can run too: no faults, no
-// mischief, and a broker's usual sizes in place of a seed's tiny ones.
-func steadyPipeline() []string {
-	return []string{
+// mischief, and a broker's usual sizes in place of a seed's tiny ones. It is
+// pinned, so that the seed draws no setting that was added since.
+func steadyPipeline(seed uint64) *faults.Script {
+	script := &faults.Script{Scenario: "pipeline", Seed: seed, Pinned: 4}
+	for _, setting := range []string{
 		"nodes=3", "workers=2", "partitions=2", "txn-records=5", "transactions=" + strconv.Itoa(steadyBursts), "work-seconds=1",
 		"fault-kinds=none", "abort-percent=0", "crash-percent=0", "stall-percent=0", "hasty-aborts=off", "skew=off", "readers=0", "admin-traffic=off",
 		"source=idempotent", "codec=none", "txn-version=2", "first-epoch=0", "segment-bytes=1048576",
 		"internal-partitions=2", "internal-segment-bytes=1048576", "checkpoint-bytes=1048576", "catch-up-entries=1024",
 		"tick-ms=100", "net-latency-us=200", "disk-latency-us=500", "net-spikes-per-mille=0", "net-splits-per-mille=0",
+	} {
+		name, value, _ := strings.Cut(setting, "=")
+		script.Set(name, value)
 	}
+	return script
 }
 
 // BenchmarkPipeline runs one workload on oncesim and on kfake, and as many raft
@@ -44,14 +52,14 @@ func BenchmarkPipeline(b *testing.B) {
 		start, _ := usage(b)
 		for b.Loop() {
 			seed++
-			txns += mustHold(b, "pipeline", seed, steadyPipeline()...).Txns.Committed
+			txns += mustHold(b, steadyPipeline(seed)).Txns.Committed
 		}
 		end, _ := usage(b)
 		b.ReportMetric(float64(txns)/(end-start).Seconds(), "txn/cpu-s")
 	})
 	b.Run("kfake", benchmarkKfake)
 	b.Run("raft-floor", func(b *testing.B) {
-		result, entries, err := scenarios.CountEntries(generate(b, "pipeline", 1, steadyPipeline()...))
+		result, entries, err := scenarios.CountEntries(steadyPipeline(1))
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 )
 
@@ -19,8 +20,8 @@ func usage(b *testing.B) (cpu time.Duration, peakMB float64) {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), float64(u.Maxrss) / 1024
 }
 
-func mustHold(b *testing.B, scenario string, seed uint64, settings ...string) *scenarios.Result {
-	result := run(b, generate(b, scenario, seed, settings...))
+func mustHold(b *testing.B, script *faults.Script) *scenarios.Result {
+	result := run(b, script)
 	if result.Verdict != checker.OK {
 		b.Errorf("%v\n%s", result, result.Explain())
 	}
@@ -40,7 +41,7 @@ func BenchmarkSeeds(b *testing.B) {
 	for b.Loop() {
 		seed++
 		for _, scenario := range all {
-			result := mustHold(b, scenario.Name, seed)
+			result := mustHold(b, generate(b, scenario.Name, seed))
 			simulated += result.SimSeconds
 			committed += float64(result.Txns.Committed)
 		}
@@ -69,7 +70,7 @@ func BenchmarkScale(b *testing.B) {
 			var seed uint64
 			for b.Loop() {
 				seed++
-				mustHold(b, "pipeline", seed, size.settings...)
+				mustHold(b, generate(b, "pipeline", seed, size.settings...))
 			}
 			end, _ := usage(b)
 			b.ReportMetric((end-start).Seconds()*1000/float64(seed), "cpu-ms/seed")
