@@ -75,6 +75,7 @@ func (s Suite) start(script *faults.Script, options Options) (*runner, error) {
 	})
 	r.Listen(answers.Listener(r.world, r.injector, r.values.On("lagging-brokers")))
 	tap.Attach(r.world, r.listeners...)
+	r.world.Hooks.WontPause = r.injector.WontPause()
 	r.begin()
 	return r, nil
 }

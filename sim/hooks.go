@@ -25,6 +25,9 @@ type Hooks struct {
 	// Close is called once for each end of a connection, the one that writes
 	// in direction dir, when its process closes it or dies.
 	Close func(c *Conn, dir Direction)
+	// WontPause may promise that no hook will pause a process during the next event. The
+	// event is then quicker, and otherwise the same.
+	WontPause func() bool
 	// Trace receives what processes trace, and the simulator's own events.
 	Trace func(TraceEvent)
 }

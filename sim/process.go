@@ -133,7 +133,7 @@ func (p *Process) afterHook() {
 	case w.process != p:
 	case p.dead:
 		panic(errProcessEnded)
-	case p.paused && w.task != nil:
+	case p.paused && w.task != nil && !w.task.inPlace:
 		p.frozen = w.task
 		p.frozen.yield()
 		p.frozen = nil

@@ -24,6 +24,9 @@ type task struct {
 	coroutine *coroutine
 	reason    waitReason
 	woken     bool
+	// dispatch is set while the task waits in Dispatch, and inPlace while that is served on another stack.
+	dispatch *dispatch
+	inPlace  bool
 }
 
 // coroutine runs one task after another, and keeps the stack they have grown.
@@ -87,11 +90,20 @@ func (t *task) fire() {
 	t.reason = notWaiting
 	t.owner.turnWork = 0
 	w.process, w.task = t.owner, t
-	t.coroutine.resume()
+	resume := true
+	if t.mayServeInPlace() {
+		resume = t.serveInPlace()
+	}
+	if resume {
+		t.coroutine.resume()
+	}
 	w.process, w.task = nil, nil
 }
 
 func (t *task) yield() {
+	if t.inPlace {
+		panic("sim: the function given to Dispatch must not wait")
+	}
 	t.coroutine.yield(struct{}{})
 	if t.owner.dead {
 		panic(errProcessEnded)

@@ -54,3 +54,20 @@ type plainConn struct{ Conn }
 
 func (c plainConn) HungUp() bool { return c.WasReset() }
 func (c plainConn) Abort()       { c.Close() }
+
+// Dispatcher is a Conn that can serve its reader without a switch to the reader's task.
+type Dispatcher interface {
+	// Dispatch waits, and calls read whenever Read would not wait, until it reports
+	// false. read may call Read once, and must not wait for anything else.
+	Dispatch(read func() (more bool))
+}
+
+// Dispatch is Dispatcher.Dispatch. If c is none, it is the Read in read that waits.
+func Dispatch(c Conn, read func() (more bool)) {
+	if d, ok := c.(Dispatcher); ok {
+		d.Dispatch(read)
+		return
+	}
+	for read() {
+	}
+}

@@ -39,9 +39,21 @@ func (r *FrameReader) Next(timeout time.Duration) ([]byte, error) {
 	if err := r.fill(framePrefix+size, timeout); err != nil {
 		return nil, err
 	}
+	return r.take(size), nil
+}
+
+func (r *FrameReader) take(size int) []byte {
 	start := r.start + framePrefix
 	r.start = start + size
-	return r.buf[start:r.start:r.start], nil
+	return r.buf[start:r.start:r.start]
+}
+
+func (r *FrameReader) nextSize() (int, error) {
+	claimed := int64(binary.BigEndian.Uint32(r.buf[r.start:]))
+	if claimed > int64(r.Limit) {
+		return 0, fmt.Errorf("%w: %d bytes, the limit is %d", ErrFrameSize, claimed, r.Limit)
+	}
+	return int(claimed), nil
 }
 
 // Peek waits for the next frame's size and up to n of its first bytes, and
@@ -50,16 +62,46 @@ func (r *FrameReader) Peek(n int, timeout time.Duration) (size int, first []byte
 	if err := r.fill(framePrefix, timeout); err != nil {
 		return 0, nil, err
 	}
-	claimed := int64(binary.BigEndian.Uint32(r.buf[r.start:]))
-	if claimed > int64(r.Limit) {
-		return 0, nil, fmt.Errorf("%w: %d bytes, the limit is %d", ErrFrameSize, claimed, r.Limit)
+	size, err = r.nextSize()
+	if err != nil {
+		return 0, nil, err
 	}
-	size = int(claimed)
 	n = min(n, size)
 	if err := r.fill(framePrefix+n, timeout); err != nil {
 		return 0, nil, err
 	}
 	return size, r.buf[r.start+framePrefix:][:n], nil
+}
+
+// Each passes frames to handle as they arrive, until it or the connection fails.
+// handle must not wait, and its bytes are valid only during the call.
+func (r *FrameReader) Each(handle func(frame []byte) error) error {
+	need, err := r.handleWhole(handle)
+	if err != nil {
+		return err
+	}
+	Dispatch(r.Conn, func() bool {
+		err = r.read(need, Forever)
+		if err == nil {
+			need, err = r.handleWhole(handle)
+		}
+		return err == nil
+	})
+	return err
+}
+
+// handleWhole passes on the frames that have arrived whole, and returns the bytes that the next needs.
+func (r *FrameReader) handleWhole(handle func([]byte) error) (need int, err error) {
+	for r.end-r.start >= framePrefix {
+		size, err := r.nextSize()
+		if err != nil || r.end-r.start < framePrefix+size {
+			return framePrefix + size, err
+		}
+		if err := handle(r.take(size)); err != nil {
+			return 0, err
+		}
+	}
+	return framePrefix, nil
 }
 
 // Shrink lets go of a buffer that has grown beyond size.
@@ -73,14 +115,18 @@ func (r *FrameReader) Shrink(size int) {
 // fill waits until need bytes are unread.
 func (r *FrameReader) fill(need int, timeout time.Duration) error {
 	for r.end-r.start < need {
-		r.makeRoom(need)
-		n, err := r.Conn.Read(r.buf[r.end:], timeout)
-		r.end += n
-		if err != nil {
+		if err := r.read(need, timeout); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *FrameReader) read(need int, timeout time.Duration) error {
+	r.makeRoom(need)
+	n, err := r.Conn.Read(r.buf[r.end:], timeout)
+	r.end += n
+	return err
 }
 
 func (r *FrameReader) makeRoom(need int) {

@@ -64,6 +64,10 @@ func (l *Link) Receive(timeout time.Duration) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return payloadOf(frame)
+}
+
+func payloadOf(frame []byte) ([]byte, error) {
 	if !IsNodeFrame(frame) {
 		return nil, errors.New("the other side is not a node of this kind of cluster")
 	}

@@ -204,18 +204,19 @@ func (m *Mesh) RunSession(link *Link) {
 	p.id, p.link, p.alive, p.silent = link.ID, link, true, 0
 	p.out.Buf = append(p.out.Buf[:0], make([]byte, frameHeader)...)
 	m.handler.SessionOpened(node)
-	for {
-		messages, err := link.Receive(host.Forever)
+	// A session ends only in an error, and the next one begins with all that was missed.
+	_ = link.Frames.Each(func(frame []byte) error {
 		if p.link != link {
-			return
+			return host.ErrClosed
 		}
-		if err == nil {
-			p.silent = 0
-			err = m.handler.Receive(link.ID, messages)
-		}
+		messages, err := payloadOf(frame)
 		if err != nil {
-			p.hangUp()
-			return
+			return err
 		}
+		p.silent = 0
+		return m.handler.Receive(link.ID, messages)
+	})
+	if p.link == link {
+		p.hangUp()
 	}
 }

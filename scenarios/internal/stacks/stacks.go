@@ -31,7 +31,7 @@ func Calls(stack string) []string {
 		if function != "panic" && !strings.HasPrefix(function, "runtime.") {
 			calls = append(calls, function+" ("+path.Base(match[2])+")")
 		}
-		if len(calls) == most || function == "sim.(*task).run" {
+		if len(calls) == most || function == "sim.(*task).run" || function == "sim.(*task).serveInPlace" {
 			break
 		}
 	}
