@@ -27,11 +27,6 @@ type load struct {
 	begun, committed atomic.Int64
 }
 
-type measurement struct {
-	elapsed         time.Duration
-	commits, wholes []time.Duration
-}
-
 func newLoad(c *cluster, recordBytes int) *load {
 	c.createTopics(partitions, "load")
 	l := &load{c: c, value: make([]byte, recordBytes)}
@@ -46,55 +41,42 @@ func newLoad(c *cluster, recordBytes int) *load {
 	return l
 }
 
-func (l *load) runFor(producers int, span time.Duration) measurement {
-	end := time.Now().Add(span)
-	return l.run(producers, func() bool { return time.Now().After(end) })
-}
-
-func (l *load) run(producers int, done func() bool) (m measurement) {
-	var (
-		running sync.WaitGroup
-		mu      sync.Mutex
-		failure error
-	)
-	began := time.Now()
-	for _, producer := range l.producers[:producers] {
+// run has so many producers work until done.
+func (l *load) run(producers int, done func() bool) {
+	var running sync.WaitGroup
+	failures := make([]error, producers)
+	for i, producer := range l.producers[:producers] {
 		running.Go(func() {
-			for err := error(nil); err == nil && !done(); {
-				var commit, whole time.Duration
-				commit, whole, err = l.transact(producer)
-				mu.Lock()
-				m.commits, m.wholes, failure = append(m.commits, commit), append(m.wholes, whole), errors.Join(failure, err)
-				mu.Unlock()
+			for failures[i] == nil && !done() {
+				failures[i] = l.transact(producer)
 			}
 		})
 	}
 	running.Wait()
-	m.elapsed = time.Since(began)
-	check(l.c.tb, failure)
-	return m
+	check(l.c.tb, errors.Join(failures...))
 }
 
-func (l *load) transact(producer *kgo.Client) (commit, whole time.Duration, err error) {
-	ctx, began := l.c.tb.Context(), time.Now()
+func (l *load) transact(producer *kgo.Client) error {
+	ctx := l.c.tb.Context()
 	number := l.begun.Add(1)
 	if err := producer.BeginTransaction(); err != nil {
-		return 0, 0, err
+		return err
 	}
 	records := make([]*kgo.Record, recordsPerTransaction)
 	for i := range records {
 		records[i] = &kgo.Record{Partition: int32(i % partitions), Value: l.value}
 	}
 	if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return 0, 0, err
+		return err
 	}
-	written := time.Now()
 	if l.abortEvery > 0 && number%l.abortEvery == 0 {
-		err = producer.EndTransaction(ctx, kgo.TryAbort)
-	} else if err = producer.EndTransaction(ctx, kgo.TryCommit); err == nil {
-		l.committed.Add(1)
+		return producer.EndTransaction(ctx, kgo.TryAbort)
 	}
-	return time.Since(written), time.Since(began), err
+	if err := producer.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return err
+	}
+	l.committed.Add(1)
+	return nil
 }
 
 // expectStored reads everything back, so that no figure comes from work left undone.
@@ -114,8 +96,6 @@ func (l *load) expectStored() {
 	}
 	check(l.c.tb, equal(got, want))
 }
-
-func (m measurement) rate() float64 { return float64(len(m.wholes)) / m.elapsed.Seconds() }
 
 func quantiles(times []time.Duration) string {
 	slices.Sort(times)
