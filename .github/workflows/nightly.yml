@@ -25,9 +25,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - run: CGO_ENABLED=0 go build -trimpath -o oncesim ./cmd/oncesim
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: oncesim
           path: oncesim
@@ -42,10 +43,10 @@ jobs:
       matrix:
         shard: [0, 1, 2, 3, 4, 5, 6, 7]
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: oncesim
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: out/corpus.json
           key: corpus-${{ github.run_id }}-${{ github.run_attempt }}
@@ -53,19 +54,23 @@ jobs:
       - name: Search
         env:
           DURATION: ${{ inputs.duration || '2h' }}
-          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+          SHARD: ${{ matrix.shard }}
+          SHARDS: ${{ strategy.job-total }}
         # Each night has seeds of its own. Findings (1) and undecided runs (3) fail the merge instead.
         run: |
           chmod +x oncesim
+          mkdir -p "shards/$SHARD"
+          [ ! -f out/corpus.json ] || cp out/corpus.json "shards/$SHARD"
           status=0
           ./oncesim campaign --search guided --for "$DURATION" --first-seed "${GITHUB_RUN_NUMBER}000000000" \
-            --shard "$SHARD" --out out || status=$?
+            --shard "$SHARD/$SHARDS" --out "shards/$SHARD" || status=$?
           case $status in 0 | 1 | 3) ;; *) exit "$status" ;; esac
+      # The shard's folder is inside the artifact, since a lone artifact is unpacked without one of its own.
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.shard }}
-          path: out
+          path: shards
           retention-days: 7
           overwrite: true
 
@@ -75,13 +80,14 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: oncesim
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
           path: shards
+          merge-multiple: true
       - name: Merge
         run: |
           chmod +x oncesim
@@ -90,13 +96,13 @@ jobs:
         if: ${{ !cancelled() && hashFiles('out/summary.md') != '' }}
         run: cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: campaign
           path: out
           overwrite: true
       - if: ${{ !cancelled() && hashFiles('out/corpus.json') != '' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: out/corpus.json
           key: corpus-${{ github.run_id }}-${{ github.run_attempt }}
@@ -111,7 +117,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - name: Hunt
         shell: bash
         run: |
@@ -123,7 +130,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('zoo.txt') != '' }}
         run: sed 's/^/    /' zoo.txt >> "$GITHUB_STEP_SUMMARY"
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: zoo
           path: out

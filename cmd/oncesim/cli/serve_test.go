@@ -16,7 +16,7 @@ import (
 // TestMain lets the test binary stand in for oncesim, which is how verify starts its nodes.
 func TestMain(m *testing.M) {
 	campaign.ServeIfWorker()
-	if len(os.Args) > 1 && slices.Contains([]string{"serve", "run", "verify"}, os.Args[1]) {
+	if len(os.Args) > 1 && slices.Contains([]string{"serve", "run", "verify", "campaign", "merge"}, os.Args[1]) {
 		Main(scenarios.Suite{})
 	}
 	os.Exit(m.Run())
