@@ -21,7 +21,8 @@ func protocolPage(t *testing.T) string {
 
 func TestDocumentedVersionsAreTheAdvertisedOnes(t *testing.T) {
 	var documented, advertised []string
-	for _, row := range regexp.MustCompile(`(?m)^\| (\w+) \| (\d+(?:–\d+)?) \|`).FindAllStringSubmatch(protocolPage(t), -1) {
+	table := regexp.MustCompile(`(?m)^\| area .*\n(\|.*\n)+`).FindString(protocolPage(t))
+	for _, row := range regexp.MustCompile(`(\w+) (\d+(?:–\d+)?)`).FindAllStringSubmatch(table, -1) {
 		documented = append(documented, strings.ToLower(row[1])+" "+row[2])
 	}
 	simulatedCluster(t, baseConfig()).one(t, func(c *client) {
