@@ -63,29 +63,24 @@ func decodePart(r io.Reader) ([]*Op, error) {
 	return d.ops, nil
 }
 
-type opKey struct {
-	client string
-	id     int64
-}
-
 type decoder struct {
 	lines        *bufio.Scanner
 	number       int
 	text         []byte
 	unterminated bool
 
-	source bytes.Reader
-	json   *json.Decoder
+	// line is decoded into again and again. An operation that is kept is a copy of its Op.
+	line opLine
+	op   Op
 
-	ops   []*Op
-	byID  map[opKey]*Op
-	names map[string]string
+	ops     []*Op
+	clients map[string]*clientOps
 }
 
 func newDecoder(r io.Reader) *decoder {
-	d := &decoder{byID: map[opKey]*Op{}, names: map[string]string{}}
+	d := &decoder{clients: map[string]*clientOps{}}
 	d.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	d.lines.Buffer(nil, maxLineBytes)
+	d.lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	searched := 0
 	d.lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		// A long line comes in many reads, and ScanLines would start over after each.
@@ -98,8 +93,6 @@ func newDecoder(r io.Reader) *decoder {
 		d.unterminated = n > 0 && data[n-1] != '\n'
 		return n, token, err
 	})
-	d.json = json.NewDecoder(&d.source)
-	d.json.DisallowUnknownFields()
 	return d
 }
 
@@ -147,7 +140,7 @@ func (d *decoder) header() (Header, error) {
 	}
 	// The version comes first, since a later one may have fields unknown here.
 	var line headerLine
-	err := d.unmarshal(&line)
+	err := unmarshal(d.text, &line.versionField, anyFields)
 	switch {
 	case line.Version == 0 && err != nil:
 		return Header{}, fmt.Errorf("%s: %w", want, err)
@@ -155,7 +148,8 @@ func (d *decoder) header() (Header, error) {
 		return Header{}, errors.New(want)
 	case line.Version < 0 || line.Version > Version:
 		return Header{}, fmt.Errorf("the history has version %d: expected version 1 to %d", line.Version, Version)
-	case err != nil:
+	}
+	if err := unmarshal(d.text, &line, knownFields); err != nil {
 		return Header{}, err
 	}
 	line.Profile = fold(line.Profile)
@@ -185,9 +179,10 @@ func (d *decoder) end(line opLine, count int) error {
 }
 
 func (d *decoder) parse() (opLine, error) {
-	line := opLine{Op: new(Op)}
-	err := d.unmarshal(&line)
-	line.Kind, line.Outcome = intern(d, fold(line.Kind)), intern(d, fold(line.Outcome))
+	d.op, d.line = Op{}, opLine{Op: &d.op}
+	err := unmarshal(d.text, &d.line, knownFields)
+	line := d.line
+	line.Kind, line.Outcome = fold(line.Kind), fold(line.Outcome)
 	if line.Answer != nil {
 		line.Answer.Code = strings.ToUpper(strings.TrimSpace(line.Answer.Code))
 	}
@@ -196,13 +191,13 @@ func (d *decoder) parse() (opLine, error) {
 
 // add takes a call, a return, or a line that is both.
 func (d *decoder) add(line opLine) error {
-	key := opKey{intern(d, line.Client), line.ID}
-	op := d.byID[key]
+	client := d.client(line.Client)
+	op := client.find(line.ID)
 	switch {
 	case line.Kind == returnLine && op == nil:
-		return fmt.Errorf("expected an earlier call with client %q and id %d", key.client, key.id)
+		return fmt.Errorf("expected an earlier call with client %q and id %d", line.Client, line.ID)
 	case line.Kind == returnLine && (op.Return != 0 || op.Outcome != Unknown):
-		return fmt.Errorf("expected one return for client %q and id %d, found a second", key.client, key.id)
+		return fmt.Errorf("expected one return for client %q and id %d, found a second", line.Client, line.ID)
 	case line.Kind == returnLine:
 		if line.Return == nil || line.Outcome == "" {
 			return errors.New(`expected "return" and "outcome" in a return line`)
@@ -212,9 +207,9 @@ func (d *decoder) add(line opLine) error {
 		}
 		op.takeResults(line.Op)
 	case op != nil:
-		return fmt.Errorf("expected a new id, but client %q has used %d before", key.client, key.id)
+		return fmt.Errorf("expected a new id, but client %q has used %d before", line.Client, line.ID)
 	default:
-		op = line.Op
+		op = new(*line.Op)
 		if err := op.validateKind(); err != nil {
 			return err
 		}
@@ -225,17 +220,28 @@ func (d *decoder) add(line opLine) error {
 			return errors.New(`expected "outcome" beside "return"`)
 		}
 		op.Call, op.Outcome = *line.Call, cmp.Or(op.Outcome, Unknown)
-		op.Client, op.Topic, op.Group = key.client, intern(d, op.Topic), intern(d, op.Group)
-		d.byID[key] = op
+		op.Client = client.name
+		client.add(op)
 		d.ops = append(d.ops, op)
 	}
 	if err := op.takeNumbers(line); err != nil {
 		return err
 	}
-	if first := d.byID[opKey{op.Client, op.RetryOf}]; op.RetryOf != 0 && (first == nil || first == op || first.Kind != op.Kind) {
-		return fmt.Errorf(`expected "retry_of" to be the id of an earlier %s of client %q`, op.Kind, op.Client)
+	if op.RetryOf != 0 {
+		if first := client.find(op.RetryOf); first == nil || first == op || first.Kind != op.Kind {
+			return fmt.Errorf(`expected "retry_of" to be the id of an earlier %s of client %q`, op.Kind, op.Client)
+		}
 	}
 	return op.validate()
+}
+
+func (d *decoder) client(name string) *clientOps {
+	c := d.clients[name]
+	if c == nil {
+		c = &clientOps{name: name}
+		d.clients[name] = c
+	}
+	return c
 }
 
 // changedArgument names a field of the call to which its return line gives
@@ -312,15 +318,6 @@ func (op *Op) takeNumbers(line opLine) error {
 		}
 	}
 	return nil
-}
-
-// intern keeps one copy of each name that a long history repeats.
-func intern[S ~string](d *decoder, s S) S {
-	if kept, ok := d.names[string(s)]; ok {
-		return S(kept)
-	}
-	d.names[string(s)] = string(s)
-	return s
 }
 
 func fold[S ~string](s S) S { return S(strings.ToLower(strings.TrimSpace(string(s)))) }

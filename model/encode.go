@@ -21,8 +21,12 @@ const (
 	endLine    Kind = "end"
 )
 
-type headerLine struct {
+type versionField struct {
 	Version int `json:"oncesim_history"`
+}
+
+type headerLine struct {
+	versionField
 	Header
 }
 
@@ -41,7 +45,7 @@ func (h *History) Encode(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	enc := json.NewEncoder(out)
 	enc.SetEscapeHTML(false)
-	if err := enc.Encode(headerLine{Version, h.Header}); err != nil {
+	if err := enc.Encode(headerLine{versionField{Version}, h.Header}); err != nil {
 		return err
 	}
 	for _, op := range h.Ops {
@@ -90,13 +94,15 @@ func (b Bytes) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what MarshalJSON writes.
 func (b *Bytes) UnmarshalJSON(data []byte) error {
+	if len(data) >= 2 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0 {
+		*b = append(Bytes{}, data[1:len(data)-1]...)
+		return nil
+	}
 	var text string
 	var bin binary
 	switch {
 	case string(data) == "null":
 		*b = nil
-	case len(data) >= 2 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0:
-		*b = append(Bytes{}, data[1:len(data)-1]...)
 	case json.Unmarshal(data, &text) == nil:
 		*b = append(Bytes{}, text...)
 	case json.Unmarshal(data, &bin) == nil && bin.Base64 != nil:

@@ -3,6 +3,7 @@ package model_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"reflect"
@@ -48,6 +49,25 @@ func TestAReturnLineMayRepeatItsCall(t *testing.T) {
 	repeated := strings.Replace(fixture(t), `"id":3,"return"`, `"id":3,"call":70,"txn":1,"topic":"out","partition":0,"return"`, 1)
 	if repeated == fixture(t) || !reflect.DeepEqual(decode(t, repeated), decode(t, fixture(t))) {
 		t.Error("repeated arguments change the history")
+	}
+}
+
+func TestIDsMayComeInAnyOrder(t *testing.T) {
+	call := func(id int) string { return fmt.Sprintf(`{"op":"commit","client":"w","id":%d,"call":5,"txn":1}`, id) }
+	ret := func(id int) string {
+		return fmt.Sprintf(`{"op":"return","client":"w","id":%d,"return":%d,"outcome":"ok"}`, id, 10*id)
+	}
+	lines := []string{`{"oncesim_history":2}`, call(5), call(2), call(9), call(7), ret(7), ret(5), ret(2), ret(9)}
+	for _, op := range decode(t, strings.Join(lines, "\n")+"\n"+`{"op":"end","count":8}`).Ops {
+		if int64(op.Return) != 10*op.ID {
+			t.Errorf("operation %d has the return at %d", op.ID, op.Return)
+		}
+	}
+	for _, id := range []int{5, 2, 9, 7} {
+		_, err := model.Decode(strings.NewReader(strings.Join(append(lines, call(id)), "\n")))
+		if err == nil || !strings.Contains(err.Error(), "line 10: expected a new id") {
+			t.Errorf("id %d twice: %v", id, err)
+		}
 	}
 }
 
@@ -121,7 +141,13 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		{`40,"outcome":"ok"`, `40,"outcome":"fine"`, `line 3: expected outcome "ok"`},
 		{`"txn_version":2}`, `"txn_version":2} {}`, `line 3: expected one JSON object`},
 		{"\n", "\r", `line 1: expected lines that end in LF or CRLF`},
-		{`"txn_version":2}`, `"txn_version":` + strings.Repeat("[", 20_000), `exceeded max depth`},
+		{`"txn_version":2}`, `"records":[{"key":` + strings.Repeat("[", 20_000), `line 3: exceeded max depth`},
+		{`"txn_version":2}`, `"txn_version":2,}`, `line 3: invalid character ','`},
+		{`"txn_version":2}`, `"txn_version":2`, `line 3: the line is cut short`},
+		{`"txn_version":2}`, `"txn_version":2.5}`, `line 3: expected "txn_version" to be a whole number of at most 32 bits, found 2.5`},
+		{`"txn_version":2}`, `"response":"?"}`, `line 3: expected "response" to be a string in base64`},
+		{`"value":"HI"`, `"valu":"HI"`, `line 5: unknown field "records.0.valu"`},
+		{`"oncesim_history":1`, `"novelty":1,"oncesim_history":3`, "line 1: the history has version 3"},
 		{`"id":2,"call":50`, `"id":1,"call":50`, `line 4: expected a new id`},
 		{`"id":2,"call":50`, `"id":2,"retry_of":9,"call":50`, `line 4: expected "retry_of"`},
 		{`"from":0,`, ``, `line 4: expected "from"`},
