@@ -93,7 +93,7 @@ func (j judge) under(matching facts.Matching) (*Result, *Facts, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	result := &Result{Verdict: OK, Txns: countTxns(f)}
+	result := verdict.NewResult(f, countTxns(f))
 	for _, p := range j.promises {
 		if err := verdict.Judge(result, p, f, cmp.Or(opts.Budget, defaultBudget)); err != nil {
 			return nil, nil, err

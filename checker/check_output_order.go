@@ -3,7 +3,6 @@ package checker
 import (
 	"cmp"
 	"slices"
-	"sort"
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/show"
@@ -64,12 +63,9 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 	if len(outputs) < 2 || len(sources) == 1 && isSubsequence(outputs, sources[0]) {
 		return
 	}
-	places := make([]map[model.Digest][]int, len(sources))
+	places := make([]resultPlaces, len(sources))
 	for i, want := range sources {
-		places[i] = map[model.Digest][]int{}
-		for at, e := range want {
-			places[i][e.Digest()] = append(places[i][e.Digest()], at)
-		}
+		places[i] = placesOf(want)
 	}
 	digests := make([]model.Digest, len(outputs))
 	for n, o := range outputs {
@@ -84,11 +80,9 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 		var next [][]int
 		for _, way := range ways {
 			for i := range sources {
-				at := places[i][digests[n]]
-				at = at[sort.SearchInts(at, way[i]):]
-				if len(at) > 0 && (!all || at[0] == way[i]) {
+				if at, found := places[i].next(digests[n], way[i]); found && (!all || at == way[i]) {
 					longer := slices.Clone(way)
-					longer[i] = at[0] + 1
+					longer[i] = at + 1
 					next = append(next, longer)
 				}
 			}
@@ -117,17 +111,48 @@ func (c *check) checkInterleaving(a *facts.App, sources [][]expectation, outputs
 	}
 }
 
+// resultPlaces says where each result stands among those of one source. It is sorted.
+type resultPlaces []resultPlace
+
+type resultPlace struct {
+	result model.Digest
+	at     int
+}
+
+func (a resultPlace) compare(b resultPlace) int {
+	if a.result != b.result {
+		return cmp.Compare(a.result, b.result)
+	}
+	return a.at - b.at
+}
+
+func placesOf(want []expectation) resultPlaces {
+	places := make(resultPlaces, len(want))
+	for at, e := range want {
+		places[at] = resultPlace{e.Digest(), at}
+	}
+	slices.SortFunc(places, resultPlace.compare)
+	return places
+}
+
+// next returns the first place of a result, from the given one on.
+func (p resultPlaces) next(result model.Digest, from int) (at int, found bool) {
+	i, _ := slices.BinarySearchFunc(p, resultPlace{result, from}, resultPlace.compare)
+	if i == len(p) || p[i].result != result {
+		return 0, false
+	}
+	return p[i].at, true
+}
+
 // dealsGreedily gives each output to the source that skips least for it. That settles most keys, and above all those
 // whose results are all equal, for which following every way costs the most. False proves nothing.
-func dealsGreedily(places []map[model.Digest][]int, outputs []model.Digest, all bool) bool {
+func dealsGreedily(places []resultPlaces, outputs []model.Digest, all bool) bool {
 	way := make([]int, len(places))
 	for _, digest := range outputs {
 		best, skipped := -1, 0
 		for i := range places {
-			at := places[i][digest]
-			at = at[sort.SearchInts(at, way[i]):]
-			if len(at) > 0 && (best < 0 || at[0]-way[i] < skipped) {
-				best, skipped = i, at[0]-way[i]
+			if at, found := places[i].next(digest, way[i]); found && (best < 0 || at-way[i] < skipped) {
+				best, skipped = i, at-way[i]
 			}
 		}
 		if best < 0 || all && skipped > 0 {

@@ -8,7 +8,7 @@ import (
 
 func TestGreedyDealingAcceptsOnlyARealInterleaving(t *testing.T) {
 	// One source gives 1 1 2, and the other 1 3.
-	places := []map[model.Digest][]int{{1: {0, 1}, 2: {2}}, {1: {0}, 3: {1}}}
+	places := []resultPlaces{{{1, 0}, {1, 1}, {2, 2}}, {{1, 0}, {3, 1}}}
 	for _, tc := range []struct {
 		outputs   []model.Digest
 		all, want bool

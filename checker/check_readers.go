@@ -100,14 +100,18 @@ func (c *check) checkPasses(p *facts.Partition) {
 	}
 	latest := map[pass]*model.Op{}
 	for _, op := range p.Reads {
-		before := latest[pass{op.Client, op.Pass}]
-		latest[pass{op.Client, op.Pass}] = op
-		if op.Pass == 0 || before == nil {
+		if op.Pass == 0 {
 			continue
 		}
-		jump := Found("%s had read %s up to offset %d, and went on from %d with no seek or rebalance.",
-			op.Client, p, before.Next, op.From)
-		describe := func() Finding { return jump.Cite(before, "stops here").Cite(op, "goes on from here") }
+		before := latest[pass{op.Client, op.Pass}]
+		latest[pass{op.Client, op.Pass}] = op
+		if before == nil {
+			continue
+		}
+		describe := func() Finding {
+			return Found("%s had read %s up to offset %d, and went on from %d with no seek or rebalance.",
+				op.Client, p, before.Next, op.From).Cite(before, "stops here").Cite(op, "goes on from here")
+		}
 		if op.From < before.Next {
 			c.ReportFunc(Reordered, promiseContinues, describe)
 			continue

@@ -89,7 +89,7 @@ func (tl *pageTimeline) faults() (list []pageFault) {
 // only the parts around the evidence.
 func Write(w io.Writer, h *model.History, r *verdict.Result, run Run) error {
 	h = cmp.Or(h, &model.History{})
-	f, err := facts.Survey(h, "")
+	f, err := factsFor(h, r)
 	if err != nil {
 		return err
 	}
@@ -114,4 +114,11 @@ func Write(w io.Writer, h *model.History, r *verdict.Result, run Run) error {
 		return err
 	}
 	return pageTemplate().Execute(w, p)
+}
+
+func factsFor(h *model.History, r *verdict.Result) (*facts.Facts, error) {
+	if f := verdict.FactsOf(r); f != nil {
+		return f, nil
+	}
+	return facts.Survey(h, "")
 }

@@ -102,14 +102,17 @@ func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event
 	events = slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return e.Kind == UnfiredEvent })
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
 	w, cited := chooseWindow(f.Ops, events, violations), citedOps(violations)
-	var cut []TxnID
+	drawn := func(op *model.Op) bool { return w.holds(op.Call, op.Return) || cited[opKey{op.Client, op.ID}] }
 	var last time.Duration
 	for _, op := range f.Ops {
 		last = max(last, op.Call, op.Return)
-		if w.holds(op.Call, op.Return) || cited[opKey{op.Client, op.ID}] {
+		if drawn(op) {
 			tl.addOp(op, f.ClientByName[op.Client].Txns[op.Txn])
-		} else {
-			cut = append(cut, TxnID{op.Client, op.Txn})
+		}
+	}
+	for _, op := range f.Ops {
+		if op.Txn != 0 && !drawn(op) {
+			tl.markCut(TxnID{op.Client, op.Txn})
 		}
 	}
 	// Requests repeat the operations that they serve, so only those in evidence are drawn.
@@ -123,11 +126,8 @@ func drawTimeline(f *facts.Facts, violations []verdict.Violation, events []Event
 		if w.holds(e.Start, e.End) || e.Kind == FaultEvent {
 			tl.addEvent(e)
 		} else {
-			cut = append(cut, slices.Concat(e.Txns, e.Ended)...)
+			tl.markCut(slices.Concat(e.Txns, e.Ended)...)
 		}
-	}
-	for _, i := range tl.txnIndexes(cut) {
-		tl.Txns[i].Cut = true
 	}
 	if w.reach != everything {
 		spans := w.spans(tl.origin, last)
@@ -173,6 +173,12 @@ func (tl *pageTimeline) addEvent(e Event) {
 		drawn.Late = tl.since(e.Late)
 	}
 	tl.Events = append(tl.Events, drawn)
+}
+
+func (tl *pageTimeline) markCut(txns ...TxnID) {
+	for _, i := range tl.txnIndexes(txns) {
+		tl.Txns[i].Cut = true
+	}
 }
 
 // txnIndexes leaves out the transactions that the page does not have.

@@ -30,10 +30,11 @@ const everything = time.Duration(math.MaxInt64)
 // chooseWindow returns the widest window around the first violation's evidence that is within the bounds.
 func chooseWindow(ops []*model.Op, events []Event, violations []verdict.Violation) window {
 	w := window{anchors: anchorsOf(ops, violations), reach: everything}
-	var opDistances, eventDistances []time.Duration
-	for _, op := range ops {
-		opDistances = append(opDistances, w.distance(op.Call, op.Return))
+	opDistances := make([]time.Duration, len(ops))
+	for i, op := range ops {
+		opDistances[i] = w.distance(op.Call, op.Return)
 	}
+	var eventDistances []time.Duration
 	for _, e := range events {
 		if e.Kind != FaultEvent {
 			eventDistances = append(eventDistances, w.distance(e.Start, e.End))

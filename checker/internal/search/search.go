@@ -186,10 +186,17 @@ type window struct {
 func (w *window) requires(e *Operation) bool { return !e.Optional && e.Return < w.horizon }
 
 func (s *Search) solve(from cut, end, budget int) *window {
-	w := &window{horizon: facts.Never + 1, trail: &trail{state: from.state}}
+	w := &window{outcome: ordered, horizon: facts.Never + 1, trail: &trail{state: from.state}}
 	w.events = slices.Concat(from.carried, s.Events[from.next:end])
 	if end < len(s.Events) {
 		w.horizon = s.Events[end].Call
+	}
+	// Most windows of a long history need no search, and to set one up costs far more than their steps.
+	if len(s.Events) > windowEvents && len(w.events) < budget {
+		if t := s.inOrderOfCall(w); t != nil {
+			w.trail = t
+			return w
+		}
 	}
 	// A last operation at the horizon ends the search: whatever Porcupine
 	// places after it is not part of this window.
@@ -240,6 +247,20 @@ func (s *Search) solve(from cut, end, budget int) *window {
 	return w
 }
 
+// inOrderOfCall takes the window's events as they were called, which is the order that Porcupine would try first.
+// It returns nil if that is illegal.
+func (s *Search) inOrderOfCall(w *window) *trail {
+	t := w.trail
+	for _, e := range w.events {
+		state, ok := s.Step(t.state, e)
+		if !ok || e.Return < e.Call {
+			return nil
+		}
+		t = t.extend(e, state)
+	}
+	return t
+}
+
 // cutAfter keeps of a window's order only what it could not do without, so as
 // to leave the next window every choice.
 func (s *Search) cutAfter(w *window, end int) cut {
@@ -281,6 +302,9 @@ func (s *Search) replay(t *trail, rest []*trail) *trail {
 
 // without returns the window's events that are not on path.
 func (w *window) without(path []*trail) []*Operation {
+	if path[len(path)-1].length == len(w.events) {
+		return nil
+	}
 	placed := make(map[*Operation]bool, len(path))
 	for _, t := range path {
 		placed[t.event] = true

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/search"
 	"github.com/oncesim/oncesim/model"
 )
@@ -41,6 +42,13 @@ type Result struct {
 
 	// excerpts are the parts of Porcupine's searches that a report may show.
 	excerpts []*search.Excerpt
+	// facts are those that were judged, which spares a report the work of finding them again.
+	facts *facts.Facts
+}
+
+// NewResult returns the result of checking nothing yet against f.
+func NewResult(f *facts.Facts, txns TxnCounts) *Result {
+	return &Result{Verdict: OK, Txns: txns, facts: f}
 }
 
 // TxnCounts counts transactions by what their clients learned.
@@ -109,6 +117,9 @@ func (r *Result) Add(v Violation) {
 	}
 	r.Violations = slices.Insert(r.Violations, at, v)
 }
+
+// FactsOf returns the facts that r judges, or nil if it is not the result of a check.
+func FactsOf(r *Result) *facts.Facts { return r.facts }
 
 // ExcerptsOf returns a part of each search that failed, and of each check's first search.
 func ExcerptsOf(r *Result) []*search.Excerpt { return r.excerpts }
