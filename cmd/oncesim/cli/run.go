@@ -37,6 +37,7 @@ type runCommand struct {
 
 	cmd       *cobra.Command
 	file      *faults.Script
+	forecast  sweep.Forecast
 	explained int
 	// unmet is true once a run has not ended as its script expects.
 	unmet bool
@@ -254,14 +255,20 @@ func (r *runCommand) runSeed(seed uint64) (*scenarios.Result, error) {
 		return nil, err
 	}
 	options := r.options()
+	options.Timeline = r.forecast.TimelinePays()
 	if !r.trace { // a pager may hold a trace up
 		var stop func()
 		options.Watch, stop = warnIfStill(r.cmd.ErrOrStderr(), seed, stillLimit)
 		defer stop()
 	}
 	result, err := r.suite.Run(script, options)
-	if err != nil || result.Verdict == checker.OK && !r.report {
+	if err != nil {
 		return result, err
+	}
+	save := result.Verdict != checker.OK || r.report
+	r.forecast.Add(save)
+	if !save {
+		return result, nil
 	}
 	return result, result.Save(sweep.Folder(r.out, result))
 }

@@ -17,14 +17,17 @@ import (
 
 const mostListed = 6
 
+// A describer puts messages into words. It remembers the fields of each type, which are slow to look up.
+type describer map[reflect.Type][]field
+
 // describe lists the fields of a message's body.
-func describe(m *tap.Message) string {
+func (d describer) describe(m *tap.Message) string {
 	if m.Dir == sim.Reply {
 		reply, err := m.ReadResponse()
 		if err != nil {
 			return "undecodable: " + err.Error()
 		}
-		return cmp.Or(describeStruct(reflect.ValueOf(reply).Elem()), "ok")
+		return cmp.Or(d.describeStruct(reflect.ValueOf(reply).Elem()), "ok")
 	}
 	request, err := m.ReadRequest()
 	if err != nil {
@@ -32,29 +35,64 @@ func describe(m *tap.Message) string {
 	}
 	if add, ok := request.(*kmsg.AddPartitionsToTxnRequest); ok && len(add.Transactions) > 0 {
 		// This version has none of the other fields.
-		return describeValue("Transactions", reflect.ValueOf(add.Transactions))
+		return d.describeValue("Transactions", reflect.ValueOf(add.Transactions))
 	}
-	return describeStruct(reflect.ValueOf(request).Elem())
+	return d.describeStruct(reflect.ValueOf(request).Elem())
 }
 
 // describeStruct lists the fields that say something.
-func describeStruct(v reflect.Value) string {
-	defaults := reflect.New(v.Type())
-	if d, ok := defaults.Interface().(interface{ Default() }); ok {
-		d.Default()
-	}
-	var parts []string
-	for i := range v.NumField() {
-		name, field := v.Type().Field(i).Name, v.Field(i)
-		usual := reflect.DeepEqual(field.Interface(), defaults.Elem().Field(i).Interface())
-		if isNoise(name) || usual && !alwaysShown(name) {
+func (d describer) describeStruct(v reflect.Value) string {
+	var b strings.Builder
+	for _, f := range d.fieldsOf(v.Type()) {
+		value := v.Field(f.index)
+		if f.isUsual(value) {
 			continue
 		}
-		if text := describeValue(name, field); text != "" {
-			parts = append(parts, name+"="+text)
+		text := d.describeValue(f.name, value)
+		if text == "" {
+			continue
 		}
+		if b.Len() > 0 {
+			b.WriteByte(' ')
+		}
+		b.WriteString(f.name)
+		b.WriteByte('=')
+		b.WriteString(text)
 	}
-	return strings.Join(parts, " ")
+	return b.String()
+}
+
+// A field is one that may be worth showing.
+type field struct {
+	index int
+	name  string
+	// isUsual reports whether a value is not.
+	isUsual func(reflect.Value) bool
+}
+
+func (d describer) fieldsOf(t reflect.Type) []field {
+	if fields, known := d[t]; known {
+		return fields
+	}
+	defaults := reflect.New(t)
+	if message, ok := defaults.Interface().(interface{ Default() }); ok {
+		message.Default()
+	}
+	var fields []field
+	for i := range t.NumField() {
+		f := field{index: i, name: t.Field(i).Name, isUsual: reflect.Value.IsZero}
+		switch usual := defaults.Elem().Field(i); {
+		case isNoise(f.name):
+			continue
+		case alwaysShown(f.name):
+			f.isUsual = func(reflect.Value) bool { return false }
+		case !usual.IsZero():
+			f.isUsual = func(v reflect.Value) bool { return reflect.DeepEqual(v.Interface(), usual.Interface()) }
+		}
+		fields = append(fields, f)
+	}
+	d[t] = fields
+	return fields
 }
 
 func isNoise(field string) bool {
@@ -76,7 +114,7 @@ func alwaysShown(field string) bool {
 	return false
 }
 
-func describeValue(name string, v reflect.Value) string {
+func (d describer) describeValue(name string, v reflect.Value) string {
 	switch value := v.Interface().(type) {
 	case []byte:
 		return describeBytes(name, value)
@@ -94,13 +132,13 @@ func describeValue(name string, v reflect.Value) string {
 		if v.IsNil() {
 			return ""
 		}
-		return describeValue(name, v.Elem())
+		return d.describeValue(name, v.Elem())
 	case reflect.Struct:
-		return "{" + describeStruct(v) + "}"
+		return "{" + d.describeStruct(v) + "}"
 	case reflect.Slice:
 		var items []string
 		for i := range v.Len() {
-			items = append(items, describeValue(name, v.Index(i)))
+			items = append(items, d.describeValue(name, v.Index(i)))
 		}
 		return list(items)
 	default:

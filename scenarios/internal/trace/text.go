@@ -15,11 +15,12 @@ import (
 type Text struct {
 	world *sim.World
 	out   *bufio.Writer
+	describer
 }
 
 // NewText returns a trace that is written to out.
 func NewText(world *sim.World, out io.Writer) *Text {
-	return &Text{world: world, out: bufio.NewWriter(out)}
+	return &Text{world: world, out: bufio.NewWriter(out), describer: describer{}}
 }
 
 // Listener is what feeds the trace.
@@ -60,7 +61,7 @@ func (t *Text) sent(m *tap.Message) {
 	if m.Dir == sim.Reply {
 		what = "reply " + what
 	}
-	t.line(sender(m), "-> %s  %s #%d.%d  %s", receiver(m), what, m.Conn.ID, m.Correlation, describe(m))
+	t.line(sender(m), "-> %s  %s #%d.%d  %s", receiver(m), what, m.Conn.ID, m.Correlation, t.describe(m))
 }
 
 // arrived writes the arrival of a message that was held up.

@@ -29,6 +29,7 @@ type Timeline struct {
 	coordinators coordinators
 	// ids maps a producer id to its transactional id.
 	ids map[int64]string
+	describer
 }
 
 // NewTimeline returns an empty timeline.
@@ -36,6 +37,7 @@ func NewTimeline() *Timeline {
 	return &Timeline{
 		unanswered: map[*tap.Message]*request{}, serving: map[string][]*request{}, ids: map[int64]string{},
 		coordinators: coordinators{latest: map[string]*round{}, views: map[viewKey]*view{}},
+		describer:    describer{},
 	}
 }
 
@@ -123,7 +125,7 @@ func (t *Timeline) sent(m *tap.Message) {
 	}
 	r.event = t.add(checker.Event{
 		Kind: checker.RequestEvent, Lane: r.to, Start: m.Sent, Subject: r.from, Label: m.Name(),
-		Detail: fmt.Sprintf("#%d.%d %s", m.Conn.ID, m.Correlation, describe(m)),
+		Detail: fmt.Sprintf("#%d.%d %s", m.Conn.ID, m.Correlation, t.describe(m)),
 	})
 	t.requests = append(t.requests, r)
 	t.unanswered[m] = r
@@ -155,7 +157,7 @@ func (t *Timeline) answered(reply *tap.Message) {
 	r.answered, r.answeredAt, r.refusal = true, reply.Sent, refusalOf(reply)
 	t.serving[r.to] = slices.DeleteFunc(t.serving[r.to], func(other *request) bool { return other == r })
 	t.events[r.event].End = reply.Sent
-	t.events[r.event].Detail += "\nreply: " + describe(reply)
+	t.events[r.event].Detail += "\nreply: " + t.describe(reply)
 	if r.adds() && r.accepted() {
 		t.coordinators.accepted(r)
 	}

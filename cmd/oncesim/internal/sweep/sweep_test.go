@@ -58,3 +58,18 @@ func TestSweepKeepsOrderAndStopsEarly(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestTimelinesAreKeptWhileManyRunsAreSaved(t *testing.T) {
+	var f Forecast
+	for _, stretch := range []struct {
+		runs        int
+		saved, want bool
+	}{{0, false, true}, {10, false, false}, {1, true, false}, {4, true, true}, {20, false, false}} {
+		for range stretch.runs {
+			f.Add(stretch.saved)
+		}
+		if f.TimelinePays() != stretch.want {
+			t.Errorf("after %+v: got the opposite", stretch)
+		}
+	}
+}
