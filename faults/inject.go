@@ -78,6 +78,10 @@ type Injector struct {
 type strike struct {
 	Outcome
 	triggered bool
+	// due is the occurrence of an "on" trigger at which it strikes.
+	due uint64
+	// next is the fault below, if that begins with "then".
+	next *strike
 	// scene holds the machines on which the trigger happened, "this" first.
 	scene []*sim.Machine
 	rand  *rand.Rand
@@ -117,6 +121,11 @@ func (l *Language) NewInjector(world *sim.World, cluster Cluster, list []Fault, 
 func (in *Injector) arm(f Fault) {
 	// The stream ignores amounts, so that shortening a fault keeps its victim.
 	s := &strike{Outcome: Outcome{Fault: f}, rand: in.world.Rand("fault " + f.Trigger.String() + string(f.Kind))}
+	s.due = f.Trigger.Count
+	if f.Trigger.Then && len(in.strikes) > 0 {
+		s.due = never
+		in.strikes[len(in.strikes)-1].next = s
+	}
 	in.strikes = append(in.strikes, s)
 	switch t := f.Trigger; t.Kind {
 	case AtTime:
@@ -153,7 +162,7 @@ func (in *Injector) Probe(hit sim.ProbeHit) (stall time.Duration) {
 	in.probeHits[hit.Name] = hit.Count
 	for _, s := range waiting {
 		switch {
-		case s.triggered || s.Fault.Trigger.Count > uint64(hit.Count):
+		case s.triggered || s.due > uint64(hit.Count):
 		case s.Fault.Kind != Stall:
 			in.trigger(s, hit.Process.Machine())
 		case hit.CanStall:
@@ -193,6 +202,9 @@ func (in *Injector) attempt(s *strike) {
 
 // fired records that s is about to take effect on some machines.
 func (in *Injector) fired(s *strike, machines ...*sim.Machine) {
+	if s.next != nil && !s.Fired {
+		in.startCount(s.next)
+	}
 	now := in.world.Now()
 	s.Fired, s.Event, s.Start, s.End, s.Reason = true, in.world.Events(), now, now+s.Fault.For, ""
 	if s.Fault.Trigger.Kind == AtEvent {

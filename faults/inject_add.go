@@ -3,6 +3,7 @@ package faults
 // Add arms one more fault, before healing. Its time and count start from now,
 // and its outcome follows those of the script.
 func (in *Injector) Add(f Fault) {
+	f.Trigger.Then = false
 	switch t := &f.Trigger; t.Kind {
 	case AtTime:
 		t.Time += in.world.Now()

@@ -24,7 +24,7 @@ func (in *Injector) Alter(c *sim.Conn, dir sim.Direction, key int16) (due []Alte
 		return nil
 	}
 	for _, s := range watch.strikes {
-		if s.Fault.alters() && !s.triggered && s.Fault.Trigger.Count <= uint64(watch.seen+1) {
+		if s.Fault.alters() && !s.triggered && s.due <= uint64(watch.seen+1) {
 			s.Reason = "from then on, no client's message was one that Kafka could treat so"
 			due = append(due, Alteration{Fault: s.Fault, injector: in, strike: s, conn: c})
 		}

@@ -43,7 +43,7 @@ func (in *Injector) Call(client *sim.Machine, kind TriggerKind, name string) (fa
 	}
 	in.calls[way]++
 	for _, s := range in.strikes {
-		if !onWay(s) || s.Fault.Trigger.Count != uint64(in.calls[way]) {
+		if !onWay(s) || s.due != uint64(in.calls[way]) {
 			continue
 		}
 		switch s.Fault.Kind {

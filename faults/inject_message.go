@@ -41,7 +41,7 @@ func (in *Injector) Message(c *sim.Conn, dir sim.Direction, key int16) (action s
 	}
 	watch.seen++
 	for _, s := range watch.strikes {
-		if s.Fault.Trigger.Count != uint64(watch.seen) || s.Fault.alters() {
+		if s.due != uint64(watch.seen) || s.Fault.alters() {
 			continue
 		}
 		switch s.Fault.Kind {

@@ -36,17 +36,13 @@ func (in *Injector) Outcomes() []Outcome {
 
 func (in *Injector) whyUnfired(s *strike) string {
 	t := s.Fault.Trigger
-	seen := in.probeHits[t.Name]
 	switch {
 	case s.triggered || !t.onSomething():
 		return "the run ended first"
-	case t.OnCall():
-		seen = in.calls[callWay{t.Kind, t.Name}]
-	case t.Kind == OnRaft:
-		seen = in.raftSeen(s)
-	case t.onMessage():
-		seen = in.byMessage[messageOf(t)].seen
+	case s.due == never:
+		return "the fault above it never struck"
 	}
+	seen := in.occurrences(s) - int(s.due-t.Count)
 	if seen == 0 {
 		return "that never happened before healing"
 	}

@@ -41,7 +41,9 @@ func (in *Injector) WatchesRaftType(name string) bool {
 	})
 }
 
-func (in *Injector) watches(w *raftWatch) bool { return w.group != "" || !w.triggered && !in.disarmed }
+func (in *Injector) watches(w *raftWatch) bool {
+	return w.group != "" || !w.triggered && w.due != never && !in.disarmed
+}
 
 // Raft hears of a raft message as it is sent, and returns its fate.
 func (in *Injector) Raft(m RaftMessage) (fate Fate) {
@@ -56,7 +58,7 @@ func (in *Injector) Raft(m RaftMessage) (fate Fate) {
 			}
 		case f.Trigger.Group == "" || f.Trigger.Group == m.Sort || f.Trigger.Group == m.Group:
 			w.seen++
-			if uint64(w.seen) == f.Trigger.Count {
+			if uint64(w.seen) == w.due {
 				in.strikeRaft(w, m, &fate)
 			}
 		}

@@ -93,7 +93,7 @@ func (p *parser) parseLine(line string) error {
 		return w.expected(fmt.Sprintf(`"version %d" before anything else`, Version))
 	}
 	switch keyword := w.peek(); keyword {
-	case "at", "on":
+	case "at", "on", "then":
 		p.parseFault(w)
 	case "set":
 		return p.parseSetting(code)
@@ -101,7 +101,8 @@ func (p *parser) parseLine(line string) error {
 		w.fail(p.once(keyword))
 		p.parseHeader(w)
 	default:
-		return w.expected("version, scenario, seed, set, pinned, expect, recorded, or a fault that starts with at or on")
+		return w.expected("version, scenario, seed, set, pinned, expect, recorded, " +
+			"or a fault that starts with at, on or then")
 	}
 	return w.end()
 }
@@ -181,13 +182,15 @@ func (p *parser) parseFault(w *words) {
 }
 
 func parseTrigger(w *words) Trigger {
-	if w.oneOf("at", "on") == "at" {
+	then := w.accept("then")
+	if !then && w.accept("at") {
 		if w.accept("event") {
 			return Trigger{Kind: AtEvent, Count: w.number("an event number", 1, math.MaxInt64)}
 		}
 		return Trigger{Kind: AtTime, Time: w.duration()}
 	}
-	t := Trigger{Kind: OnProbe, Count: 1}
+	w.oneOf("on")
+	t := Trigger{Kind: OnProbe, Count: 1, Then: then}
 	switch {
 	case w.accept("request"):
 		t.Kind, t.Name = OnRequest, parseAPI(w)

@@ -79,7 +79,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 func TestParseNamesTheLineAndWhatItExpected(t *testing.T) {
 	for line, want := range map[string]string{
 		"version 1":                              `"version" is already on line 1`,
-		"kill node 1":                            `a fault that starts with at or on, found "kill"`,
+		"kill node 1":                            `a fault that starts with at, on or then, found "kill"`,
 		"seed -1":                                `expected a seed`,
 		"seed 18446744073709551616":              `from 0 to 18446744073709551615`,
 		"seed 1 2":                               `expected the end of the line, found "2"`,

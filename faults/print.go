@@ -101,6 +101,9 @@ func (f Fault) String() string {
 // String prints the part of a fault's line before the colon.
 func (t Trigger) String() string {
 	text := "on "
+	if t.Then {
+		text = "then on "
+	}
 	switch t.Kind {
 	case AtTime:
 		return "at " + duration(t.Time)

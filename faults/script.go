@@ -110,6 +110,8 @@ type Trigger struct {
 	Group string
 	// Count is the event number, or which occurrence of Name, from 1.
 	Count uint64
+	// Then counts occurrences only from when the fault above has struck. The first fault has none above it.
+	Then bool
 }
 
 // Role is a way to choose the machines that a fault strikes.

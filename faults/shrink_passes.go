@@ -100,7 +100,7 @@ func (r *reduction) resized(size, num, den int) *Script {
 	c.Set(r.Size, strconv.Itoa(size))
 	for i := range c.Faults {
 		switch t := &c.Faults[i].Trigger; {
-		case num >= den:
+		case num >= den || t.Then:
 		case t.Kind == AtTime:
 			t.Time = scaled(t.Time, num, den).Truncate(time.Millisecond)
 		default:
@@ -155,6 +155,7 @@ func (r *reduction) bisect(name string, passes, attempts int) (progress bool) {
 var faultEdits = []func(*Fault){
 	func(f *Fault) { f.Trigger.Count = min(f.Trigger.Count, 1) },
 	func(f *Fault) { f.Trigger.Count -= f.Trigger.Count / 2 },
+	func(f *Fault) { f.Trigger.Then = false },
 	func(f *Fault) { f.Trigger.Time = 0 },
 	func(f *Fault) { f.Trigger.Time = halved(f.Trigger.Time) },
 	func(f *Fault) { f.Trigger.Time = rounded(f.Trigger.Time, 1) },

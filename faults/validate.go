@@ -75,6 +75,8 @@ func (f Fault) validateTrigger(Spec) error {
 	switch {
 	case t.Kind != AtTime && t.Count == 0:
 		return errors.New("expected a count from 1")
+	case t.Then && !t.onSomething():
+		return errors.New(`expected "on" after "then"`)
 	case holdsMessage && !t.onMessage() && !strikesCall:
 		return fmt.Errorf(`%s needs a message; expected "on request API" or "on reply API" before it`, f.Kind)
 	case f.Kind == Stall && t.Kind != OnProbe:
