@@ -8,12 +8,15 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 // warmUpRuns pass before the first follow-up: until then every signal looks rare.
@@ -54,22 +57,28 @@ func (f *folder) saveCorpus(s *state, corpus *search.Corpus) error {
 	return replaceFile(f.path(s.Plan.corpusFile()), append(data, '\n'))
 }
 
-// request returns the script for a run, and the signal that it follows up, if any.
-func (c *campaign) request(run *runID) (request worker.Request, followed string, err error) {
-	request.Observe = c.corpus != nil
-	if request.Observe && run.Branch {
-		request.Script, followed = c.followUp(*run)
+// script returns the pinned script for a run, and the signal that it follows up, if any.
+func (c *campaign) script(run *runID) (script *faults.Script, followed string, err error) {
+	if c.corpus != nil && run.Branch {
+		if script, followed, err = c.followUp(*run); err == nil && script != nil {
+			return script, followed, nil
+		}
 	}
-	if request.Script != "" {
-		return request, followed, nil
-	}
+	// The corpus is only advice, and one of an older build may name what this one lacks.
 	run.Branch = false
-	script, err := c.suite.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
-	if err != nil {
-		return request, "", err
+	script, err = c.suite.Generate(run.Scenario, run.Seed, c.state.Plan.Settings...)
+	return script, "", err
+}
+
+// request asks for a run, and in a guided search for its signals.
+func (c *campaign) request(script *faults.Script) worker.Request {
+	// Faults go on for about this long after the work's time.
+	const lastFaults = 4 * time.Second
+	request := worker.Request{Script: script.String()}
+	if c.corpus != nil {
+		request.ObserveUntil = workload.ValuesOf(script).WorkTime() + lastFaults
 	}
-	request.Script = script.String()
-	return request, "", nil
+	return request
 }
 
 // mayFollowUp is true of half of the runs. The others keep finding new signals.
@@ -77,31 +86,28 @@ func mayFollowUp(n uint64, run runID) bool {
 	return n >= warmUpRuns && xxhash.Sum64String("follow "+run.String())%2 == 0
 }
 
-// followUp returns no script if the corpus has none to offer: it is only advice.
-func (c *campaign) followUp(run runID) (script, signal string) {
+// followUp returns no script if the corpus has none to offer.
+func (c *campaign) followUp(run runID) (script *faults.Script, signal string, err error) {
 	random := rand.New(rand.NewPCG(xxhash.Sum64String(run.String()), 0))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if script, ok := c.corpus.TakeInherited(run.Scenario); ok {
-		return script, ""
+	if text, ok := c.corpus.TakeInherited(run.Scenario); ok {
+		if script, err = c.suite.Parse("corpus", strings.NewReader(text)); err == nil {
+			script, err = c.suite.Prepare(script)
+		}
+		return script, "", err
 	}
 	miss, ok := c.corpus.Pick(run.Scenario, random)
 	if !ok {
-		return "", ""
+		return nil, "", nil
 	}
-	followUp, err := miss.FollowUp(c.suite, run.Seed, random)
-	if err != nil {
-		return "", ""
-	}
-	return followUp.String(), miss.Signal
+	script, err = miss.FollowUp(c.suite, run.Seed, random)
+	return script, miss.Signal, err
 }
 
 // learn adds a run that held all promises to the corpus.
-func (c *campaign) learn(text, followed string, outcome *worker.Outcome) {
-	if outcome.Observation == nil || outcome.Verdict != checker.OK {
-		return
-	}
-	if script, err := c.suite.Parse("", strings.NewReader(text)); err == nil {
+func (c *campaign) learn(script *faults.Script, followed string, outcome *worker.Outcome) {
+	if outcome.Observation != nil && outcome.Verdict == checker.OK {
 		c.corpus.Add(script, followed, outcome.Events, outcome.Observation)
 		c.state.Features = len(c.corpus.Signals)
 	}

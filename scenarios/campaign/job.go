@@ -68,10 +68,11 @@ func (c *campaign) nextFinding() *finding {
 
 // makeRun makes one run, and counts it.
 func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run runID) error {
-	request, followed, err := c.request(&run)
+	script, followed, err := c.script(&run)
 	if err != nil {
 		return err
 	}
+	request := c.request(script)
 	outcome, err := w.Run(ctx, request)
 	if err != nil {
 		return err
@@ -103,7 +104,7 @@ func (c *campaign) makeRun(ctx context.Context, w *worker.Worker, n uint64, run 
 		}
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(pending uint64) bool { return pending == n })
-	c.learn(request.Script, followed, outcome)
+	c.learn(script, followed, outcome)
 	f := s.count(run, request.Script, outcome)
 	if f == nil {
 		return nil

@@ -109,11 +109,7 @@ func (l Limits) orDefaults() worker.Limits {
 
 // checkSize refuses a pinned script whose run could pass the limit on memory with nothing wrong.
 func (l Limits) checkSize(script *faults.Script) error {
-	values := workload.Values{}
-	for _, setting := range script.Settings {
-		values[setting.Name] = setting.Value
-	}
-	needed, allowed := values.RunSize()/workload.SizePerMiB, int(l.orDefaults().Memory>>20)
+	needed, allowed := workload.ValuesOf(script).RunSize()/workload.SizePerMiB, int(l.orDefaults().Memory>>20)
 	if needed <= allowed {
 		return nil
 	}

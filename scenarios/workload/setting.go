@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/oncesim/oncesim/faults"
 )
 
 // The settings that every scenario has: how many bursts of work there are, and
@@ -102,6 +104,15 @@ func (s Setting) Canonical(value string) (string, error) {
 // Values maps the name of each setting to its checked value. Its methods panic
 // at a name that the run does not have, so that a misspelt one is never a zero.
 type Values map[string]string
+
+// ValuesOf returns the settings of a script that pins them all, as a generated or a prepared one does.
+func ValuesOf(script *faults.Script) Values {
+	values := make(Values, len(script.Settings))
+	for _, s := range script.Settings {
+		values[s.Name] = s.Value
+	}
+	return values
+}
 
 // Has reports whether the run has a setting.
 func (v Values) Has(name string) bool {

@@ -55,6 +55,9 @@ func newNearMiss(script *faults.Script, signal string, o *Observation) NearMiss 
 		motif.Faults = append(motif.Faults, script.Faults[i])
 		miss.Strikes = append(miss.Strikes, o.Strikes[i])
 	}
+	if len(motif.Faults) > 0 {
+		motif.Faults[0].Trigger.Then = false // the fault that it followed is left behind
+	}
 	miss.Script = motif.String()
 	return miss
 }
@@ -82,8 +85,7 @@ func (m *NearMiss) FollowUp(suite scenarios.Suite, seed uint64, r *rand.Rand) (*
 	if len(motif.Faults) == 0 {
 		return script, nil
 	}
-	seconds, _ := script.Get(workload.Span)
-	span, _ := time.ParseDuration(seconds + "s") // Generate has checked it
+	span := workload.ValuesOf(script).WorkTime()
 	script.Faults = slices.DeleteFunc(m.repeat(motif.Faults, span, r), func(f faults.Fault) bool {
 		return language.Validate(f) != nil
 	})
@@ -101,9 +103,10 @@ func isOn(t faults.Trigger) bool { return t.Kind != faults.AtTime && t.Kind != f
 // repeat spreads copies of the motif over the work. In each, one fault is the
 // anchor, and the others keep their distance from it.
 func (m *NearMiss) repeat(motif []faults.Fault, span time.Duration, r *rand.Rand) (list []faults.Fault) {
-	anchor := slices.IndexFunc(motif, waits)
+	anchor := slices.IndexFunc(motif, func(f faults.Fault) bool { return waits(f) && !f.Trigger.Then })
 	if anchor < 0 {
-		anchor = max(slices.IndexFunc(motif, func(f faults.Fault) bool { return isOn(f.Trigger) }), 0)
+		counted := func(f faults.Fault) bool { return isOn(f.Trigger) && !f.Trigger.Then }
+		anchor = max(slices.IndexFunc(motif, counted), 0)
 	}
 	var length time.Duration
 	for _, strike := range m.Strikes[anchor:] {
@@ -117,6 +120,10 @@ func (m *NearMiss) repeat(motif []faults.Fault, span time.Duration, r *rand.Rand
 		// Jitter in every amount at once would seldom keep the order that gave the signal.
 		jitters := r.IntN(len(motif) + 1)
 		for i, f := range motif {
+			if f.Trigger.Then {
+				list = append(list, f) // it follows the copy of the fault above
+				continue
+			}
 			f = m.follow(f, i, motif[anchor], anchor, lead)
 			if waits(f) && !sameOccurrence(motif[i].Trigger, motif[anchor].Trigger) {
 				f.Trigger = m.triggerAt(motif[i].Trigger, i, when, n)

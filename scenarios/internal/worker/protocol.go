@@ -33,8 +33,8 @@ type Request struct {
 	TrailTo string `json:",omitempty"`
 	// Traced has the run make its trace events, which must not change it.
 	Traced bool `json:",omitempty"`
-	// Observe asks for the run's signals.
-	Observe bool `json:",omitempty"`
+	// ObserveUntil, unless it is zero, asks for the run's signals up to that time.
+	ObserveUntil time.Duration `json:",omitempty"`
 }
 
 // Outcome is what came of a run.

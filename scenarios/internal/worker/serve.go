@@ -20,7 +20,6 @@ import (
 	"github.com/oncesim/oncesim/scenarios/internal/search"
 	"github.com/oncesim/oncesim/scenarios/internal/stacks"
 	"github.com/oncesim/oncesim/scenarios/internal/tap"
-	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
 )
 
@@ -75,9 +74,6 @@ func ServeIfAsked(runner Runner) {
 	}
 }
 
-// lastFaults is about how long faults go on after the work's time.
-const lastFaults = 4 * time.Second
-
 type server struct {
 	runner Runner
 
@@ -124,10 +120,8 @@ func (s *server) run(request Request) *Outcome {
 		if request.Traced {
 			listeners = append(listeners, tap.Listener{Event: func(sim.TraceEvent) {}})
 		}
-		if request.Observe {
-			span, _ := script.Get(workload.Span)
-			until, _ := time.ParseDuration(span + "s")
-			listeners = append(listeners, observer.Listener(world, until+lastFaults))
+		if request.ObserveUntil > 0 {
+			listeners = append(listeners, observer.Listener(world, request.ObserveUntil))
 		}
 		return listeners
 	}
@@ -142,7 +136,7 @@ func (s *server) run(request Request) *Outcome {
 		return &Outcome{Refused: err.Error()}
 	}
 	outcome := outcomeOf(result)
-	if request.Observe {
+	if request.ObserveUntil > 0 {
 		outcome.Observation = observer.Observation(result.Outcomes)
 	}
 	if kept != nil {
