@@ -23,6 +23,8 @@ type Catalog struct {
 type ScenarioInfo struct {
 	Name string `json:"name"`
 	Help string `json:"help"`
+	// Turns is how many runs it gets in each round of a campaign.
+	Turns int `json:"turns"`
 }
 
 // SettingInfo describes a setting.
@@ -57,7 +59,7 @@ func (s Suite) List() Catalog {
 		if scenario.NeedsNodes && !abilities.LendsNodes {
 			continue
 		}
-		c.Scenarios = append(c.Scenarios, ScenarioInfo{scenario.Name, scenario.Help})
+		c.Scenarios = append(c.Scenarios, ScenarioInfo{scenario.Name, scenario.Help, max(scenario.Turns, 1)})
 		probes = append(probes, scenario.Probes...)
 		for _, setting := range settingsOf(scenario, abilities, language) {
 			i := slices.IndexFunc(c.Settings, func(info SettingInfo) bool { return info.Name == setting.Name })

@@ -21,6 +21,9 @@ type plan struct {
 	Open   bool `json:"open"`
 	Guided bool `json:"guided"`
 	Shards int  `json:"shards"`
+	// Round has the scenarios in the order that an open plan goes through again and again.
+	// It follows from the build, so it is not stored.
+	Round []string `json:"-"`
 }
 
 func (p plan) equal(q plan) bool { return p.String() == q.String() }
@@ -53,13 +56,12 @@ func (p plan) String() string {
 
 // run returns the nth run of a shard, if there are so many.
 func (p plan) run(shard int, n uint64) (runID, bool) {
-	width := uint64(len(p.Scenarios))
-	step := n
+	round, step := p.Round, n
 	if !p.Open {
-		step = n / width
+		round, step = p.Scenarios, n/uint64(len(p.Scenarios))
 	}
 	offset := step*uint64(p.Shards) + uint64(shard)
-	return runID{Scenario: p.Scenarios[n%width], Seed: p.FirstSeed + offset}, offset <= p.LastSeed-p.FirstSeed
+	return runID{Scenario: round[n%uint64(len(round))], Seed: p.FirstSeed + offset}, offset <= p.LastSeed-p.FirstSeed
 }
 
 // runs is about the number of runs in a shard.
@@ -111,6 +113,9 @@ func (o *Options) plan(suite scenarios.Suite) (plan, error) {
 	if p.Scenarios, err = chooseScenarios(suite, o.Scenarios, o.Settings); err != nil {
 		return p, err
 	}
+	if p.Open {
+		p.Round = roundOf(suite.List().Scenarios, p.Scenarios)
+	}
 	// Equal plans must be spelled alike.
 	pinned, err := suite.Generate(p.Scenarios[0], 0, o.Settings...)
 	if err != nil {
@@ -126,6 +131,21 @@ func (o *Options) plan(suite scenarios.Suite) (plan, error) {
 }
 
 const maxShards = 100_000
+
+// roundOf gives each chosen scenario its turns. All have a first before any has a second.
+func roundOf(all []scenarios.ScenarioInfo, chosen []string) (round []string) {
+	for turn := 1; ; turn++ {
+		before := len(round)
+		for _, s := range all {
+			if s.Turns >= turn && slices.Contains(chosen, s.Name) {
+				round = append(round, s.Name)
+			}
+		}
+		if len(round) == before {
+			return round
+		}
+	}
+}
 
 // chooseScenarios keeps the catalog's order, so that the order given does not matter.
 func chooseScenarios(suite scenarios.Suite, given []string, settings []faults.Setting) ([]string, error) {

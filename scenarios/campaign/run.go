@@ -80,6 +80,7 @@ func (c *campaign) takeUp(old *state, p plan) error {
 	same := old != nil && old.Build == build && old.Plan.equal(p) && !old.Merged && old.Covered[0] == c.Shard
 	if same && (!old.Finished || !c.Afresh) {
 		c.state, c.redo = old, slices.Clone(old.Pending)
+		old.Plan = p
 		if old.Finished {
 			old.Finished, old.Stint.Wall, old.Stint.CPU, old.Stint.Memory = false, 0, 0, memoryUse{}
 		}

@@ -40,6 +40,8 @@ type Scenario struct {
 	Probes []host.ProbeInfo
 	// NeedsNodes is true if the workload uses [Env.Nodes]. No cluster without them lists or runs the scenario.
 	NeedsNodes bool
+	// Turns is how many runs it gets in each round of a campaign that has no last seed. Zero means one.
+	Turns int
 	// New makes a workload, and must change nothing outside it: runs go in
 	// parallel, and some workloads are made only to ask for their plan.
 	New func(Config) Workload
