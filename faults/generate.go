@@ -52,25 +52,28 @@ type Moment struct {
 // with work in hand.
 func (m Moment) midTransaction() bool { return m.Role == Leader || m.Role == Coordinator }
 
+// rare reports whether a run has the moment once or twice, if at all.
+func (m Moment) rare() bool { return m.Last <= 2 }
+
 // Generate is [Language.Generate] in the built-in language.
 func Generate(seed uint64, p Profile) []Fault { return Builtin().Generate(seed, p) }
 
 // Generate expands a seed into faults of the profile's kinds, each of which the
-// language must have. Each fault has its own random stream.
+// language must have. Each episode of faults has its own random stream.
 func (l *Language) Generate(seed uint64, p Profile) []Fault {
 	if len(p.Kinds) == 0 {
 		return nil
 	}
 	streams := sim.NewStreams(seed)
+	deck := drawDeck(streams.Rand("generate deck"))
 	var list []Fault
-	for i := range p.Count {
+	// An episode may be empty, so there are only so many attempts.
+	for i := 0; i < p.Count && len(list) < p.Count; i++ {
 		dice := Dice{Profile: p, Rand: streams.Rand("generate " + strconv.Itoa(i))}
 		g := generator{Dice: dice, language: l, earlier: list}
-		if f, ok := g.fault(); ok {
-			list = append(list, f)
-		}
+		list = append(list, g.episode(deck)...)
 	}
-	return list
+	return list[:min(len(list), p.Count)]
 }
 
 type generator struct {
@@ -80,121 +83,6 @@ type generator struct {
 }
 
 func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
-
-func (g generator) fault() (Fault, bool) {
-	if f, ok := g.opening(); ok {
-		return f, true
-	}
-	if f, ok := g.focused(); ok {
-		return f, true
-	}
-	if f, ok := g.accomplice(); ok {
-		return f, true
-	}
-	if f, ok := g.slowFailover(); ok {
-		return f, true
-	}
-	if f, ok := g.afterDiskFault(); ok {
-		return f, true
-	}
-	f := Fault{Kind: g.kind()}
-	role, ok := g.trigger(&f)
-	if !ok {
-		return Fault{}, false
-	}
-	g.target(&f, role)
-	g.amounts(&f)
-	return f, true
-}
-
-// opening aims a run's first fault at the heart of the matter: a leader that
-// dies in the middle of a transaction.
-func (g generator) opening() (Fault, bool) {
-	crashes := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool { return k != Kill && k != PowerOff })
-	if len(g.earlier) > 0 || len(crashes) == 0 {
-		return Fault{}, false
-	}
-	f := Fault{Kind: oneOf(g.Rand, crashes...), For: g.length()}
-	role, ok := g.moment(&f, Moment.midTransaction)
-	f.Target.Role = role
-	return f, ok
-}
-
-// accomplice strikes inside the window that the last fault holds open, and is
-// over before that closes. What was checked before the wait is then false, or
-// true again by chance, when it is used.
-func (g generator) accomplice() (Fault, bool) {
-	if len(g.earlier) == 0 {
-		return Fault{}, false
-	}
-	window := g.earlier[len(g.earlier)-1]
-	kinds := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool {
-		return !slices.Contains([]Kind{Kill, PowerOff, Restart, Isolate, Partition, MoveLeader}, k)
-	})
-	if !slices.Contains([]Kind{Stall, Hold, SlowDisk, Delay, Repeat}, window.Kind) || len(kinds) == 0 || g.percent(50) {
-		return Fault{}, false
-	}
-	if window.Kind.StrikesRaft() {
-		window.For = window.By
-	}
-	f := Fault{Trigger: window.Trigger, Kind: oneOf(g.Rand, kinds...), Target: g.node(), For: g.Between(5*time.Millisecond, window.For)}
-	// Only a handover changes a node's role and leaves its waiting tasks alive.
-	// It also spares the connection on which a raft message is still to come.
-	if slices.Contains(kinds, MoveLeader) && (window.Kind.StrikesRaft() || g.percent(50)) {
-		f.Kind = MoveLeader
-	}
-	spec, _ := g.language.spec(f.Kind)
-	onClient := slices.ContainsFunc(g.Moments, func(m Moment) bool { return m.Name == f.Trigger.Name && m.Role == Client })
-	if f.Trigger.onSomething() && (!onClient || !spec.has(NodesOnly)) && g.percent(85) {
-		f.Target = Target{Role: This}
-	}
-	switch {
-	case window.Kind == SlowDisk:
-		f.Trigger.Time = min(f.Trigger.Time+g.Between(time.Millisecond, window.For), maxTime)
-	case f.Trigger.Kind == OnReply && g.percent(60):
-		f.Trigger.Kind = OnRequest // the answer that is held is then likely a refusal
-	}
-	return f, true
-}
-
-// slowFailover slows every disk while the cluster gets over the last fault, which
-// stretches each step of an election into a window that requests can fall in.
-func (g generator) slowFailover() (Fault, bool) {
-	if len(g.earlier) == 0 || !slices.Contains(g.Kinds, SlowDisk) {
-		return Fault{}, false
-	}
-	loss := g.earlier[len(g.earlier)-1]
-	if !slices.Contains([]Kind{Kill, PowerOff, Isolate, Partition, Pause}, loss.Kind) || loss.For < g.ElectionTimeout || g.percent(55) {
-		return Fault{}, false
-	}
-	by := min(g.Between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
-	return Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}, By: by, For: min(2*g.ElectionTimeout+3*by, maxTime)}, true
-}
-
-// afterDiskFault makes a node recover on its rotten or full disk, since only then
-// does it read its log. Or it spreads rot to another node before the first is repaired.
-func (g generator) afterDiskFault() (Fault, bool) {
-	if len(g.earlier) == 0 {
-		return Fault{}, false
-	}
-	last := g.earlier[len(g.earlier)-1]
-	if last.Kind != Rot && last.Kind != FillDisk || g.percent(25) {
-		return Fault{}, false
-	}
-	if last.Kind == Rot && g.percent(45) {
-		return Fault{Trigger: last.Trigger, Kind: Rot, Target: Target{Role: Node, Index: 1 + g.Rand.IntN(g.Nodes)}}, true
-	}
-	crashes := slices.DeleteFunc(slices.Clone(g.Kinds), func(k Kind) bool { return k != Kill && k != PowerOff })
-	if len(crashes) == 0 {
-		return Fault{}, false
-	}
-	f := Fault{Trigger: last.Trigger, Kind: oneOf(g.Rand, crashes...), For: g.length()}
-	f.Target = oneOf(g.Rand, last.Target, Target{Role: All})
-	if last.Kind == FillDisk {
-		f.For = g.Between(time.Millisecond, max(last.For/2, time.Millisecond))
-	}
-	return f, true
-}
 
 func (g generator) kind() Kind {
 	// Faults that strike one message or task are cheap and need many tries.
@@ -224,14 +112,19 @@ func (g generator) trigger(f *Fault) (Role, bool) {
 		return "", true
 	case f.Kind != Roll && f.Kind != Reseed && g.percent(70):
 		if role, ok := g.moment(f, func(Moment) bool { return true }); ok {
-			if g.percent(25) {
-				f.Trigger.Time = g.Between(100*time.Microsecond, 30*time.Millisecond)
-			}
+			g.sometimesDelay(f, 25)
 			return role, true
 		}
 	}
 	f.Trigger = Trigger{Kind: AtTime, Time: g.anyTime()}
 	return "", true
+}
+
+// sometimesDelay moves a fault off its moment, into the steps that follow it and have no probe.
+func (g generator) sometimesDelay(f *Fault, chance int) {
+	if g.percent(chance) {
+		f.Trigger.Time = g.Between(100*time.Microsecond, 30*time.Millisecond)
+	}
 }
 
 func (g generator) anyTime() time.Duration {
@@ -241,27 +134,42 @@ func (g generator) anyTime() time.Duration {
 // followUp strikes while the cluster deals with an earlier fault, or just as it
 // recovers from one.
 func (g generator) followUp(f *Fault) {
-	first := oneOf(g.Rand, g.earlier...)
+	i := g.Rand.IntN(len(g.earlier))
+	for g.earlier[i].Trigger.Then {
+		i--
+	}
+	first := g.earlier[i]
 	f.Trigger = first.Trigger
 	f.Trigger.Time += oneOf(g.Rand, 0, g.ElectionTimeout, first.For) + g.Between(time.Millisecond, g.ElectionTimeout)
 	f.Trigger.Time = min(f.Trigger.Time, maxTime)
 }
 
-func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
-	var chosen Moment
+// pickMoment draws by weight among the moments that suit.
+func (g generator) pickMoment(suits func(Moment) bool) (chosen Moment, ok bool) {
 	total := 0
 	for _, m := range g.Moments {
-		if m.Weight > 0 && suits(m) {
-			if total += m.Weight; g.Rand.IntN(total) < m.Weight {
-				chosen = m
-			}
+		if m.Weight == 0 || !suits(m) {
+			continue
+		}
+		total += m.Weight
+		if g.Rand.IntN(total) < m.Weight {
+			chosen = m
 		}
 	}
-	if total == 0 {
+	return chosen, total > 0
+}
+
+func (g generator) occurrence(m Moment) Trigger {
+	return Trigger{Kind: m.Kind, Name: m.Name, Group: m.Group, Count: uint64(1 + g.Rand.IntN(max(m.Last, 1)))}
+}
+
+// moment sets the fault's trigger to a moment that suits, and returns the role of the machine there.
+func (g generator) moment(f *Fault, suits func(Moment) bool) (Role, bool) {
+	chosen, ok := g.pickMoment(suits)
+	if !ok {
 		return "", false
 	}
-	f.Trigger = Trigger{Kind: chosen.Kind, Name: chosen.Name, Group: chosen.Group}
-	f.Trigger.Count = uint64(1 + g.Rand.IntN(max(chosen.Last, 1)))
+	f.Trigger = g.occurrence(chosen)
 	if chosen.Kind == OnRequest && g.percent(40) {
 		f.Trigger.Kind = OnReply
 	}

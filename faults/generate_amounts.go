@@ -33,13 +33,17 @@ func drawWait(g Dice, f *Fault) {
 	if !g.percent(55) {
 		return
 	}
-	timeout := g.RequestTimeout
-	if f.Trigger.Name == "WriteTxnMarkers" {
-		timeout = 2 * g.ElectionTimeout
-	}
 	wide := g.Between(20*time.Millisecond, 2500*time.Millisecond)
 	narrow := g.Between(100*time.Millisecond, 500*time.Millisecond)
-	f.For = timeout + oneOf(g.Rand, wide, narrow)
+	f.For = g.patience(f.Trigger) + oneOf(g.Rand, wide, narrow)
+}
+
+// patience is how long the sender of a request waits for its answer.
+func (g Dice) patience(t Trigger) time.Duration {
+	if t.Name == "WriteTxnMarkers" {
+		return 2 * g.ElectionTimeout
+	}
+	return g.RequestTimeout
 }
 
 func drawRoll(g Dice, f *Fault) { f.Every = g.Between(100*time.Millisecond, 2*time.Second) }
@@ -78,13 +82,18 @@ func (g generator) length() time.Duration {
 	}
 	switch draw {
 	case 0, 1, 2:
-		return g.Between(5*time.Millisecond, g.ElectionTimeout/2)
+		return g.blink()
 	case 3, 4, 5, 6:
 		return g.Between(g.ElectionTimeout*3/4, 3*g.ElectionTimeout)
 	default:
-		return g.Between(2*time.Second, 7*time.Second)
+		// Longer would leave a short run no time for its other faults.
+		longest := min(7*time.Second, max(g.Span/2, 2*time.Second))
+		return g.Between(min(2*time.Second, longest/2), longest)
 	}
 }
+
+// blink is too short for a node to be missed.
+func (g generator) blink() time.Duration { return g.Between(5*time.Millisecond, g.ElectionTimeout/2) }
 
 // Between draws a time of two significant digits, with each doubling from lo to
 // hi about equally likely. It uses no floating point, whose last bit differs

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"slices"
-	"time"
 )
 
 // Focus is a part of a cluster's life, on which a run may spend most of its faults.
@@ -29,12 +28,6 @@ func (f Focus) Kinds() []Kind {
 // focused draws one of the faults that a run with a focus has for it. A third bring
 // elections and long jobs about, and the others strike in the middle of them.
 func (g generator) focused() (Fault, bool) {
-	if g.Focus == "" || g.percent(15) {
-		return Fault{}, false
-	}
-	if f, ok := g.interruption(); ok {
-		return f, true
-	}
 	if g.percent(35) {
 		return g.upset()
 	}
@@ -83,23 +76,5 @@ func (g generator) upset() (Fault, bool) {
 		Target:  Target{Role: oneOf(g.Rand, Leader, Coordinator, Controller)},
 		For:     g.Between(g.ElectionTimeout, 3*g.ElectionTimeout),
 	}
-	return f, f.Kind != ""
-}
-
-// interruption ends a long job cleanly while the last fault has it stalled. A kill
-// takes the job's task with it, but a handover or a clean stop must deal with it.
-func (g generator) interruption() (Fault, bool) {
-	if len(g.earlier) == 0 {
-		return Fault{}, false
-	}
-	stall := g.earlier[len(g.earlier)-1]
-	inJob := slices.ContainsFunc(g.Moments, func(m Moment) bool {
-		return m.Name == stall.Trigger.Name && m.Focus == LongJobs && m.Role != Client
-	})
-	if stall.Kind != Stall || !inJob {
-		return Fault{}, false
-	}
-	f := Fault{Trigger: stall.Trigger, Kind: g.among(MoveLeader, Restart), Target: Target{Role: This}}
-	f.For = g.Between(5*time.Millisecond, stall.For)
 	return f, f.Kind != ""
 }

@@ -129,8 +129,12 @@ func focusOf(v workload.Values) faults.Focus {
 	return ""
 }
 
-// drawCount gives a short run fewer faults, but enough for some to meet.
+// drawCount packs a short run with faults, since each costs less than the start
+// and the end of a run. A longer one has calm spells, in which its logs grow.
 func drawCount(r *rand.Rand, v workload.Values) string {
+	if v.IsShort() {
+		return strconv.Itoa(v.Scaled(workload.Pick(r, []int{24, 48, 64, 80, 96, 128})))
+	}
 	const few = 2
 	counts := []int{4, 8, 12, 16, 16, 24, 32, 48}
 	if focusOf(v) != "" {
@@ -186,11 +190,11 @@ func drawKinds(r *rand.Rand, known []string, focus faults.Focus) string {
 	for _, name := range known {
 		percent := usual
 		switch kind := faults.Kind(name); kind {
-		case faults.Kill:
-			percent = 65
-		case faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader, faults.Fail, faults.LoseWrite:
+		case faults.Kill, faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader:
+			percent = 80 // the episodes need these, and leave each other out in their own way
+		case faults.Fail, faults.LoseWrite, faults.SlowDisk:
 			percent = 55
-		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.SlowDisk, faults.Delay, faults.Lose:
+		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.Delay, faults.Lose:
 			percent += 15
 		case faults.Reseed:
 			percent = 2

@@ -109,6 +109,8 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 		return moment("", nodes, 12)
 	case "raft.elected", "raft.voted", "controller.successor-chosen":
 		return moment("", max(15+v.Scaled(25), elections(v)), 8)
+	case "snapshot.unused", "snapshot.term-outlived":
+		return moment("", 2, 1)
 	case "work.paused":
 		if v.Int("work-slice-bytes") > 8192 {
 			return moment("", 2, 0) // hardly reached

@@ -18,7 +18,7 @@ const (
 // Time limits have none: a lower one makes a sound run stuck.
 
 func brokerSettings() []workload.Setting {
-	among, day := workload.Among[int], strconv.Itoa(dayMillis)
+	among, ifShort, day := workload.Among[int], workload.IfShort, strconv.Itoa(dayMillis)
 	return []workload.Setting{
 		{Name: "nodes", Help: "broker nodes",
 			Choices: []string{"1", "3", "4", "5", "6", "7", "8", "9"}, Simplest: "3",
@@ -28,13 +28,15 @@ func brokerSettings() []workload.Setting {
 		{Name: "exam", Help: "whether the cluster, once healed, must give exact answers promptly and finish its compaction",
 			Choices: workload.OnOff(), Simplest: "off", Draw: workload.Among("on", "off", "off", "off")},
 		{Name: "tick-ms", Help: "the period of heartbeats between nodes",
-			Min: 10, Max: 1000, Draw: among(50, 100, 100, 200)},
+			Min: 10, Max: 1000, Draw: ifShort(among(50, 50, 100), among(50, 100, 100, 200))},
 		{Name: "election-ticks", Help: "ticks of silence after which a node counts as dead",
-			Min: 4, Max: 50, Draw: among(4, 5, 6, 10)},
+			Min: 4, Max: 50, Draw: ifShort(among(4, 4, 5, 6), among(4, 5, 6, 10))},
 		{Name: "checkpoint-bytes", Help: "write-ahead log that triggers a checkpoint",
-			Min: 1 << 10, Max: 1 << 30, Simplest: strconv.Itoa(16 << 20), Draw: among(8<<10, 16<<10, 64<<10, 16<<20)},
+			Min: 1 << 10, Max: 1 << 30, Simplest: strconv.Itoa(16 << 20),
+			Draw: ifShort(among(4<<10, 8<<10, 8<<10, 16<<10, 16<<20), among(8<<10, 16<<10, 64<<10, 16<<20))},
 		{Name: "catch-up-entries", Help: "entries kept for a lagging follower, beyond which it gets a snapshot",
-			Min: 1, Max: 1 << 20, Simplest: "1024", Draw: among(2, 8, 32, 1024)},
+			Min: 1, Max: 1 << 20, Simplest: "1024",
+			Draw: ifShort(among(2, 2, 8, 32, 1024), among(2, 8, 32, 1024))},
 		{Name: "snapshot-chunk-bytes", Help: "the size of a snapshot's pieces",
 			Min: 64, Max: 1 << 20, Simplest: strconv.Itoa(512 << 10), Draw: among(512, 2048, 512<<10)},
 		{Name: "internal-partitions", Help: "partitions of each internal topic",
@@ -44,19 +46,23 @@ func brokerSettings() []workload.Setting {
 		{Name: "internal-delete-retention-ms", Help: "how long the internal topics keep tombstones and markers",
 			Min: 1, Max: weekMillis, Simplest: day, Draw: among(500, 3000, dayMillis)},
 		{Name: "cleanup-interval-ms", Help: "the period of compaction, retention and expiry",
-			Min: 50, Max: dayMillis, Draw: among(300, 700, 2000, 2000, 5000, 5000)},
+			Min: 50, Max: dayMillis,
+			Draw: ifShort(among(300, 700, 700, 2000), among(300, 700, 2000, 2000, 5000, 5000))},
 		{Name: "segment-roll", Help: "what closes an old segment: a later write, as in Kafka, or also a timer",
 			Choices: []string{"write", "timer"}, Before: "timer", Simplest: "write", Draw: drawSegmentRoll},
 		{Name: "timestamp-limit", Help: "whether a record dated over an hour ahead is refused, as in Kafka",
 			Choices: workload.OnOff(), Before: "off", Default: "off"},
 		{Name: "compaction-keys", Help: "the keys that one pass of compaction holds",
-			Min: 1, Max: 1 << 18, Simplest: strconv.Itoa(1 << 18), Draw: among(2, 4, 1<<18, 1<<18, 1<<18)},
+			Min: 1, Max: 1 << 18, Simplest: strconv.Itoa(1 << 18),
+			Draw: ifShort(among(2, 2, 3, 1<<18, 1<<18), among(2, 4, 1<<18, 1<<18, 1<<18))},
 		{Name: "txn-scan-ms", Help: "the period of the search for overdue transactions",
 			Min: 10, Max: 10_000, Draw: among(200, 500, 1000)},
 		{Name: "producer-expiry-ms", Help: "how long a partition remembers an idle producer",
-			Min: 1000, Max: weekMillis, Simplest: day, Draw: among(4000, 12_000, dayMillis, dayMillis)},
+			Min: 1000, Max: weekMillis, Simplest: day,
+			Draw: ifShort(among(1000, 2000, dayMillis, dayMillis), among(4000, 12_000, dayMillis, dayMillis))},
 		{Name: "txn-id-expiry-ms", Help: "how long an idle transactional id is kept",
-			Min: 1000, Max: weekMillis, Simplest: strconv.Itoa(weekMillis), Draw: among(4000, 12_000, weekMillis, weekMillis)},
+			Min: 1000, Max: weekMillis, Simplest: strconv.Itoa(weekMillis),
+			Draw: ifShort(among(2000, 4000, weekMillis, weekMillis), among(4000, 12_000, weekMillis, weekMillis))},
 		{Name: "first-epoch", Help: "the epoch of a new transactional id; epochs run out at 32766",
 			Min: 0, Max: lastEpoch, Simplest: "0", Draw: drawFirstEpoch},
 	}
@@ -67,7 +73,7 @@ func drawNodes(r *rand.Rand, v workload.Values) string {
 	if v.Has("director-steps") { // a coordinator's rules are the same on one node, where a request costs least
 		return workload.Among(1, 1, 1, 1, 3)(r, v)
 	}
-	if r.IntN(3) > 0 {
+	if r.IntN(3) > 0 || v.HasLength() && r.IntN(2) == 0 {
 		return "3"
 	}
 	// A program that has not asked for small runs may well need three replicas.

@@ -59,13 +59,21 @@ func standardSettings() []Setting {
 		{Name: "leader-hints", Help: "whether producers go straight to the leader that a refusal names",
 			Choices: OnOff(), Default: "on", Before: "off", Simplest: "off", Draw: Among("on", "off")},
 		{Name: "request-timeout-ms", Help: "how long a client waits for a reply before it abandons the connection",
-			Min: 50, Max: 600_000, Default: "5000", Draw: Among(300, 500, 1000, 2000)},
+			Min: 50, Max: 600_000, Default: "5000",
+			Draw: IfShort(Among(300, 300, 300, 500, 500, 1000), Among(300, 500, 1000, 2000))},
 		{Name: "delivery-timeout-ms", Help: "how long a producer retries a batch",
 			Min: 100, Max: int(Day.Milliseconds()), Default: "120000", Simplest: "120000",
 			Draw: Among(1500, 4000, 120_000, 120_000)},
-		{Name: "garble-percent",
-			Help: "the chance that a batch is damaged on its way, and so refused while those behind it are not",
-			Min:  0, Max: 50, Default: "0", Shrinks: true, Draw: Among(0, 0, 5)},
+		Garbling(0, 0, 5),
+	}
+}
+
+// Garbling is the setting garble-percent, which a seed draws among the given values.
+func Garbling(percents ...int) Setting {
+	return Setting{
+		Name: "garble-percent",
+		Help: "the chance that a batch is damaged on its way, and so refused while those behind it are not",
+		Min:  0, Max: 50, Default: "0", Shrinks: true, Draw: Among(percents...),
 	}
 }
 

@@ -18,7 +18,7 @@ func Scenarios() []workload.Scenario {
 		scenario("fencing", "a payment worker is paused and replaced under the same transactional id, then wakes",
 			planFencing, processor(40, 56), stalls(8, 15, 25)),
 		scenario("append", "idempotent producers with several batches in flight, and readers",
-			planAppend, []workload.Setting{workload.Bursts(40, 64)}, retentionMillis(), retentionBytes()),
+			planAppend, []workload.Setting{workload.Bursts(40, 64)}, garbling(), retentionMillis(), retentionBytes()),
 		scenario("changelog", "a state store on a compacted topic, wiped and restored",
 			planChangelog, processor(48, 64), stalls(0, 0, 2, 4), breaks(), restores(), tombstones()),
 		scenario("rebalance", "the pipeline in a group whose workers join, leave, crash and wake as zombies",
@@ -37,12 +37,21 @@ func Scenarios() []workload.Scenario {
 	}
 }
 
+// turns favours the scenarios that alone reach some part of the broker: overlapping
+// batches in append, whose runs also cost half as much, and authorization in acl.
+func turns(name string) int {
+	if name == "append" || name == "acl" {
+		return 2
+	}
+	return 1
+}
+
 func scenario(name, help string, plan func(*workload.Builder), settings ...[]workload.Setting) workload.Scenario {
 	if name != "acl" { // these clients do not log in
 		settings = append(settings, heavyClients(), oddRecords())
 	}
 	all := slices.Concat([]workload.Setting{workload.Length()}, slices.Concat(settings...), common())
-	s := workload.Scenario{Name: name, Help: help, Settings: all, Probes: Probes()}
+	s := workload.Scenario{Name: name, Help: help, Settings: all, Probes: Probes(), Turns: turns(name)}
 	return workload.Build(s, func(b *workload.Builder) {
 		plan(b)
 		addOperator(b)

@@ -31,7 +31,8 @@ func processor(fewest, most int) []workload.Setting {
 		{Name: "txn-timeout-ms", Help: "transaction.timeout.ms of the workers",
 			Min: 500, Max: 900_000, Default: "10000", Draw: workload.Among(2000, 3000, 5000)},
 		{Name: "abort-percent", Help: "the chance that a worker aborts a transaction on purpose",
-			Min: 0, Max: 80, Default: "15", Shrinks: true, Draw: workload.Among(5, 15, 15, 25)},
+			Min: 0, Max: 80, Default: "15", Shrinks: true,
+			Draw: workload.IfShort(workload.Among(10, 20, 20, 30), workload.Among(5, 15, 15, 25))},
 		{Name: "hasty-aborts", Help: "whether workers also abort with their output still in flight",
 			Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "off", "off")},
 		{Name: "empty-aborts", Help: "whether workers also abort a transaction of nothing, straight after a commit",
@@ -44,6 +45,11 @@ func processor(fewest, most int) []workload.Setting {
 			Choices: []string{"idempotent", "transactional"}, Default: "idempotent", Simplest: "idempotent",
 			Draw: workload.Among("idempotent", "idempotent", "idempotent", "transactional")},
 	}
+}
+
+// garbling is frequent where batches overlap, since only there can one overtake another that was refused.
+func garbling() []workload.Setting {
+	return []workload.Setting{workload.Garbling(0, 5, 15, 30)}
 }
 
 func stalls(percents ...int) []workload.Setting {
