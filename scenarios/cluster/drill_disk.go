@@ -243,15 +243,18 @@ func (d *drill) withFullDisk() error {
 	if err := d.create(1); err != nil {
 		return err
 	}
-	defer func() {
-		for _, m := range d.nodes {
-			m.Disk().Heal()
-		}
-	}()
+	run := d.withLeaderShort
 	if d.Chance(40) {
-		return d.withAllShort()
+		run = d.withAllShort
 	}
-	return d.withLeaderShort()
+	err := run()
+	for _, m := range d.nodes {
+		m.Disk().Heal()
+	}
+	if d.Chance(50) {
+		d.crash((*sim.Machine).Kill, d.nodes[0])() // before it can tell the others that it has room again
+	}
+	return err
 }
 
 // makeShort leaves a node some reserves' worth of room, however much it deletes until it notices.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim"
@@ -64,6 +65,7 @@ func (c *Simulated) examine(h host.Host) error {
 		{"in-sync replicas", (*examiner).examineInSync},
 		{"min.insync.replicas", (*examiner).examineMinInSync},
 		{"a client that hangs up", (*examiner).examineHangUp},
+		{"handovers", (*examiner).examineHandovers},
 		{"offsets by time", (*examiner).examineTimes},
 		{"producer epochs", (*examiner).examineEpochs},
 		{"segments", (*examiner).examineSegments},
@@ -141,6 +143,24 @@ func (s *examiner) examineHangUp(name string) error {
 			return fmt.Errorf("a node still serves a connection %v after it was closed", patienceTicks*s.tick())
 		}
 		s.sleepTicks(1)
+	}
+	return s.Client.DeleteTopics(p.Topic)
+}
+
+// examineHandovers moves a partition to the first node, and then to the last.
+func (s *examiner) examineHandovers(name string) error {
+	c, p := s.cluster, client.Partition{Topic: name + "-handed-over"}
+	if err := s.createAndAwait(p, nil); err != nil {
+		return err
+	}
+	for _, i := range []int{0, len(c.nodes) - 1} {
+		s.await("a partition to be handed to "+c.nodes[i].Name(), func() bool {
+			for _, from := range c.nodes {
+				c.handOver([]broker.TopicPartition{{Topic: p.Topic}}, from, c.nodes[i])
+			}
+			isOurs := func(led broker.PartitionStatus) bool { return led.Topic == p.Topic }
+			return slices.ContainsFunc(c.view().led(i), isOurs)
+		})
 	}
 	return s.Client.DeleteTopics(p.Topic)
 }

@@ -125,7 +125,7 @@ func (v view) compareLogs() comparison {
 				return result
 			}
 			if first.CleanedByAll != p.CleanedByAll {
-				return comparison{Waiting: fmt.Sprintf("nodes 1 and %d differ on how far all have compacted %s", i+1, label(p))}
+				return comparison{Waiting: fmt.Sprintf("nodes 1 and %d differ on the compaction of %s", i+1, label(p))}
 			}
 			if first.HighWatermark != p.HighWatermark || first.LastStableOffset != p.LastStableOffset {
 				return comparison{Difference: fmt.Sprintf(

@@ -36,7 +36,7 @@ func (c *Simulated) auditVotes(v view, crashing []*sim.Machine) {
 			}
 			if term := c.watcher.group(r.Group).lastVotes[v[i].Member]; term > max(r.FirstTerm, r.VotedIn) {
 				c.failInvariant("A node knows of each vote that it has given.",
-					fmt.Sprintf("%s voted in term %d of group %d, and its status does not show it", m.Name(), term, r.Group))
+					fmt.Sprintf("%s voted in term %d of group %d, and does not show it", m.Name(), term, r.Group))
 			}
 			if slices.Contains(crashing, m) {
 				made.note(r)

@@ -69,7 +69,9 @@ func (p *Partition) assertEndOfEpoch(asked, found int32, end int64) {
 // assertRestored checks that an image leaves nothing out: the restored partition gives the same one.
 func (p *Partition) assertRestored(image datadir.Image, recordsLimit int) {
 	assert.That(p.recordsLimit >= recordsLimit, "the limit on stored batches never falls")
-	assert.That(p.recordsLimit > recordsLimit || bytes.Equal(p.Image().State, image.State), "an image restores as it was")
+	if p.recordsLimit == recordsLimit {
+		assert.That(bytes.Equal(p.Image().State, image.State), "an image restores as it was")
+	}
 }
 
 // assertCleanerIdle holds whenever compaction would do harm, or could never finish.
