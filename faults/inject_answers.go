@@ -19,7 +19,7 @@ type Alteration struct {
 // hears of it. One that is not marked [Alteration.Done] is due again at the next
 // message of its API, since not every error suits every request.
 func (in *Injector) Alter(c *sim.Conn, dir sim.Direction, key int16) (due []Alteration) {
-	watch := in.byMessage[message{key: key, dir: dir}]
+	watch := in.byMessage[messageFor(key, dir)]
 	if watch == nil || in.disarmed || in.isNode(c.Client.Machine()) {
 		return nil
 	}
@@ -34,7 +34,7 @@ func (in *Injector) Alter(c *sim.Conn, dir sim.Direction, key int16) (due []Alte
 
 // WillFailReply reports whether a reply of this API may yet be failed, for which its request must be kept.
 func (in *Injector) WillFailReply(key int16) bool {
-	watch := in.byMessage[message{key: key, dir: sim.Reply}]
+	watch := in.byMessage[messageFor(key, sim.Reply)]
 	waits := func(s *strike) bool { return s.Fault.Kind == Fail && !s.triggered }
 	return watch != nil && !in.disarmed && slices.ContainsFunc(watch.strikes, waits)
 }

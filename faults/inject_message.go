@@ -3,10 +3,10 @@ package faults
 import "github.com/oncesim/oncesim/sim"
 
 // message is the requests, or the replies, of one API.
-type message struct {
-	key int16
-	dir sim.Direction
-}
+type message int32
+
+// messageFor makes one number, since a map finds that sooner than a struct, and every frame is looked up.
+func messageFor(key int16, dir sim.Direction) message { return message(key)<<1 | message(dir) }
 
 type messageWatch struct {
 	seen    int
@@ -16,9 +16,9 @@ type messageWatch struct {
 func messageOf(t Trigger) message {
 	key, _, _ := findAPI(t.Name)
 	if t.Kind == OnReply {
-		return message{key, sim.Reply}
+		return messageFor(key, sim.Reply)
 	}
-	return message{key, sim.Request}
+	return messageFor(key, sim.Request)
 }
 
 func (in *Injector) watchMessage(s *strike) {
@@ -35,7 +35,7 @@ func (in *Injector) Message(c *sim.Conn, dir sim.Direction, key int16) (action s
 	if len(in.byMessage) == 0 || in.disarmed {
 		return action
 	}
-	watch := in.byMessage[message{max(key, peerKey), dir}]
+	watch := in.byMessage[messageFor(max(key, peerKey), dir)]
 	if watch == nil {
 		return action
 	}

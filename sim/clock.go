@@ -51,7 +51,7 @@ func (m *Machine) SetDrift(ppm int) {
 	if m.process != nil {
 		for _, x := range w.queue.ownedBy(m.process) {
 			x.at = max(c.trueTime(x.event.deadline), w.now)
-			w.queue.place(x.event.slot-1, x)
+			x.event.heap.place(x.event.slot, x)
 		}
 	}
 	m.trace("clock-drift", "ppm", ppm)
@@ -82,6 +82,6 @@ func (m *Machine) deadline(timeout time.Duration) time.Duration {
 func (m *Machine) schedule(e *event, deadline time.Duration) {
 	if deadline != host.Forever {
 		e.deadline = deadline
-		m.world.queue.schedule(e, max(m.clock.trueTime(deadline), m.world.now))
+		m.world.queue.schedule(e, m.world.now, m.clock.trueTime(deadline))
 	}
 }

@@ -96,7 +96,7 @@ func (p *pipe) scheduleNext(delay time.Duration) {
 		return
 	}
 	s := p.segments.at(0)
-	w.queue.schedule(&p.event, max(s.at, w.now+delay+s.gap))
+	w.queue.schedule(&p.event, w.now, max(s.at, w.now+delay+s.gap))
 }
 
 func (p *pipe) fire() {

@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // event is embedded in whatever can be scheduled, so scheduling allocates nothing.
 type event struct {
@@ -9,8 +12,9 @@ type event struct {
 	owner *Process
 	// deadline is when an owned event is due, on its machine's clock.
 	deadline time.Duration
-	slot     int  // 1 + its place in the heap, or 0
-	ready    bool // in the ready list, or in a paused process's backlog
+	heap     *heap // the one that holds it, if any
+	slot     int   // its place there
+	ready    bool  // in the ready list, or in a paused process's backlog
 }
 
 type entry struct {
@@ -23,12 +27,18 @@ func (a entry) before(b entry) bool {
 	return a.at < b.at || a.at == b.at && a.sequence < b.sequence
 }
 
-// queue is a heap ordered by time and sequence, behind a list of events that
-// are due now. Cancelling takes an event out of the heap at once.
+// horizon is how far ahead an event counts as near.
+const horizon = 10 * time.Millisecond
+
+// queue orders events by time and sequence, behind a list of those that are due
+// now. Cancelling takes an event out at once.
+//
+// Most events wait long, as timeouts do, but most that fire are near, as deliveries
+// and syncs are. So those have a small heap of their own.
 type queue struct {
-	heap     []entry
-	sequence uint64
-	ready    fifo[*event]
+	near, far heap
+	sequence  uint64
+	ready     fifo[*event]
 }
 
 func (q *queue) makeReady(e *event) {
@@ -50,45 +60,80 @@ func (q *queue) next(now time.Duration) (*event, time.Duration) {
 		e.ready = false
 		return e, now
 	}
-	if len(q.heap) == 0 {
+	first := q.first()
+	if first == nil {
 		return nil, now
 	}
-	first := q.heap[0]
-	q.cancel(first.event)
-	return first.event, first.at
+	e, at := first.event, first.at
+	q.cancel(e)
+	return e, at
 }
 
-// schedule sets or moves the time of e.
-func (q *queue) schedule(e *event, at time.Duration) {
-	if e.slot == 0 {
-		q.heap = append(q.heap, entry{})
-		e.slot = len(q.heap)
+// first is the earliest scheduled entry, or nil.
+func (q *queue) first() *entry {
+	switch {
+	case len(q.near) > 0 && (len(q.far) == 0 || q.near[0].before(q.far[0])):
+		return &q.near[0]
+	case len(q.far) > 0:
+		return &q.far[0]
+	}
+	return nil
+}
+
+// schedule sets or moves the time of e, to now at the earliest.
+func (q *queue) schedule(e *event, now, at time.Duration) {
+	at = max(at, now)
+	if e.heap == nil {
+		e.heap = &q.far
+		if at-now < horizon {
+			e.heap = &q.near
+		}
+		e.slot = len(*e.heap)
+		*e.heap = append(*e.heap, entry{})
 	}
 	q.sequence++
-	q.place(e.slot-1, entry{at, q.sequence, e})
+	e.heap.place(e.slot, entry{at, q.sequence, e})
 }
 
 func (q *queue) cancel(e *event) {
 	e.ready = false
-	if e.slot == 0 {
-		return
-	}
-	hole, last := e.slot-1, len(q.heap)-1
-	moved := q.heap[last]
-	q.heap[last] = entry{}
-	q.heap = q.heap[:last]
-	e.slot = 0
-	if hole < last {
-		q.place(hole, moved)
+	if e.heap != nil {
+		e.heap.remove(e.slot)
+		e.heap = nil
 	}
 }
 
-// place fills a hole in the heap with x, moving the hole to where x belongs.
-func (q *queue) place(hole int, x entry) {
-	h := q.heap
+// ownedBy lists the scheduled events of a process.
+func (q *queue) ownedBy(p *Process) []entry {
+	all := slices.Concat(q.near, q.far)
+	return slices.DeleteFunc(all, func(x entry) bool { return x.event.owner != p })
+}
+
+func (q *queue) clear() {
+	for _, x := range slices.Concat(q.near, q.far) {
+		x.event.heap = nil
+	}
+	*q = queue{}
+}
+
+// heap is a binary heap whose events know their places.
+type heap []entry
+
+func (h *heap) remove(hole int) {
+	last := len(*h) - 1
+	moved := (*h)[last]
+	(*h)[last] = entry{}
+	*h = (*h)[:last]
+	if hole < last {
+		h.place(hole, moved)
+	}
+}
+
+// place fills a hole with x, moving the hole to where x belongs.
+func (h heap) place(hole int, x entry) {
 	for hole > 0 && x.before(h[(hole-1)/2]) {
 		h[hole] = h[(hole-1)/2]
-		h[hole].event.slot = hole + 1
+		h[hole].event.slot = hole
 		hole = (hole - 1) / 2
 	}
 	for child := 2*hole + 1; child < len(h); child = 2*hole + 1 {
@@ -99,29 +144,11 @@ func (q *queue) place(hole int, x entry) {
 			break
 		}
 		h[hole] = h[child]
-		h[hole].event.slot = hole + 1
+		h[hole].event.slot = hole
 		hole = child
 	}
 	h[hole] = x
-	x.event.slot = hole + 1
-}
-
-// ownedBy lists the scheduled events of a process.
-func (q *queue) ownedBy(p *Process) []entry {
-	var owned []entry
-	for _, x := range q.heap {
-		if x.event.owner == p {
-			owned = append(owned, x)
-		}
-	}
-	return owned
-}
-
-func (q *queue) clear() {
-	for _, x := range q.heap {
-		x.event.slot = 0
-	}
-	*q = queue{}
+	x.event.slot = hole
 }
 
 // fifo is a queue that reuses its storage.

@@ -73,11 +73,11 @@ func (w *World) Probes() map[string]int {
 
 // NextTime is the time of the next event. It reports false if there is none.
 func (w *World) NextTime() (time.Duration, bool) {
-	switch {
-	case w.queue.hasReady():
+	if w.queue.hasReady() {
 		return w.now, true
-	case len(w.queue.heap) > 0:
-		return w.queue.heap[0].at, true
+	}
+	if first := w.queue.first(); first != nil {
+		return first.at, true
 	}
 	return 0, false
 }
@@ -126,7 +126,7 @@ func (w *World) Run() {
 func (w *World) At(t time.Duration, fn func()) host.Timer {
 	c := &callback{world: w, fn: fn}
 	c.target = c
-	w.queue.schedule(&c.event, max(t, w.now))
+	w.queue.schedule(&c.event, w.now, t)
 	return c
 }
 

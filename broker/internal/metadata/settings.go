@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 
@@ -133,13 +132,17 @@ func (d *ConfigDef) expected(value string) string {
 	return ""
 }
 
-func findConfig(name string) *ConfigDef {
-	i, found := sort.Find(len(catalog), func(i int) int { return strings.Compare(name, catalog[i].Name) })
-	if !found {
-		return nil
+var catalogByName = indexCatalog()
+
+func indexCatalog() map[string]*ConfigDef {
+	index := make(map[string]*ConfigDef, len(catalog))
+	for i := range catalog {
+		index[catalog[i].Name] = &catalog[i]
 	}
-	return &catalog[i]
+	return index
 }
+
+func findConfig(name string) *ConfigDef { return catalogByName[name] }
 
 func splitList(value string) []string {
 	if strings.TrimSpace(value) == "" {

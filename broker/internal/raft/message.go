@@ -70,10 +70,8 @@ func (g *Group) send(m *pb.Message) {
 }
 
 func decodeMessage(r *codec.Reader, from, to peer.ID) pb.Message {
-	m := pb.Message{
-		From: uint64(from), To: uint64(to), Type: pb.MessageType(r.Byte()),
-		Term: r.Uint(), LogTerm: r.Uint(), Index: r.Uint(), Commit: r.Uint(), RejectHint: r.Uint(), Reject: r.Bool(),
-	}
+	m := pb.Message{From: uint64(from), To: uint64(to)}
+	decodeNumbers(r, &m)
 	if context := r.Bytes(); len(context) > 0 {
 		m.Context = slices.Clone(context)
 	}
@@ -82,6 +80,11 @@ func decodeMessage(r *codec.Reader, from, to peer.ID) pb.Message {
 		r.Fail()
 	}
 	return m
+}
+
+func decodeNumbers(r *codec.Reader, m *pb.Message) {
+	m.Type, m.Term, m.LogTerm, m.Index = pb.MessageType(r.Byte()), r.Uint(), r.Uint(), r.Uint()
+	m.Commit, m.RejectHint, m.Reject = r.Uint(), r.Uint(), r.Bool()
 }
 
 // Receive handles a frame of a session. Messages for a group that this node has

@@ -84,6 +84,16 @@ func decodeEntries(r *codec.Reader) []pb.Entry {
 	return entries
 }
 
+func skipEntries(r *codec.Reader) {
+	n := r.Count()
+	if n > 0 {
+		r.Uint()
+	}
+	for range n {
+		_, _, _ = r.Uint(), r.Byte(), r.Bytes()
+	}
+}
+
 func writeAppendRecord(w *codec.Writer, id GroupID, s *storedGroup, entries []pb.Entry) {
 	w.Byte(recordAppend)
 	w.Uint(uint64(id))

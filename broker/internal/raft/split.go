@@ -19,7 +19,7 @@ type Message struct {
 	Bytes []byte
 }
 
-var typeNames = map[pb.MessageType]string{
+var typeNames = [256]string{
 	pb.MsgPreVote: "PreVote", pb.MsgPreVoteResp: "PreVoteReply",
 	pb.MsgVote: "Vote", pb.MsgVoteResp: "VoteReply",
 	pb.MsgApp: "Append", pb.MsgAppResp: "AppendReply",
@@ -51,7 +51,10 @@ func skipMessage(r *codec.Reader) (m Message) {
 	}
 	switch kind {
 	case messageRaft:
-		decoded := decodeMessage(r, 0, 0)
+		var decoded pb.Message
+		decodeNumbers(r, &decoded)
+		r.Bytes() // the context
+		skipEntries(r)
 		m.Type, m.Term = typeNames[decoded.Type], decoded.Term
 	case messageStand:
 		m.Type = "Stand"

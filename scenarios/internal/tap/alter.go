@@ -14,8 +14,11 @@ import (
 // client wrote it and of a reply as it was altered, so that they see what the client saw.
 func (t *tap) altered(c *sim.Conn, dir sim.Direction, p []byte) []byte {
 	s := t.splitter(c)
+	if s.opaque || len(s.unanswered) == 0 && s.isNodeFrame(dir, p) {
+		return p
+	}
 	m, ok := s.wholeMessage(dir, p)
-	if !ok || s.opaque {
+	if !ok {
 		return p
 	}
 	for _, l := range t.listeners {

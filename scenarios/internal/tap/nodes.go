@@ -18,39 +18,28 @@ type NodeFrame struct {
 	Earlier int
 }
 
-// nodeFrame reports whether a write is such a frame. Nodes write each whole and by itself.
-func (s *splitter) nodeFrame(dir sim.Direction, p []byte) (NodeFrame, bool) {
+// isNodeFrame reports whether a write is such a frame. Nodes write each whole and by itself.
+func (s *splitter) isNodeFrame(dir sim.Direction, p []byte) bool {
 	const keyEnd = lengthBytes + 2
-	whole := s.streams[dir].betweenFrames() && len(p) >= keyEnd && int(binary.BigEndian.Uint32(p)) == len(p)-lengthBytes
-	if !whole || int16(binary.BigEndian.Uint16(p[lengthBytes:])) >= 0 {
-		return NodeFrame{}, false
-	}
+	whole := len(p) >= keyEnd && int(binary.BigEndian.Uint32(p)) == len(p)-lengthBytes
+	return whole && nodeKey(p) < 0 && s.streams[dir].betweenFrames()
+}
+
+func nodeKey(frame []byte) int16 { return int16(binary.BigEndian.Uint16(frame[lengthBytes:])) }
+
+// nodeFrameSent does for a node's frame, and most are, what splitting would come to.
+func (t *tap) nodeFrameSent(s *splitter, dir sim.Direction, p []byte) (action sim.Action) {
 	if s.firstNodeFrame == nil {
 		s.firstNodeFrame = slices.Clone(p)
 	}
-	frame := NodeFrame{Conn: s.conn, Dir: dir, Bytes: p, First: s.firstNodeFrame, Earlier: s.nodeFrames[dir]}
+	earlier := s.nodeFrames[dir]
 	s.nodeFrames[dir]++
-	return frame, true
-}
-
-// nodeFrameSent asks the first listener to them, since two could not both replace a frame.
-func (t *tap) nodeFrameSent(frame NodeFrame) sim.Action {
-	for i := range t.listeners {
-		if decide := t.listeners[i].NodeFrame; decide != nil {
-			return decide(frame)
-		}
+	s.streams[dir].written += int64(len(p))
+	if t.nodeFrame != nil {
+		action = t.nodeFrame(NodeFrame{Conn: s.conn, Dir: dir, Bytes: p, First: s.firstNodeFrame, Earlier: earlier})
 	}
-	return sim.Action{}
+	return t.headerSent(action, Header{Conn: s.conn, Dir: dir, Key: nodeKey(p)})
 }
 
 // opaqueKey is that of a write on an opaque connection.
 const opaqueKey = -1
-
-func (t *tap) opaqueSent(h Header) (action sim.Action) {
-	for _, l := range t.listeners {
-		if l.Header != nil {
-			action = harsher(action, l.Header(h))
-		}
-	}
-	return action
-}

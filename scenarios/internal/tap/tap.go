@@ -38,6 +38,11 @@ type Listener struct {
 type tap struct {
 	world     *sim.World
 	listeners []Listener
+	// These are the listeners' functions that every write is shown to.
+	writes  []func(*sim.Conn, sim.Direction, []byte)
+	headers []func(Header) sim.Action
+	// nodeFrame is the first listener's, since two could not both replace a frame.
+	nodeFrame func(NodeFrame) sim.Action
 	// keepsMessages and followsArrivals are true if anybody listens to those.
 	keepsMessages, followsArrivals bool
 }
@@ -49,6 +54,15 @@ func Attach(world *sim.World, listeners ...Listener) {
 	world.Hooks = sim.Hooks{Probe: t.probed, Exit: t.exited, Write: t.written}
 	for _, l := range listeners {
 		t.keepsMessages = t.keepsMessages || l.Sent != nil || l.Arrived != nil
+		if l.Write != nil {
+			t.writes = append(t.writes, l.Write)
+		}
+		if l.Header != nil {
+			t.headers = append(t.headers, l.Header)
+		}
+		if t.nodeFrame == nil {
+			t.nodeFrame = l.NodeFrame
+		}
 		if l.Alter != nil {
 			world.Hooks.Alter = t.altered
 		}
@@ -74,9 +88,9 @@ func (t *tap) probed(hit sim.ProbeHit) (stall time.Duration) {
 	if t.world.Tracing() {
 		t.world.Trace(hit.Process.Machine().Name(), "probe", "name", hit.Name, "count", hit.Count)
 	}
-	for _, l := range t.listeners {
-		if l.Probe != nil {
-			stall = max(stall, l.Probe(hit))
+	for i := range t.listeners {
+		if probe := t.listeners[i].Probe; probe != nil {
+			stall = max(stall, probe(hit))
 		}
 	}
 	return stall
@@ -101,39 +115,48 @@ func (t *tap) splitter(c *sim.Conn) *splitter {
 }
 
 func (t *tap) written(c *sim.Conn, dir sim.Direction, p []byte) (action sim.Action) {
-	for _, l := range t.listeners {
-		if l.Write != nil {
-			l.Write(c, dir, p)
-		}
+	for _, write := range t.writes {
+		write(c, dir, p)
 	}
 	s := t.splitter(c)
 	if s.opaque {
-		return t.opaqueSent(Header{Conn: c, Dir: dir, Key: opaqueKey})
+		return t.headerSent(action, Header{Conn: c, Dir: dir, Key: opaqueKey})
 	}
 	if s.replaced != nil {
 		// Arrivals are told by the bytes that really travel.
 		s.streams[dir].written += int64(len(p) - len(s.replaced))
 		p, s.replaced = s.replaced, nil
 	}
-	if frame, ok := s.nodeFrame(dir, p); ok {
-		action = t.nodeFrameSent(frame)
+	if s.isNodeFrame(dir, p) {
+		return t.nodeFrameSent(s, dir, p)
 	}
 	for len(p) > 0 {
 		header, whole := s.advance(dir, &p)
-		if whole != nil {
-			whole.Sent = t.world.Now()
+		if whole == nil {
+			if header != nil {
+				action = t.headerSent(action, *header)
+			}
+			continue
 		}
-		if whole != nil && t.followsArrivals {
+		whole.Sent = t.world.Now()
+		if t.followsArrivals {
 			s.streams[dir].inFlight = append(s.streams[dir].inFlight, whole)
 		}
 		for _, l := range t.listeners {
-			if whole != nil && l.Sent != nil {
+			if l.Sent != nil {
 				l.Sent(whole)
 			}
 			if header != nil && l.Header != nil {
 				action = harsher(action, l.Header(*header))
 			}
 		}
+	}
+	return action
+}
+
+func (t *tap) headerSent(action sim.Action, h Header) sim.Action {
+	for _, decide := range t.headers {
+		action = harsher(action, decide(h))
 	}
 	return action
 }
