@@ -168,6 +168,11 @@ func (e *Engine) assertUnstored(short bool) {
 	assert.That(unstored == e.unstored, "entries count against free space until they are applied")
 }
 
+// assertFreeToVote holds once a leader no longer vouches. A replica that cannot stand has no other way to forget it.
+func (g *Group) assertFreeToVote() {
+	assert.That(g.raw.BasicStatus().Lead == etcd.None, "a replica whose leader is gone hears candidates")
+}
+
 // assertStaged checks a snapshot before a record of the log names its files.
 func (e *Engine) assertStaged(snap snapshot) {
 	for _, ref := range snap.image.Files {

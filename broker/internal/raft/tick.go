@@ -123,6 +123,7 @@ func (g *Group) tickFollower() {
 	if g.lead != 0 {
 		// Until it forgets the leader, etcd ignores candidates.
 		_ = g.raw.ForgetLeader()
+		g.assertFreeToVote()
 		g.touch()
 	}
 	if g.campaignAt == 0 {
