@@ -47,6 +47,9 @@ const (
 	// Version 1 leaves the epoch alone, so the epoch before it cannot be a retry of
 	// that ending. Kafka takes it for one, and reports the later transaction's outcome.
 	retryAcrossVersions = "A late EndTxn after a change of version"
+	// In Kafka a heartbeat that is fenced for its instance id leaves a trace: when the
+	// rightful Streams member returns, it gets its tasks only in the next epoch.
+	returnAfterFencing = "A static member that returns"
 )
 
 var differences = []difference{
@@ -54,6 +57,10 @@ var differences = []difference{
 	{name: staleBatch, request: `^Produce .*\(after a stale one\)`, kafka: "OUT_OF_ORDER_SEQUENCE_NUMBER", ours: "NONE", lasting: true},
 	{name: retryAcrossVersions, request: `^EndTxn v5 .*\(after version 1\)`, kafka: "NONE", ours: "PRODUCER_FENCED", lasting: true},
 	{name: retryAcrossVersions, request: `^EndTxn v5 .*\(after version 1\)`, kafka: "INVALID_TXN_STATE", ours: "PRODUCER_FENCED", lasting: true},
+	{
+		name: returnAfterFencing, request: `^StreamsGroupHeartbeat .*\(back after a fenced heartbeat\)`,
+		kafka: "assigned=0", ours: "assigned=2", lasting: true,
+	},
 
 	{name: groupWithoutRecords, request: `^offsets .*\(never joined\)`, kafka: "-1, group Empty", ours: "-1, group Dead"},
 	{name: groupWithoutRecords, request: `^(DeleteGroups|OffsetDelete) .*\(never joined\)`, kafka: "NONE", ours: "GROUP_ID_NOT_FOUND"},

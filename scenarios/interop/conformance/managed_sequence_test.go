@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -20,6 +21,8 @@ type managedSequence struct {
 	members []*seat
 	writer  *producer
 	steps   []step
+	// fencedInstance is true once a heartbeat was refused for its instance id.
+	fencedInstance bool
 }
 
 // seat is a member, with what it knew before its last answer.
@@ -69,6 +72,7 @@ func (s *managedSequence) note(req, outcome string) { s.steps = append(s.steps, 
 func (s *managedSequence) beat(m *seat, req kmsg.Request, text string) {
 	epoch, assigned := m.generation, m.assigned
 	resp := m.exchange(req)
+	s.fencedInstance = s.fencedInstance || errorIn(resp) == kerr.FencedInstanceID
 	if m.generation != epoch {
 		m.formerEpoch = epoch
 	}
@@ -94,7 +98,11 @@ func (s *managedSequence) settle() {
 
 func (s *managedSequence) join(m *seat) {
 	s.settle()
-	s.beat(m, m.request(0, []int32{}), "join")
+	text := "join"
+	if m.generation == -2 && s.fencedInstance {
+		text += " (back after a fenced heartbeat)"
+	}
+	s.beat(m, m.request(0, []int32{}), text)
 }
 
 func (s *managedSequence) leave(m *seat) {
