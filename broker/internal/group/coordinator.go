@@ -256,6 +256,7 @@ func (c *Coordinator) saveInBackground(g *group) {
 
 // await parks until done is set by a rule, or the term ends.
 func (c *Coordinator) await(g *group, done *bool) *kerr.Error {
+	c.assertSettled(g)
 	for !*done {
 		if c.closed {
 			return kerr.NotCoordinator

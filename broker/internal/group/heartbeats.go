@@ -95,12 +95,13 @@ func (c *Coordinator) beat(
 			return &managed.Refusal{Err: err}
 		}
 	}
+	if refusal == nil {
+		return nil
+	}
 	// A refusal costs the member its partitions, or its life, so a deposed
 	// coordinator must not give one.
-	if refusal != nil {
-		if err := c.confirm(); err != nil {
-			return &managed.Refusal{Err: err}
-		}
+	if err := c.confirm(); err != nil {
+		return &managed.Refusal{Err: err}
 	}
 	return refusal
 }

@@ -51,6 +51,16 @@ func (c *Coordinator) assertSaved(g *managedGroup) {
 	}
 	g.AssertStored(c.store.managed[g.id])
 	assert.That(g.replacesClassic || c.store.metadata[g.id] == nil, "a group is stored under one protocol")
+	assert.That(g.lastWrite == nil || !g.replacesClassic, "a group's first write deletes its classic record")
+	classic := c.active[g.id]
+	assert.That(classic == nil || classic.idle() && !classic.saveDue, "a converted classic group has nothing left to do")
+}
+
+// assertSettled checks, before a request parks or returns, that its rule's timeouts are being watched.
+func (c *Coordinator) assertSettled(g *group) {
+	if !c.closed {
+		g.alarm.assertRingsBy(g.nextDeadline())
+	}
 }
 
 func (a *alarm) assertRingsBy(deadline time.Duration) {

@@ -166,7 +166,7 @@ func (m *membership) replace(mem *member, req *kmsg.JoinGroupRequest, client Cli
 	mem.refuse(kerr.FencedInstanceID)
 	mem.id, mem.client = newID, client
 	answer := mem.park(req)
-	m.events = append(m.events, probeStaticReplaced)
+	m.probe(probeStaticReplaced)
 	// While an assignment is awaited, the leader is making it for the former id.
 	if m.state != stable || m.chooseProtocol() != m.protocol {
 		m.rebalance(now)

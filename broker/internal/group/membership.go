@@ -95,6 +95,8 @@ type Identity struct {
 	Outdated bool
 }
 
+func (m *membership) probe(name string) { m.events = append(m.events, name) }
+
 func (m *membership) idle() bool { return m.state == empty && len(m.promised) == 0 }
 
 func (m *membership) memberByID(id string) *member {
@@ -286,7 +288,7 @@ func (m *membership) restore(value *kmsg.GroupMetadataValue, now time.Duration) 
 		})
 	}
 	m.leader = m.memberByID(*value.Leader)
-	m.events = append(m.events, probeRestored)
+	m.probe(probeRestored)
 }
 
 func millis(ms int32) time.Duration { return time.Duration(ms) * time.Millisecond }

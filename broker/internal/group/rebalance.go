@@ -42,7 +42,7 @@ func (m *membership) beginJoinPhase(now time.Duration) {
 			mem.answerSync(syncAnswer{done: true, err: kerr.RebalanceInProgress}, now)
 		}
 	}
-	m.events = append(m.events, probeRebalancing)
+	m.probe(probeRebalancing)
 }
 
 func (m *membership) rebalanceTimeout() time.Duration {
@@ -78,7 +78,7 @@ func (m *membership) endJoinPhase(now time.Duration) {
 			mem.answerJoin(m.generationFor(mem), now)
 		}
 	}
-	m.events = append(m.events, probeJoined)
+	m.probe(probeJoined)
 }
 
 // sync handles a SyncGroup request. If it brings the generation's assignment,
@@ -132,7 +132,7 @@ func (m *membership) assignmentStored(generation int32, err *kerr.Error, now tim
 			mem.answerSync(m.assignmentFor(mem), now)
 		}
 	}
-	m.events = append(m.events, probeAssigned)
+	m.probe(probeAssigned)
 }
 
 func (m *membership) assignmentFor(mem *member) syncAnswer {
@@ -166,7 +166,7 @@ func (m *membership) expire(now time.Duration) {
 	m.promised = slices.DeleteFunc(m.promised, func(p promisedID) bool { return p.expiry <= now })
 	silent := m.removeIf(func(mem *member) bool { return mem.sessionEnd() <= now })
 	if silent {
-		m.events = append(m.events, probeSessionExpired)
+		m.probe(probeSessionExpired)
 	}
 	unsynced := m.removeIf(func(mem *member) bool { return mem.owesSync && m.phaseEnd <= now })
 	switch {

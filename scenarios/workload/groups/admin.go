@@ -73,9 +73,14 @@ func (d *scene) emptyOut() {
 
 // visitVacant does some of what is done to a group without members.
 func (d *scene) visitVacant() {
+	d.catchUp()
+	if d.chance(25) {
+		d.join(identity{}) // which mostly leaves an id that is promised, and not used
+	}
+	convert := func() { d.moveIn(protocol(d.upTo(protocols - 1))) }
 	for range 1 + d.upTo(2) {
 		d.catchUp()
-		pick(d, d.deleteGroup, d.failOver, d.list, d.commit, d.deleteOffsets, d.outlastRetention, d.outlastRetention)()
+		pick(d, d.deleteGroup, d.deleteGroup, convert, d.failOver, d.list, d.commit, d.deleteOffsets, d.outlastRetention)()
 	}
 	d.catchUp()
 	d.describe(d.protocol())

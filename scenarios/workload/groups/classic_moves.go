@@ -103,6 +103,7 @@ func (d *scene) moveClassic() {
 	g := d.classic
 	absent := where(g.members, (*classicMember).absent)
 	unsynced := where(g.members, func(m *classicMember) bool { return m.owesSync })
+	static := where(g.members, func(m *classicMember) bool { return m.instance != "" })
 	switch n := d.upTo(99); {
 	case len(g.promised) > 0 && d.chance(60):
 		d.join(identity{id: pick(d, g.promised...).id})
@@ -116,6 +117,10 @@ func (d *scene) moveClassic() {
 	case len(unsynced) > 0 && d.chance(55):
 		m := pick(d, unsynced...)
 		d.sync(identity{m.id, m.instance, g.generation})
+	case g.state == stable && len(static) > 0 && d.chance(12):
+		d.join(identity{instance: pick(d, static...).instance})
+	case g.state == stable && d.chance(6):
+		d.linger()
 	case n < 14 && len(g.members) < mostMembers:
 		d.join(identity{})
 	case n < 30:
@@ -294,10 +299,37 @@ func (d *scene) sync(who identity) {
 	}
 	var c *call
 	assigns := g.state == completing && who.id == g.leader
-	refused := d.sometimesRefusing(percentIf(assigns, 10), func() { c = d.start(asSent(request)) })
+	if assigns && d.chance(15) {
+		d.assignTwice(who)
+		return
+	}
+	refused := d.sometimesRefusing(percentIf(assigns, 35), func() { c = d.start(asSent(request)) })
 	got, answered := c.response.(*kmsg.SyncGroupResponse)
 	g.sync(c, !refused || answered && got.ErrorCode == 0, d.at)
 	d.doubtIfLate(c)
+}
+
+// assignTwice has a leader send two assignments at once. Whichever arrives first must be the generation's.
+func (d *scene) assignTwice(leader identity) {
+	var calls [2]*call
+	sent := d.now()
+	for i := range calls {
+		request := &kmsg.SyncGroupRequest{Version: 5, Group: d.name, MemberID: leader.id, Generation: d.classic.generation}
+		for _, m := range d.classic.members {
+			request.GroupAssignment = append(request.GroupAssignment,
+				kmsg.SyncGroupRequestGroupAssignment{MemberID: m.id, MemberAssignment: []byte{byte(i)}})
+		}
+		calls[i] = d.launch(request)
+	}
+	d.await(calls[0])
+	d.await(calls[1])
+	if got, ok := calls[0].response.(*kmsg.SyncGroupResponse); ok && slices.Equal(got.MemberAssignment, []byte{1}) {
+		slices.Reverse(calls[:])
+	}
+	for _, c := range calls {
+		d.classic.sync(c, true, moment{sent, d.now()})
+		d.parked = append(d.parked, c)
+	}
 }
 
 func (d *scene) heartbeat(who identity) {

@@ -46,6 +46,15 @@ func newDirector(s *workload.Session, t timing, names *int) *director {
 	return d
 }
 
+// programme is the round of judged scenes. Short ones try more topologies.
+var programme = []struct {
+	favourite protocol
+	steps     int
+}{
+	{classicProtocol, longestScene}, {streamsProtocol, 12}, {consumerProtocol, longestScene}, {streamsProtocol, 12},
+	{classicProtocol, longestScene}, {streamsProtocol, 12}, {streamsProtocol, longestScene}, {streamsProtocol, 12},
+}
+
 // direct plays scenes under faults, where only the broker's own invariants can judge, and then on the healed cluster.
 func (d *director) direct() {
 	d.topics = catalog{prefix: d.newName() + "."}
@@ -60,9 +69,11 @@ func (d *director) direct() {
 	// A node that is still catching up with its peers may cost a scene or two their answers.
 	excuses, judged := percentIf(len(d.s.Env.Bootstrap) > 1, 2), 0
 	end := d.now() + time.Duration(d.s.Values.Int("heal-seconds"))*time.Second/2
-	for turn := d.upTo(protocols); judged < d.s.Values.Int("director-steps") && d.now() < end && !d.s.Over(); turn++ {
-		scene := d.newScene(protocol(turn % protocols))
-		scene.run(min(longestScene, d.s.Values.Int("director-steps")-judged))
+	steps := d.s.Values.Int("director-steps")
+	for turn := d.upTo(len(programme)); judged < steps && d.now() < end && !d.s.Over(); turn++ {
+		next := programme[turn%len(programme)]
+		scene := d.newScene(next.favourite)
+		scene.run(min(next.steps, steps-judged))
 		judged += scene.steps
 		switch {
 		case scene.err == nil:

@@ -22,7 +22,8 @@ const probeScenePassed = "director.scene-passed"
 func Scenario() workload.Scenario {
 	day := strconv.FormatInt(workload.Day.Milliseconds(), 10)
 	return workload.Build(workload.Scenario{
-		Name: "groups", NeedsNodes: true,
+		// It alone reaches most of the coordinator, which is over a third of the code that mutation draws from.
+		Name: "groups", NeedsNodes: true, Turns: 2,
 		Help: "one process plays all members of groups of every protocol, and knows the right answer to each request",
 		Settings: []workload.Setting{
 			workload.Bursts(4, 8),
@@ -31,7 +32,7 @@ func Scenario() workload.Scenario {
 			{Name: "director-steps", Help: "steps that the director takes, and judges, once the cluster has healed",
 				Min: 1, Max: 100_000, Default: "1000", Shrinks: true},
 			{Name: "offsets-expire", Help: "whether unused offsets are kept for about a session, and not for a week",
-				Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "off", "off")},
+				Choices: workload.OnOff(), Default: "off", Simplest: "off", Draw: workload.Among("on", "on", "off", "off", "off")},
 			{Name: "standby-replicas", Help: "standbys of each task with state in a Streams group",
 				Min: 0, Max: 8, Default: "1", Shrinks: true, Draw: workload.Among(0, 1, 1, 2)},
 		},

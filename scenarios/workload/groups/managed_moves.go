@@ -23,6 +23,8 @@ func (d *scene) moveManaged(p protocol) {
 		d.wait()
 	case len(members) > 0 && d.managed.layout.blocked && d.chance(25):
 		d.clearObstacle()
+	case p == streamsProtocol && len(members) > 0 && d.managed.state() == stable && d.chance(20):
+		d.resizeInput()
 	case len(away) > 0 && d.chance(25):
 		m := pick(d, away...)
 		d.beat(p, d.joinBeat(pick(d, m.id, d.newMemberID(), d.newMemberID(), pick(d, members...).id), m.instance))

@@ -108,6 +108,11 @@ func (d *scene) move() {
 		d.favourite = protocol(d.upTo(protocols - 1))
 	}
 	switch n := d.upTo(99); {
+	case d.retention > 0 && d.vacant() && len(d.slots) > 0 && d.chance(40):
+		d.outlastRetention()
+	// Only a node that hands over lives to answer what it has parked.
+	case len(d.parked) > 0 && len(d.s.Env.Bootstrap) > 1 && d.chance(3):
+		d.failOver()
 	case n < 62:
 		d.moveIn(d.favourite)
 	case n < 63:

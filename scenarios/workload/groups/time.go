@@ -66,7 +66,7 @@ func (d *scene) wait() {
 
 // linger lets time pass while the members stay in touch, each in one way only.
 func (d *scene) linger() {
-	way := d.upTo(3)
+	way := d.upTo(4)
 	for end := d.now() + max(d.session(), 2*d.retention+d.margin()); d.now() < end && d.err == nil; {
 		for _, who := range d.members() {
 			d.catchUp()

@@ -25,8 +25,8 @@ func (d *scene) drawTopology() *topology {
 	sources, internal := d.topics.sources(), func(name string) string { return d.topics.prefix + "internal-" + name }
 	ids := []string{"0", "1", mostly(d, "2", strings.Repeat("2", longestID))}
 	d.s.Host.Rand().Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-	subs := make([]subtopology, pick(d, 1, 1, 2, 2, 3))
-	subs[0].SourceTopics = sources[:1+d.upTo(1)]
+	subs := make([]subtopology, pick(d, 1, 2, 2, 3))
+	subs[0].SourceTopics = sources[:pick(d, 1, 2, 2)]
 	for i := range subs {
 		sub := &subs[i]
 		sub.SubtopologyID = ids[i]
@@ -38,11 +38,11 @@ func (d *scene) drawTopology() *topology {
 				sub.RepartitionSourceTopics = append(sub.RepartitionSourceTopics,
 					kmsg.TopicInfo{Topic: name, NumPartitions: pick[int32](d, 0, 0, 0, 2)})
 			}
-			if i == 1 && d.chance(40) {
+			if i == 1 && d.chance(60) {
 				sub.SourceTopics = sources[2:3]
 			}
 		}
-		if len(inputs(*sub)) > 1 && d.chance(40) {
+		if len(inputs(*sub)) > 1 && d.chance(40+percentIf(i > 0, 30)) {
 			sub.CopartitionGroups = []copartition{{
 				SourceTopics:            []int16{0, 1}[:len(sub.SourceTopics)],
 				RepartitionSourceTopics: []int16{0, 1}[:len(sub.RepartitionSourceTopics)],
@@ -251,6 +251,24 @@ func (d *scene) expectInternalTopics() {
 		d.demand(d.topics.size(name) == l.counts[name] || strings.HasSuffix(name, uncreatable),
 			"after a heartbeat, %s has %d partitions, expected %d", name, d.topics.size(name), l.counts[name])
 	}
+}
+
+// resizeInput changes the narrower source of a subtopology that has two, which need move no task.
+func (d *scene) resizeInput() {
+	a, b := d.topics.find(d.topics.sources()[0]), d.topics.find(d.topics.sources()[1])
+	if a == nil || b == nil || readerOf(d.managed.topology, b.name) == "" {
+		return
+	}
+	if b.size < a.size {
+		a, b = b, a
+	}
+	if a.size < b.size || a.size == 1 {
+		d.growTopic(a.name, a.size+1)
+	} else {
+		d.deleteTopic(a.name)
+		d.createTopic(a.name, 1)
+	}
+	d.topicsChanged()
 }
 
 // clearObstacle does what an operator would about the group's status.

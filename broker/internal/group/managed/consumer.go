@@ -114,7 +114,7 @@ func (g *Group) subscribe(m *member, next profile, req *kmsg.ConsumerGroupHeartb
 		}
 	}
 	if next.regex == m.regex && !slices.Equal(next.matched, m.matched) {
-		g.note(probeRegexFollowed)
+		g.probe(probeRegexFollowed)
 	}
 	changed := !m.sameSubscription(next)
 	if changed {

@@ -152,9 +152,9 @@ func (g *Group) TakeEvents() []string {
 	return events
 }
 
-func (g *Group) note(probe string) {
-	if !slices.Contains(g.events, probe) {
-		g.events = append(g.events, probe)
+func (g *Group) probe(name string) {
+	if !slices.Contains(g.events, name) {
+		g.events = append(g.events, name)
 	}
 }
 
@@ -198,10 +198,10 @@ func (g *Group) Expire(now time.Duration) {
 	for _, m := range slices.Clone(g.members) {
 		switch {
 		case m.sessionEnd <= now:
-			g.note(probeSessionExpired)
+			g.probe(probeSessionExpired)
 			g.remove(m)
 		case m.revocationDeadline() <= now:
-			g.note(probeRevocationOverdue)
+			g.probe(probeRevocationOverdue)
 			g.remove(m)
 		}
 	}

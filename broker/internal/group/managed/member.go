@@ -211,14 +211,14 @@ func (g *Group) join(h heartbeat) (*member, *Refusal) {
 	}
 	switch {
 	case holder != nil && holder.epoch != awayEpoch:
-		g.note(probeInstanceUnreleased)
+		g.probe(probeInstanceUnreleased)
 		return nil, Refuse(kerr.UnreleasedInstanceID, "the member with this instance id has not left")
 	case holder != nil && holder != known && known != nil:
 		return nil, Refuse(kerr.InvalidRequest, "the member id and the instance id belong to two members")
 	case holder != nil:
 		return g.succeed(holder, h.memberID), nil
 	case known != nil:
-		g.note(probeRejoined)
+		g.probe(probeRejoined)
 		return known, nil
 	}
 	m := &member{id: h.memberID}
@@ -233,7 +233,7 @@ func (g *Group) succeed(former *member, id string) *member {
 	g.drop(former)
 	g.insert(next)
 	g.advance(next, progress{assigned: assigned})
-	g.note(probeStaticReturned)
+	g.probe(probeStaticReturned)
 	return next
 }
 
@@ -260,10 +260,10 @@ func (g *Group) current(h heartbeat) (*member, *Refusal) {
 	case h.epoch == m.epoch:
 		return m, nil
 	case h.epoch < m.epoch && h.epoch == m.previousEpoch && h.owned.liesWithin(m.assigned):
-		g.note(probeAnswerLost)
+		g.probe(probeAnswerLost)
 		return m, nil
 	}
-	g.note(probeEpochFenced)
+	g.probe(probeEpochFenced)
 	return nil, Refuse(kerr.FencedMemberEpoch,
 		"the member's epoch is %d, not %d; it must give everything up and join again", m.epoch, h.epoch)
 }

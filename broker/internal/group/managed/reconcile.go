@@ -25,7 +25,7 @@ func (g *Group) reconcile(m *member, owned ownership, now time.Duration) {
 	if owned.mayIncludeAny(lost) {
 		g.advance(m, progress{epoch: m.epoch, previousEpoch: m.epoch, assigned: kept, revoking: lost})
 		m.revokeBy = now + m.rebalanceTimeout
-		g.note(probeRevoking)
+		g.probe(probeRevoking)
 		return
 	}
 	var gained grants
@@ -34,16 +34,16 @@ func (g *Group) reconcile(m *member, owned ownership, now time.Duration) {
 		switch {
 		case has:
 		case g.heldByAnother(m, u):
-			g.note(probeWithheld)
+			g.probe(probeWithheld)
 		default:
 			gained = append(gained, grant{u, g.targetEpoch})
 		}
 	}
 	if slices.ContainsFunc(m.revoking, func(held grant) bool { return m.target.has(held.unit) }) {
-		g.note(probeRegained)
+		g.probe(probeRegained)
 	}
 	if len(gained) > 0 {
-		g.note(probeGranted)
+		g.probe(probeGranted)
 	}
 	g.advance(m, progress{epoch: g.targetEpoch, previousEpoch: m.epoch, assigned: kept.with(gained)})
 }
@@ -107,7 +107,7 @@ func (g *Group) retarget(targets []units) {
 		}
 	}
 	g.targetEpoch, g.unsaved.head = g.epoch, true
-	g.note(probeRetargeted)
+	g.probe(probeRetargeted)
 }
 
 // Commit is who commits offsets, and how.
@@ -148,11 +148,11 @@ func (g *Group) AllowCommit(c Commit, positions []Position) *kerr.Error {
 	// one. That is safe for what nobody else can have had since.
 	for _, at := range positions {
 		if !m.hasHeldSince(g.unitOf(at), c.Epoch) {
-			g.note(probeOldEpochRefused)
+			g.probe(probeOldEpochRefused)
 			return kerr.StaleMemberEpoch
 		}
 	}
-	g.note(probeOldEpochCommitted)
+	g.probe(probeOldEpochCommitted)
 	return nil
 }
 

@@ -159,7 +159,7 @@ func (s *Stored) Restore(cfg Config, now time.Duration) *Group {
 		g.members = append(g.members, &m)
 		g.hold(&m)
 		if len(m.revoking) > 0 {
-			g.note(probeRestoredRevoking)
+			g.probe(probeRestoredRevoking)
 		}
 	}
 	if g.topology != nil {

@@ -153,7 +153,7 @@ func (g *Group) followTopology() bool {
 	}
 	g.layout = g.topology.layOut(g.cfg.Topics)
 	if g.layout.obstacle != nil {
-		g.note(probeNotReady)
+		g.probe(probeNotReady)
 	}
 	changed := g.rebase(g.TopologyTopics(), g.cfg.Standbys)
 	if changed && slices.ContainsFunc(g.members, func(m *member) bool { return m.endpoint.set }) {
@@ -199,7 +199,7 @@ func (g *Group) assignTasks() []units {
 	targets := addStandbys(g.members, assignEvenly(g.members, all), stateful, g.cfg.Standbys)
 	for i, m := range g.members {
 		if slices.ContainsFunc(targets[i], func(u unit) bool { return !u.standby && m.target.has(u.as(true)) }) {
-			g.note(probeStandbyPromoted)
+			g.probe(probeStandbyPromoted)
 		}
 	}
 	return targets
