@@ -1,6 +1,6 @@
 // Package campaign searches many seeds for failures, and makes each one small.
 // [Run] spreads the runs over worker processes and keeps its state in a folder,
-// [Suite.Merge] joins such folders, and [Suite.Shrink] shrinks a single script. It may
+// [Merge] joins such folders, and [Shrink] shrinks a single script. It may
 // import every other package of ours.
 //
 // The workers are copies of the calling program, whose main or TestMain must
@@ -35,6 +35,14 @@ func ServeIfWorker() { Suite{}.ServeIfWorker() }
 
 // Run is [Suite.Run] in the built-in suite.
 func Run(ctx context.Context, options Options) (*Report, error) { return Suite{}.Run(ctx, options) }
+
+// Merge is [Suite.Merge] in the built-in suite.
+func Merge(out string, dirs ...string) (*Report, error) { return Suite{}.Merge(out, dirs...) }
+
+// Shrink is [Suite.Shrink] in the built-in suite.
+func Shrink(ctx context.Context, script *faults.Script, options ShrinkOptions) (*Shrunk, error) {
+	return Suite{}.Shrink(ctx, script, options)
+}
 
 // Options describe a campaign. It ends with its Seeds, For or CPU, whichever
 // comes first, and needs at least one of them.

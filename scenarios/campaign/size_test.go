@@ -12,7 +12,7 @@ func TestARunTooLargeForTheMemoryLimitIsRefusedAtOnce(t *testing.T) {
 	large := []faults.Setting{{Name: "transactions", Value: "15000"}}
 	options := Options{Dir: t.TempDir(), Seeds: &scenarios.Seeds{First: 1, Last: 1}, Settings: large}
 	_, campaignErr := Run(t.Context(), options)
-	_, shrinkErr := Suite{}.Shrink(t.Context(), &faults.Script{Scenario: "pipeline", Settings: large}, ShrinkOptions{})
+	_, shrinkErr := Shrink(t.Context(), &faults.Script{Scenario: "pipeline", Settings: large}, ShrinkOptions{})
 	for _, err := range []error{campaignErr, shrinkErr} {
 		if err == nil || !strings.Contains(err.Error(), "raise --memory-limit") {
 			t.Errorf("got %v", err)
