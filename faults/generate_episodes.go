@@ -18,12 +18,12 @@ func drawDeck(r *rand.Rand) []episode {
 		draw   episode
 		weight int
 	}{
-		{generator.anyFault, 6},
-		{generator.lateRequest, 8},
-		{generator.outlivedTerm, 2},
-		{generator.troubledFailover, 3},
-		{generator.crashInLongJob, 2},
-		{generator.ambush, 2},
+		{generator.anyFault, 10},
+		{generator.lateRequest, 16},
+		{generator.outlivedTerm, 3},
+		{generator.troubledFailover, 7},
+		{generator.crashInLongJob, 8},
+		{generator.ambush, 4},
 	} {
 		deck = append(deck, slices.Repeat([]episode{sort.draw}, sort.weight*oneOf(r, 0, 1, 1, 1, 5))...)
 	}
@@ -120,7 +120,7 @@ func (g generator) troubledFailover() []Fault {
 
 // crashInLongJob stops a node for a moment in or just after a step that changes its files.
 func (g generator) crashInLongJob() []Fault {
-	f := Fault{Kind: g.among(PowerOff, PowerOff, Kill), Target: Target{Role: This}, For: g.blink()}
+	f := Fault{Kind: g.among(PowerOff, PowerOff, PowerOff, Kill), Target: Target{Role: This}, For: g.blink()}
 	_, ok := g.moment(&f, func(m Moment) bool { return m.Focus == LongJobs && m.Role != Client })
 	if !ok || f.Kind == "" {
 		return nil

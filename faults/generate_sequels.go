@@ -78,11 +78,11 @@ func (g generator) unseats(f Fault) bool {
 // slowFailover slows every disk while the cluster gets over a loss, which
 // stretches each step of an election into a window that requests can fall in.
 func (g generator) slowFailover(loss Fault) (Fault, bool) {
-	if !g.unseats(loss) || !slices.Contains(g.Kinds, SlowDisk) || g.percent(55) {
+	if !g.unseats(loss) || !slices.Contains(g.Kinds, SlowDisk) || g.percent(50) {
 		return Fault{}, false
 	}
 	f := Fault{Trigger: loss.Trigger, Kind: SlowDisk, Target: Target{Role: All}}
-	f.By = min(g.Between(g.ElectionTimeout/4, g.ElectionTimeout), maxSlowness)
+	f.By = min(g.Between(g.ElectionTimeout/3, g.ElectionTimeout), maxSlowness)
 	f.For = min(2*g.ElectionTimeout+3*f.By, maxTime)
 	return f, true
 }

@@ -190,9 +190,9 @@ func drawKinds(r *rand.Rand, known []string, focus faults.Focus) string {
 	for _, name := range known {
 		percent := usual
 		switch kind := faults.Kind(name); kind {
-		case faults.Kill, faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader:
+		case faults.Kill, faults.PowerOff, faults.Hold, faults.Stall, faults.MoveLeader, faults.SlowDisk:
 			percent = 80 // the episodes need these, and leave each other out in their own way
-		case faults.Fail, faults.LoseWrite, faults.SlowDisk:
+		case faults.Fail, faults.LoseWrite:
 			percent = 55
 		case faults.Drop, faults.Isolate, faults.Partition, faults.Pause, faults.Delay, faults.Lose:
 			percent += 15

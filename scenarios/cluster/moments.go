@@ -99,8 +99,10 @@ func weigh(probe string, v workload.Values, traffic workload.Traffic) faults.Mom
 		return moment(faults.Coordinator, bursts, 12*txns)
 	case "txn.between-markers":
 		return moment(faults.Coordinator, bursts/2, 16*txns)
-	case "txn.completed", "group.offsets-pending":
+	case "txn.completed":
 		return moment("", bursts, 8*txns)
+	case "group.offsets-pending":
+		return moment("", bursts*2/3, 16*txns)
 	case "group.rebalancing", "group.joined", "group.assigned":
 		return moment("", 2+v.Scaled(8), 12*(groups-assigns))
 	case "group.retargeted", "group.revoking", "group.granted", "group.withheld":

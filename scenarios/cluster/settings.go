@@ -80,6 +80,9 @@ func drawNodes(r *rand.Rand, v workload.Values) string {
 	if v.HasLength() && r.IntN(4) == 0 {
 		return "1"
 	}
+	if v.HasLength() && !v.IsShort() {
+		return workload.Among(4, 5)(r, v) // a long run of many nodes costs as much as ten others
+	}
 	return workload.Among(4, 4, 4, 4, 5, 5, 5, 5, 6, 7, 8, 9)(r, v)
 }
 
