@@ -7,6 +7,7 @@ import (
 
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -74,7 +75,7 @@ func (c *check) checkConsumed(a *facts.App) {
 		}
 		c.ReportFunc(Stuck, promiseProgress, func() Finding {
 			return Found("Application %q never consumed %s from %s on.",
-				a.Name, show.Plural(len(rest), "record"), show.Place(rest[0].Slot.Position())).
+				a.Name, plural.Of(len(rest), "record"), show.Place(rest[0].Slot.Position())).
 				CiteSlot(rest[0].Slot, "committed, but never consumed")
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/oncesim/oncesim/checker/internal/facts"
 	"github.com/oncesim/oncesim/checker/internal/search"
 	"github.com/oncesim/oncesim/checker/internal/show"
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -17,9 +18,9 @@ func (p *processor) showEvent(e *Operation) string {
 	case m.step == nil:
 		return "fetch -> " + offsets
 	case m.step.Txn == nil:
-		return fmt.Sprintf("batch: %s, commits %s", show.Plural(len(m.step.Outputs), "record"), offsets)
+		return fmt.Sprintf("batch: %s, commits %s", plural.Of(len(m.step.Outputs), "record"), offsets)
 	}
-	return fmt.Sprintf("txn %d: %s, commits %s", m.step.Txn.Number, show.Plural(len(m.step.Outputs), "record"), offsets)
+	return fmt.Sprintf("txn %d: %s, commits %s", m.step.Txn.Number, plural.Of(len(m.step.Outputs), "record"), offsets)
 }
 
 func (p *processor) explain(state []int64, done []*Operation, e *Operation) (Finding, bool) {
@@ -82,7 +83,7 @@ func (p *processor) explainOutput(state []int64, m *move) Finding {
 			return Found("%s is visible, but %s committed no input offsets with it.", o, s).CiteOutput(o, "")
 		}
 		return Found("%s is visible, but is no result of the %s that %s consumed.",
-			o, show.Plural(len(consumed), "record"), s).
+			o, plural.Of(len(consumed), "record"), s).
 			CiteOutput(o, "not a result of this step").Cite(s.OffsetsOp, "")
 	}
 	for _, r := range consumed {

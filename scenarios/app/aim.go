@@ -35,7 +35,7 @@ func (p *program) aim(script *faults.Script, ref *reference) {
 		}
 		list = append(list, f)
 	}
-	values := valuesOf(script)
+	values := workload.ValuesOf(script)
 	if values.Int("fault-count") > 0 {
 		a := aimer{ref: ref, rand: sim.NewStreams(script.Seed).Rand("aim")}
 		added := slices.Concat(a.crashes(), a.instanceFaults(script.Seed, values.Int("instance-faults")))
@@ -120,12 +120,4 @@ func onOnePartition(script *faults.Script, was, now counts) *faults.Script {
 		}
 	}
 	return c
-}
-
-func valuesOf(script *faults.Script) workload.Values {
-	values := workload.Values{}
-	for _, s := range script.Settings {
-		values[s.Name] = s.Value
-	}
-	return values
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/rerun"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 // confirm rules out the innocent causes of a difference. It may come from how the
@@ -17,7 +18,7 @@ import (
 // fired. So it must show again on one partition, against runs that wait longer.
 func (t *Test) confirm(first *Result) (*Result, error) {
 	const tries, longerSettle = 2, 6
-	was := valuesOf(first.Script)
+	was := workload.ValuesOf(first.Script)
 	if was.Int("partitions") == 1 && was.Int("settle-seconds") != defaultSettleSeconds {
 		return blameOrExcuse(first), nil
 	}

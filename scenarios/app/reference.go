@@ -46,7 +46,7 @@ func (t *Test) referenceFor(script *faults.Script) (*reference, error) {
 	plain.Set("workers", "1")
 	plain.Set("abort-percent", "0")
 	plain.Set(workload.Span, "1")
-	values := valuesOf(script)
+	values := workload.ValuesOf(script)
 	for _, name := range []string{workload.Size, "partitions", "guarantee", "settle-seconds", "patience-seconds"} {
 		plain.Set(name, values[name])
 	}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/oncesim/oncesim/checker/plural"
 )
 
 type junitSuite struct {
@@ -44,7 +46,7 @@ func (r *summary) writeJUnit(w io.Writer) error {
 		}})
 	}
 	for _, s := range r.Scenarios {
-		c := junitCase{Class: "oncesim.scenarios", Name: s.Name, Time: s.CPUSeconds, Output: plural(s.Runs, "run")}
+		c := junitCase{Class: "oncesim.scenarios", Name: s.Name, Time: s.CPUSeconds, Output: plural.Of(s.Runs, "run")}
 		if s.FailedRuns > 0 {
 			c.Failure = &junitDetail{Message: fmt.Sprintf("%d of %s failed", s.FailedRuns, c.Output), Type: "violation"}
 		} else if s.UndecidedRuns > 0 {

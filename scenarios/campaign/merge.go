@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/scenarios"
 )
 
@@ -122,7 +123,8 @@ func (s *state) join(parts []part) map[*finding]string {
 	// Of two copies of a shard, the one that came further counts.
 	slices.SortStableFunc(parts, func(a, b part) int { return b.sum().runs() - a.sum().runs() })
 	for _, p := range parts {
-		leftOut := fmt.Sprintf("left out, with its %s and %s", plural(p.sum().runs(), "run"), plural(len(p.Findings), "finding"))
+		leftOut := fmt.Sprintf("left out, with its %s and %s",
+			plural.Of(p.sum().runs(), "run"), plural.Of(len(p.Findings), "finding"))
 		repeat := slices.IndexFunc(p.Covered, func(shard int) bool { return counted[shard] != "" })
 		switch {
 		case p.Build != s.Build:
@@ -133,7 +135,7 @@ func (s *state) join(parts []part) map[*finding]string {
 			problem("%s is repeated, as %s has it too: %s", p, counted[p.Covered[repeat]], leftOut)
 		default:
 			if !p.Finished {
-				problem("%s is unfinished: it stopped after %s", p, plural(p.sum().runs(), "run"))
+				problem("%s is unfinished: it stopped after %s", p, plural.Of(p.sum().runs(), "run"))
 				s.Finished = false
 			}
 			for _, shard := range p.Covered {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/oncesim/oncesim/checker"
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios"
 	"github.com/oncesim/oncesim/scenarios/internal/worker"
@@ -56,7 +57,7 @@ type scriptSize struct {
 }
 
 func (s scriptSize) String() string {
-	return plural(s.Faults, "fault") + " and " + plural(s.Transactions, "transaction")
+	return plural.Of(s.Faults, "fault") + " and " + plural.Of(s.Transactions, "transaction")
 }
 
 func sizeOf(script *faults.Script, o *worker.Outcome) *scriptSize {
@@ -192,7 +193,8 @@ const keptSettings = "Settings above their simplest: "
 func describe(original, small *faults.Script, outcome *worker.Outcome, knobs []faults.Knob) []string {
 	const opening = "Shrunk from "
 	comment := original.Comment
-	origin := fmt.Sprintf("%s%s, with %s.", opening, runID{Scenario: original.Scenario, Seed: original.Seed}, plural(len(original.Faults), "fault"))
+	origin := fmt.Sprintf("%s%s, with %s.", opening,
+		runID{Scenario: original.Scenario, Seed: original.Seed}, plural.Of(len(original.Faults), "fault"))
 	if i := slices.IndexFunc(comment, func(line string) bool { return strings.HasPrefix(line, opening) }); i >= 0 {
 		comment, origin = comment[:i], comment[i]
 	}

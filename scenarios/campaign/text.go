@@ -9,15 +9,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/scenarios"
 )
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 func joined[T fmt.Stringer](list []T) string {
 	texts := make([]string, len(list))
@@ -28,9 +22,9 @@ func joined[T fmt.Stringer](list []T) string {
 }
 
 func (r *summary) headline() string {
-	text := fmt.Sprintf("%s in %s", plural(len(r.Findings), "finding"), plural(r.Runs, "run"))
+	text := fmt.Sprintf("%s in %s", plural.Of(len(r.Findings), "finding"), plural.Of(r.Runs, "run"))
 	if len(r.Findings) == 0 {
-		text = "No finding in " + plural(r.Runs, "run")
+		text = "No finding in " + plural.Of(r.Runs, "run")
 	}
 	if r.UndecidedRuns > 0 {
 		text += fmt.Sprintf(", %d undecided", r.UndecidedRuns)
@@ -41,7 +35,7 @@ func (r *summary) headline() string {
 		text += fmt.Sprintf(", with %d more not made", r.RunsLeft)
 	}
 	if len(r.Problems) > 0 {
-		text += ", " + plural(len(r.Problems), "problem") + " with the shards"
+		text += ", " + plural.Of(len(r.Problems), "problem") + " with the shards"
 	}
 	return text
 }
@@ -60,7 +54,8 @@ func (r *summary) facts() []string {
 	}
 	facts := []string{
 		fmt.Sprintf("%s, on build %s.", scope, r.Build),
-		fmt.Sprintf("%.0f simulated seconds in %.1f CPU-seconds; %s made twice to check determinism.", r.SimSeconds, r.CPUSeconds, plural(r.Rechecked, "run")),
+		fmt.Sprintf("%.0f simulated seconds in %.1f CPU-seconds; %s made twice to check determinism.",
+			r.SimSeconds, r.CPUSeconds, plural.Of(r.Rechecked, "run")),
 	}
 	if r.RunsLeft > 0 {
 		facts = append(facts, fmt.Sprintf("The search ended before its seeds did, and left %d of their runs unmade.", r.RunsLeft))
@@ -73,7 +68,8 @@ func (r *summary) facts() []string {
 			r.Branches, r.Features))
 	}
 	if first := r.FirstFinding; first != nil {
-		facts = append(facts, fmt.Sprintf("The first finding came after %s and %.1f CPU-seconds.", plural(first.Runs, "run"), first.CPUSeconds))
+		facts = append(facts, fmt.Sprintf("The first finding came after %s and %.1f CPU-seconds.",
+			plural.Of(first.Runs, "run"), first.CPUSeconds))
 	}
 	if len(r.Findings) >= mostFindings {
 		facts = append(facts, fmt.Sprintf("A search stops at %d findings.", mostFindings))
@@ -129,7 +125,7 @@ func (f reportedFinding) occurrence() string {
 	if f.Runs > len(f.Examples) {
 		more = ", ..."
 	}
-	return fmt.Sprintf("%s (%s%s); %s", plural(f.Runs, "run"), joined(f.Examples), more, f.status())
+	return fmt.Sprintf("%s (%s%s); %s", plural.Of(f.Runs, "run"), joined(f.Examples), more, f.status())
 }
 
 // replay is the command to give where the campaign ran.

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -36,7 +37,7 @@ func field(v reflect.Value) string {
 	case v.Kind() == reflect.Array:
 		return fmt.Sprintf("%.4x", v.Interface())
 	case v.Type() == reflect.TypeFor[[]byte]():
-		return Plural(v.Len(), "byte")
+		return plural.Of(v.Len(), "byte")
 	case v.Kind() == reflect.Slice:
 		items := make([]reflect.Value, v.Len())
 		for i := range items {

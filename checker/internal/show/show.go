@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oncesim/oncesim/checker/plural"
 	"github.com/oncesim/oncesim/model"
 )
 
@@ -34,14 +35,14 @@ func Op(op *model.Op) string {
 		if op.Uncommitted {
 			call += " (read_uncommitted)"
 		}
-		result = fmt.Sprintf("%s, up to %d", Plural(len(op.Records), "record"), op.Next)
+		result = fmt.Sprintf("%s, up to %d", plural.Of(len(op.Records), "record"), op.Next)
 		// A long poll begins before the sends that it returns.
 		if wait := (op.Return - op.Call).Round(time.Millisecond); wait >= 10*time.Millisecond {
 			result += fmt.Sprintf(", %v later", wait)
 		}
 	case model.Restore:
 		call = fmt.Sprintf("restore %s from %d", where, op.From)
-		result = fmt.Sprintf("%s, up to %d", Plural(len(op.Records), "key"), op.Next)
+		result = fmt.Sprintf("%s, up to %d", plural.Of(len(op.Records), "key"), op.Next)
 	case model.EndOffset:
 		call, result = fmt.Sprintf("high watermark of %s", where), strconv.FormatInt(op.Offset, 10)
 	case model.DeleteRecords:
@@ -143,13 +144,6 @@ func OffsetRange(start, end int64) string {
 		return fmt.Sprintf("offset %d", start)
 	}
 	return fmt.Sprintf("offsets %d to %d", start, end-1)
-}
-
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func Seconds(t time.Duration) string { return fmt.Sprintf("%.4fs", t.Seconds()) }
