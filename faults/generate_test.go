@@ -47,6 +47,36 @@ func TestGeneratedFaultsAreValidAndOfEveryKind(t *testing.T) {
 	}
 }
 
+func TestManySeedsAimAtNarrowWindows(t *testing.T) {
+	p := testProfile()
+	for name, aims := range map[string]func(above, f Fault) bool{
+		"a request that comes after its retry": func(_, f Fault) bool {
+			return f.Kind == Hold && f.Trigger.Kind == OnRequest && f.For > p.RequestTimeout
+		},
+		"a task that waits until its node leads again": func(above, f Fault) bool {
+			return above.Kind == Stall && f.Kind == MoveLeader && f.Trigger == above.Trigger && f.For < above.For
+		},
+		"a fault in the recovery from another": func(above, f Fault) bool {
+			return f.Trigger.Then && above.For >= p.ElectionTimeout
+		},
+	} {
+		const seeds = 60
+		aiming := 0
+		for seed := range uint64(seeds) {
+			list := Generate(seed, p)
+			for i := 1; i < len(list); i++ {
+				if aims(list[i-1], list[i]) {
+					aiming++
+					break
+				}
+			}
+		}
+		if 3*aiming < seeds {
+			t.Errorf("%d of %d seeds have %s, want a third", aiming, seeds, name)
+		}
+	}
+}
+
 func TestFewerFaultsAreAPrefixOfMore(t *testing.T) {
 	p := testProfile()
 	many := Generate(7, p)
