@@ -18,7 +18,7 @@ func drawDeck(r *rand.Rand) []episode {
 		draw   episode
 		weight int
 	}{
-		{generator.anyFault, 10},
+		{generator.anyFault, 12},
 		{generator.lateRequest, 16},
 		{generator.outlivedTerm, 3},
 		{generator.troubledFailover, 7},

@@ -133,7 +133,7 @@ func (d *drill) write(when string, padding int) ([]byte, error) {
 // transact commits a record to each partition, and waits for the markers.
 func (d *drill) transact(when string, partitions []client.Partition) (err error) {
 	d.await("a transaction "+when, func() bool {
-		producer := d.Client.NewProducer(d.Values.ProducerConfig(d.partition.Topic))
+		producer := d.Client.NewProducer(examProducer(d.Values, d.partition.Topic))
 		defer producer.Close()
 		if producer.Init().Err != nil {
 			return false

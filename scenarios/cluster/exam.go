@@ -24,6 +24,13 @@ type examiner struct {
 
 func sitsExam(v workload.Values) bool { return v.On("exam") && isOrdinary(v) }
 
+// examProducer is the workload's producer, but garbles too few batches to be slowed by it.
+func examProducer(v workload.Values, transactionalID string) client.ProducerConfig {
+	config := v.ProducerConfig(transactionalID)
+	config.GarblePercent = min(config.GarblePercent, 5)
+	return config
+}
+
 // isOrdinary is false of a cluster that is set to be slower or more hurried than
 // any seed makes it, for which the limits of an exam or a drill would be unfair.
 func isOrdinary(v workload.Values) bool {
@@ -43,7 +50,7 @@ func isOrdinary(v workload.Values) bool {
 		{"tick-ms", 0, 200}, {"session-timeout-ms", 1000, 10_000},
 		// No request of the exam's may time out for ordinary reasons.
 		{"request-timeout-ms", 300, unbounded}, {"delivery-timeout-ms", 1500, unbounded}, {"txn-timeout-ms", 2000, unbounded},
-		{"garble-percent", 0, 10}, {"net-spikes-per-mille", 0, 20},
+		{"net-spikes-per-mille", 0, 20},
 	} {
 		if value := v.IntOr(fair.setting, fair.least); value < fair.least || value > fair.most {
 			return false

@@ -53,7 +53,7 @@ func (e *logExam) start() error {
 	if e.producer != nil {
 		e.producer.Close()
 	}
-	e.producer = e.Client.NewProducer(e.Values.ProducerConfig(e.partition.Topic))
+	e.producer = e.Client.NewProducer(examProducer(e.Values, e.partition.Topic))
 	return e.producer.Init().Err
 }
 

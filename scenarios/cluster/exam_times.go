@@ -35,7 +35,7 @@ func (s *examiner) examineTimes(name string) error {
 		}
 	}
 	e := &timesExam{examiner: s, partition: client.Partition{Topic: name + "-times"}}
-	config := s.Values.ProducerConfig(e.partition.Topic)
+	config := examProducer(s.Values, e.partition.Topic)
 	config.TransactionTimeout = time.Minute
 	producer := s.Client.NewProducer(config)
 	defer producer.Close()

@@ -63,7 +63,9 @@ func (s Suite) Scripts(scenario string, settings ...faults.Setting) *rapid.Gener
 			{Name: "work-seconds", Value: strconv.Itoa(1 + transactions/perSecond)},
 		}, settings))
 		// The script's own settings, but all kinds of fault unless the caller chose some.
-		forFaults := slices.Concat(script.Settings, []faults.Setting{{Name: "fault-kinds", Value: "all"}, {Name: "fault-count", Value: "3"}}, settings)
+		forFaults := slices.Concat(script.Settings, []faults.Setting{
+			{Name: "fault-kinds", Value: "all"}, {Name: "fault-count", Value: "12"},
+		}, settings)
 		script.Faults = nil
 		if len(s.generate(t, name, forFaults).Faults) > 0 {
 			script.Faults = rapid.SliceOfN(s.fault(name, forFaults), 0, mostFaults).Draw(t, "faults")

@@ -42,7 +42,7 @@ func FuzzPromisesHold(f *testing.F) {
 func TestScriptsCoverTheLanguage(t *testing.T) {
 	seen := map[string]bool{}
 	scripts := rapidsim.Scripts("")
-	for i := range 200 {
+	for i := range 400 {
 		script := scripts.Example(i)
 		if again, err := faults.Parse("example", strings.NewReader(script.String())); err != nil || !strings.EqualFold(again.String(), script.String()) {
 			t.Fatalf("does not read back (%v):\n%s", err, script)
