@@ -42,7 +42,8 @@ func WireProbes() []host.ProbeInfo {
 // WireMoments weighs the [WireProbes], for a [Plan].
 func WireMoments(v workload.Values, traffic workload.Traffic) (moments []faults.Moment) {
 	add := func(name string, role faults.Role, last, weight int) {
-		moments = append(moments, faults.Moment{Kind: faults.OnProbe, Name: name, Role: role, Last: last, Weight: weight})
+		m := faults.Moment{Kind: faults.OnProbe, Name: name, Role: role, Last: last, Weight: weight}
+		moments = append(moments, m)
 	}
 	bursts := v.Int(workload.Size)
 	if traffic.Transactions {

@@ -95,8 +95,8 @@ func (v Runner) Usage(script *faults.Script, o Options) (client.Usage, error) {
 func (v Runner) adapt(script *faults.Script) (*faults.Script, error) {
 	for _, s := range script.Settings {
 		if shapesSeeds(s) {
-			return nil, script.Errorf(s.Line, "%s shapes the faults of a seed; expected --seed or --seeds, and no script",
-				s.Name)
+			return nil, script.Errorf(s.Line,
+				"%s shapes the faults of a seed; expected --seed or --seeds, and no script", s.Name)
 		}
 	}
 	pinned, err := v.Suite.Prepare(script)
