@@ -118,6 +118,9 @@ func (c *Cluster) deleteGroups(ctx context.Context, brokers []string) error {
 		return failures
 	}
 	err := c.direct(ctx, brokers, deleteAll)
+	if errors.Is(err, kerr.NonEmptyGroup) {
+		c.progress("waiting for the members of the run's groups to time out, to delete those")
+	}
 	for errors.Is(err, kerr.NonEmptyGroup) && ctx.Err() == nil {
 		time.Sleep(cleanupRetry)
 		err = c.direct(ctx, brokers, deleteAll)
