@@ -99,3 +99,16 @@ func TestOnlyChosenKindsAreGenerated(t *testing.T) {
 		t.Errorf("generated %d faults, want %d", len(list), p.Count)
 	}
 }
+
+func TestFilterTakesAlongWhatCountsFromAFault(t *testing.T) {
+	script := mustParse(t, `version 1
+		at 1s: kill leader
+		then on request Produce: hold for 1s
+		then on request EndTxn: drop
+		at 2s: reset any
+		then on request Fetch: drop`)
+	kept := Filter(script.Faults, func(f Fault) bool { return f.Kind != Kill })
+	if !reflect.DeepEqual(kept, script.Faults[3:]) {
+		t.Errorf("kept %v", kept)
+	}
+}

@@ -114,6 +114,19 @@ type Trigger struct {
 	Then bool
 }
 
+// Filter returns the faults that keep accepts, in order. One that counts from a fault
+// that is left out goes too, unasked, since its moment would never come about.
+func Filter(list []Fault, keep func(Fault) bool) (kept []Fault) {
+	keptLast := true
+	for _, f := range list {
+		keptLast = (keptLast || !f.Trigger.Then) && keep(f)
+		if keptLast {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
 // Role is a way to choose the machines that a fault strikes.
 type Role string
 

@@ -38,8 +38,7 @@ func (s Suite) Generate(scenario string, seed uint64, given ...faults.Setting) (
 	if more := p.workPlan.MoreFaults; more != nil {
 		p.script.Faults = append(p.script.Faults, more(seed)...)
 	}
-	refused := func(f faults.Fault) bool { return p.refuses(f) != nil }
-	p.script.Faults = slices.DeleteFunc(p.script.Faults, refused)
+	p.script.Faults = faults.Filter(p.script.Faults, func(f faults.Fault) bool { return p.refuses(f) == nil })
 	markOptional(p.script.Faults)
 	return p.script, nil
 }

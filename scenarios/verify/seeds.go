@@ -51,11 +51,14 @@ func (v Runner) Generate(scenario string, seed uint64, o Options, given ...fault
 
 	// The generator aims at nodes too, so many of its faults may be beyond this cluster.
 	const surplus = 4
-	count := valuesOf(script).Int(faultCount)
+	count, bursts := valuesOf(script).Int(faultCount), valuesOf(script).Int(workload.Size)
 	script.Set(faultCount, strconv.Itoa(min(count*surplus, mostFaults)))
+	// Real timeouts are long, and much of the work is often left until after healing. So aim at its first half.
+	script.Set(workload.Size, strconv.Itoa((bursts+1)/2))
 	if script, err = v.Suite.Generate(scenario, seed, script.Settings...); err != nil {
 		return nil, err
 	}
+	script.Set(workload.Size, strconv.Itoa(bursts))
 	script.Settings = slices.DeleteFunc(script.Settings, shapesSeeds)
 	script.Faults = bearable(script.Faults, values.WorkTime(), o)
 	script.Faults = script.Faults[:min(count, len(script.Faults))]
@@ -80,19 +83,20 @@ func (v Runner) drawSettings(script *faults.Script, values workload.Values) {
 
 // bearable leaves out the faults that come too late, and on someone else's cluster
 // those that would take many brokers down.
-func bearable(list []faults.Fault, workTime time.Duration, o Options) (kept []faults.Fault) {
+func bearable(list []faults.Fault, workTime time.Duration, o Options) []faults.Fault {
 	outages := max(1, int(workTime.Seconds())/secondsPerOutage)
-	for _, f := range list {
+	return faults.Filter(list, func(f faults.Fault) bool {
 		switch {
 		case f.Trigger.Kind == faults.AtTime && f.Trigger.Time >= workTime:
+			return false
 		case len(o.Bootstrap) == 0 || !remote.StrikesBroker(f):
-			kept = append(kept, f)
-		case outages > 0 && f.Kind != faults.Roll && f.Target.Role != faults.All:
-			outages--
-			kept = append(kept, f)
+			return true
+		case outages == 0 || f.Kind == faults.Roll || f.Target.Role == faults.All:
+			return false
 		}
-	}
-	return kept
+		outages--
+		return true
+	})
 }
 
 func valuesOf(script *faults.Script) workload.Values {
