@@ -12,7 +12,7 @@ import (
 
 // jobBytes is the memory that Go may use for one job before it collects. With the
 // program's own code, that keeps a job under 100 MB.
-const jobBytes = 72 << 20
+const jobBytes = 68 << 20
 
 var collector struct {
 	allowed atomic.Int64
