@@ -133,7 +133,8 @@ func appendRecords(records []Record, batch *kmsg.RecordBatch) ([]Record, error) 
 			if header.Key == model.TagHeader {
 				record.Tag = string(header.Value)
 			} else {
-				record.Headers = append(record.Headers, model.RecordHeader{Key: strings.Clone(header.Key), Value: header.Value})
+				key := strings.Clone(header.Key) // UnsafeReadFrom left it in the batch's bytes
+				record.Headers = append(record.Headers, model.RecordHeader{Key: key, Value: header.Value})
 			}
 		}
 		records = append(records, record)
