@@ -139,7 +139,7 @@ func TestUnknownGroupMeansNoOffsets(t *testing.T) {
 			forgets.Store(true)
 		}
 	}
-	script := quick(t, "set workers 1", "set abort-percent 0", "on worker.committed 2: kill client for 10ms")
+	script := unhurried(t, "set workers 1", "set abort-percent 0", "on worker.committed 2: kill client for 10ms")
 	result, err = verify.Run(t.Context(), script, options)
 	if err != nil || result.Verdict != checker.Violated {
 		t.Fatalf("for a group that had offsets: %v, %v", result, err)

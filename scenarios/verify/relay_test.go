@@ -170,7 +170,7 @@ func TestBrokerThatMovesIsFollowed(t *testing.T) {
 func TestProbesAreSeenOnTheWire(t *testing.T) {
 	t.Parallel()
 	bootstrap, _ := startNode(t, prompt)
-	script := quick(t, "scenario rebalance", "set workers 1", "set txn-version 1", "set leave-percent 0",
+	script := unhurried(t, "scenario rebalance", "set workers 1", "set txn-version 1", "set leave-percent 0",
 		"on group.joined: reset client worker-1", "on group.assigned: reset client source",
 		"on txn.partitions-added: stall for 10ms", "on txn.produced: stall for 10ms",
 		"on group.offsets-pending: stall for 300ms", "on txn.replying 2: kill coordinator for 10ms")

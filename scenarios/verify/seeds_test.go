@@ -64,7 +64,7 @@ func TestSeedLeavesNoLitter(t *testing.T) {
 	t.Parallel()
 	bootstrap, _ := startNode(t, prompt)
 	options := verify.Options{Bootstrap: bootstrap}
-	given := slices.Concat(quick(t, "set session-timeout-ms 1000", "set recreate-topics on").Settings,
+	given := slices.Concat(unhurried(t, "set session-timeout-ms 1000", "set recreate-topics on").Settings,
 		[]faults.Setting{{Name: "fault-kinds", Value: "reset,fail"}, {Name: "fault-count", Value: "10"}})
 	script, err := verify.Runner{}.Generate("rebalance", 1, options, given...)
 	if err != nil {

@@ -47,6 +47,14 @@ func quick(t *testing.T, lines ...string) *faults.Script {
 	return script
 }
 
+// unhurried is quick with time for a chain of triggers, which must all fire before the work ends.
+func unhurried(t *testing.T, lines ...string) *faults.Script {
+	script := quick(t, lines...)
+	script.Set("work-seconds", "5")
+	script.Set("transactions", "40")
+	return script
+}
+
 // prompt is a node whose groups suit a run of a second.
 var prompt = broker.Config{MinSessionTimeout: time.Second, InitialRebalanceDelay: time.Millisecond}
 
