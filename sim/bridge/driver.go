@@ -71,8 +71,12 @@ func (d *Driver) Step() {
 		for _, l := range d.takeInbox() {
 			d.world.At(l.at, l.fn)
 		}
-		now := d.now()
 		next, ok := d.world.NextTime()
+		// The world is never ahead of the clock, so an event of this instant is due without a look at that.
+		now := d.world.Now()
+		if next > now {
+			now = d.now()
+		}
 		switch {
 		case !ok:
 			<-d.posted

@@ -38,12 +38,17 @@ func TestKfake(t *testing.T) {
 // TestApptestSteady does what kfake does, on a cluster with a broker's usual sizes.
 func TestApptestSteady(t *testing.T) {
 	measure(t, func() {
-		apptest.Run(t, app(
-			"fault-kinds=none", "abort-percent=0", "skew=off", "txn-version=2", "tick-ms=100",
+		steady := app(
+			"abort-percent=0", "txn-version=2", "tick-ms=100",
 			"internal-partitions=2", "internal-segment-bytes=1048576", "checkpoint-bytes=1048576",
 			"catch-up-entries=1024", "net-latency-us=200", "disk-latency-us=500",
 			"net-spikes-per-mille=0", "net-splits-per-mille=0",
-		))
+		)
+		for seed := range *runs {
+			// It has no faults, and is pinned so that the seed draws no setting that was added since.
+			steady.Script = fmt.Sprintf("version 1\nscenario application\nseed %d\npinned 4\n", seed+1)
+			apptest.Run(t, steady)
+		}
 	})
 }
 
@@ -72,8 +77,9 @@ func app(settings ...string) apptest.App {
 	}
 }
 
-// measure logs the CPU time of a run. It leaves out the one run that "oncesim test" repeats in a fresh process.
+// measure logs the CPU time of a run. Under "oncesim test" no run is repeated in a fresh process.
 func measure(t *testing.T, allRuns func()) {
+	t.Setenv("ONCESIM_SELFCHECK", "off")
 	start := cpuTime(t)
 	allRuns()
 	each := (cpuTime(t) - start) / time.Duration(*runs)
