@@ -26,6 +26,8 @@ type Options struct {
 	// Budget bounds the model steps of each Porcupine search, after which its check is Undecided. Zero means two
 	// million.
 	Budget int
+	// BeforePromise, if set, is called before each promise is checked. The facts are known by then.
+	BeforePromise func()
 }
 
 const defaultBudget = 2_000_000
@@ -95,6 +97,9 @@ func (j judge) under(matching facts.Matching) (*Result, *Facts, error) {
 	}
 	result := verdict.NewResult(f, countTxns(f))
 	for _, p := range j.promises {
+		if opts.BeforePromise != nil {
+			opts.BeforePromise()
+		}
 		if err := verdict.Judge(result, p, f, cmp.Or(opts.Budget, defaultBudget)); err != nil {
 			return nil, nil, err
 		}

@@ -106,16 +106,15 @@ func (c *check) mayChange(cur *facts.Cursor, before, after facts.CursorFetch) bo
 
 func (c *check) reportUncommittedOffset(cur *facts.Cursor, fetch facts.CursorFetch) {
 	at := show.Place(cur.At(fetch.Offset))
-	i := slices.IndexFunc(cur.ByOffset[fetch.Offset], func(o *facts.OffsetCommit) bool {
-		return o.Call <= fetch.Op.Return
-	})
+	writes := cur.WritesOf(fetch.Offset)
+	i := slices.IndexFunc(writes, func(w facts.CursorWrite) bool { return w.Call <= fetch.Op.Return })
 	if i < 0 {
 		c.ReportFunc(Phantom, promiseOffsetsGenuine, func() Finding {
 			return Found("Group %s is at %s, which nobody committed.", cur.Group, at).Cite(fetch.Op, "")
 		})
 		return
 	}
-	o := cur.ByOffset[fetch.Offset][i]
+	o := writes[i].OffsetCommit
 	cite := func(f Finding) Finding { return f.Cite(o.Op, "").CiteEnd(o.Txn).Cite(fetch.Op, "has that offset") }
 	switch t := o.Txn; {
 	case o.Fate() != Aborted:

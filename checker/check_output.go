@@ -80,7 +80,7 @@ func (c *check) checkNotEarly(a *facts.App, k *keyTally) {
 	if a.Spec.Shared {
 		return // which input gives which result is not known
 	}
-	first := map[model.Digest]*Slot{}
+	first := make(map[model.Digest]*Slot, len(k.want))
 	for _, e := range k.want {
 		if e.source.Owner == nil {
 			return

@@ -28,8 +28,12 @@ type expectation struct {
 	*model.Message
 	source *Slot
 	// due says that the source was consumed.
-	due bool
+	due    bool
+	digest model.Digest
 }
+
+// Digest is that of the Message.
+func (e expectation) Digest() model.Digest { return e.digest }
 
 type messageTally struct {
 	want, due, certain, possible int
@@ -40,8 +44,8 @@ type messageTally struct {
 func newTally(a *facts.App) *tally {
 	t := &tally{messages: make(map[model.Digest]*messageTally, len(a.Produced))}
 	byKey := map[model.Digest]*keyTally{}
-	get := func(m model.Message) (*keyTally, *messageTally) {
-		keyID, id := model.Message{Topic: m.Topic, Key: a.Spec.Subject(m.Key)}.Digest(), m.Digest()
+	get := func(m model.Message, id model.Digest) (*keyTally, *messageTally) {
+		keyID := model.Message{Topic: m.Topic, Key: a.Spec.Subject(m.Key)}.Digest()
 		k, n := byKey[keyID], t.messages[id]
 		if k == nil {
 			k = &keyTally{topic: m.Topic, subject: string(a.Spec.Subject(m.Key))}
@@ -57,9 +61,10 @@ func newTally(a *facts.App) *tally {
 	for _, in := range a.Sources {
 		for _, r := range in.Records {
 			for i := range r.Results {
-				k, n := get(r.Results[i])
+				id := r.Results[i].Digest()
+				k, n := get(r.Results[i], id)
 				due := r.Slot.Offset < in.Consumed
-				k.want = append(k.want, expectation{&r.Results[i], r.Slot, due})
+				k.want = append(k.want, expectation{&r.Results[i], r.Slot, due, id})
 				n.source = r.Slot
 				n.want++
 				if due {
@@ -69,7 +74,7 @@ func newTally(a *facts.App) *tally {
 		}
 	}
 	for _, o := range a.Produced {
-		k, n := get(o.Message)
+		k, n := get(o.Message, o.Digest())
 		k.outputs = append(k.outputs, o)
 		n.possible++
 		if !o.Certain {

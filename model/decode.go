@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -75,10 +76,11 @@ type decoder struct {
 
 	ops     []*Op
 	clients map[string]*clientOps
+	names   map[string]string
 }
 
 func newDecoder(r io.Reader) *decoder {
-	d := &decoder{clients: map[string]*clientOps{}}
+	d := &decoder{clients: map[string]*clientOps{}, names: map[string]string{}}
 	d.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	d.lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	searched := 0
@@ -182,7 +184,7 @@ func (d *decoder) parse() (opLine, error) {
 	d.op, d.line = Op{}, opLine{Op: &d.op}
 	err := unmarshal(d.text, &d.line, knownFields)
 	line := d.line
-	line.Kind, line.Outcome = fold(line.Kind), fold(line.Outcome)
+	line.Kind, line.Outcome = constant(kinds, line.Kind), constant(outcomes, line.Outcome)
 	if line.Answer != nil {
 		line.Answer.Code = strings.ToUpper(strings.TrimSpace(line.Answer.Code))
 	}
@@ -220,12 +222,15 @@ func (d *decoder) add(line opLine) error {
 			return errors.New(`expected "outcome" beside "return"`)
 		}
 		op.Call, op.Outcome = *line.Call, cmp.Or(op.Outcome, Unknown)
-		op.Client = client.name
+		op.Client, op.Topic, op.Group = client.name, d.intern(op.Topic), d.intern(op.Group)
 		client.add(op)
 		d.ops = append(d.ops, op)
 	}
 	if err := op.takeNumbers(line); err != nil {
 		return err
+	}
+	for i, at := range op.Offsets {
+		op.Offsets[i].Topic = d.intern(at.Topic)
 	}
 	if op.RetryOf != 0 {
 		if first := client.find(op.RetryOf); first == nil || first == op || first.Kind != op.Kind {
@@ -318,6 +323,25 @@ func (op *Op) takeNumbers(line opLine) error {
 		}
 	}
 	return nil
+}
+
+// intern keeps one copy of each name that a long history repeats.
+func (d *decoder) intern(name string) string {
+	if kept, ok := d.names[name]; ok || name == "" {
+		return kept
+	}
+	d.names[name] = name
+	return name
+}
+
+// constant folds s, and returns the constant itself if it is a known one. That compares faster, and costs the
+// collector nothing.
+func constant[S ~string](known []S, s S) S {
+	s = fold(s)
+	if i := slices.Index(known, s); i >= 0 {
+		return known[i]
+	}
+	return s
 }
 
 func fold[S ~string](s S) S { return S(strings.ToLower(strings.TrimSpace(string(s)))) }

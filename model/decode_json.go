@@ -15,7 +15,7 @@ import (
 )
 
 // The library is Go 1.27's encoding/json/v2, for Go 1.26 too. With these options it accepts what encoding/json does,
-// but reads a line once and not twice. It also keeps one copy of the short strings that lines repeat.
+// but reads a line once and not twice.
 var (
 	anyFields   = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 	knownFields = json.JoinOptions(anyFields, json.RejectUnknownMembers(true))

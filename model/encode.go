@@ -9,6 +9,9 @@ import (
 	"io"
 	"time"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Version is the version of the file format that Encode writes. Decode reads
@@ -94,21 +97,19 @@ func (b Bytes) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what MarshalJSON writes.
 func (b *Bytes) UnmarshalJSON(data []byte) error {
-	if len(data) >= 2 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0 {
-		*b = append(Bytes{}, data[1:len(data)-1]...)
-		return nil
-	}
-	var text string
-	var bin binary
 	switch {
 	case string(data) == "null":
 		*b = nil
-	case json.Unmarshal(data, &text) == nil:
-		*b = append(Bytes{}, text...)
-	case json.Unmarshal(data, &bin) == nil && bin.Base64 != nil:
-		*b = bin.Base64
-	default:
+		return nil
+	case bytes.HasPrefix(data, []byte(`"`)):
+		// A valid string can fail only by half a surrogate pair, which becomes U+FFFD, as in every other field.
+		*b, _ = jsontext.AppendUnquote(Bytes{}, data)
+		return nil
+	}
+	var bin binary
+	if jsonv2.Unmarshal(data, &bin, anyFields) != nil || bin.Base64 == nil {
 		return errors.New(`expected a key or value to be a string, null or {"base64":"..."}`)
 	}
+	*b = bin.Base64
 	return nil
 }

@@ -93,6 +93,13 @@ func TestAnyBytesSurvive(t *testing.T) {
 	}
 }
 
+func TestEscapesInValues(t *testing.T) {
+	h := decode(t, strings.Replace(fixture(t), `"value":"HI"`, `"value":"\u00e9\ud83d\ude00\ud83d!\/"`, 1))
+	if got := string(h.Ops[3].Records[0].Value); got != "é😀\ufffd!/" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := fixture(t)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)

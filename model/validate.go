@@ -12,6 +12,7 @@ var (
 		Init, Send, CommitOffsets, Commit, Abort, FetchOffsets, Read, EndOffset,
 		DeleteRecords, Restore, Effect, Grant, Revoke, Access, Stuck, Request, Exchange,
 	}
+	outcomes      = []Outcome{OK, Failed, Unknown}
 	aclResources  = []string{"topic", "group", "transactional-id", "cluster"}
 	aclOperations = []string{
 		"all", "read", "write", "create", "delete", "alter", "describe",
@@ -130,7 +131,7 @@ func (op *Op) validate() error {
 	switch {
 	case op.Client == "" || op.ID <= 0:
 		return errors.New(`expected "client" and a positive "id"`)
-	case op.Outcome != OK && op.Outcome != Failed && op.Outcome != Unknown:
+	case !slices.Contains(outcomes, op.Outcome):
 		return fmt.Errorf("expected outcome %q, %q or %q, found %q", OK, Failed, Unknown, op.Outcome)
 	case !inRange(op.Call) || !inRange(op.Return):
 		return errors.New("expected times between 0 and 2^62 nanoseconds")

@@ -64,7 +64,11 @@ type Output struct {
 	Send    *Send     // nil for an effect, or if the workers record nothing
 	Slot    *Slot     // nil if nobody located it
 	Certain bool
+	digest  model.Digest
 }
+
+// Digest is that of the Message.
+func (o *Output) Digest() model.Digest { return o.digest }
 
 func (o *Output) String() string {
 	if o.Slot != nil {
@@ -174,6 +178,7 @@ func (f *Facts) runReference(a *App) {
 				apply = a.Spec.New()
 			}
 			in := a.input(p)
+			in.Records = make([]InputRecord, 0, len(p.Slots))
 			for _, s := range p.Slots {
 				if f.Presence(s) == Visible && s.Usurper == nil && s.Fate() != Aborted {
 					results := apply(a.MessageOf(s))
@@ -241,6 +246,7 @@ func (f *Facts) collectOutputs(a *App) {
 			}
 		}
 		if p != Invisible {
+			o.digest = o.Message.Digest()
 			a.Produced = append(a.Produced, &o)
 		}
 	}

@@ -51,6 +51,9 @@ func (f *Facts) index() error {
 			c.TransactionalID, c.TxnVersion = op.TransactionalID, cmp.Or(op.TxnVersion, c.TxnVersion)
 		}
 	}
+	for _, cur := range f.Cursors {
+		cur.sortByOffset()
+	}
 	return nil
 }
 
@@ -137,7 +140,6 @@ func (f *Facts) fileOffsets(c *Client, op *model.Op) *OffsetCommit {
 	for _, at := range op.Offsets {
 		cur := f.cursor(op.Group, at)
 		cur.Writes = append(cur.Writes, CursorWrite{o, at.Offset})
-		cur.ByOffset[at.Offset] = append(cur.ByOffset[at.Offset], o)
 	}
 	return o
 }
@@ -181,7 +183,7 @@ func (f *Facts) cursor(group string, at model.Position) *Cursor {
 	id := cursorID{group, PartitionID{at.Topic, at.Partition}}
 	cur := f.cursorAt[id]
 	if cur == nil {
-		cur = &Cursor{cursorID: id, ByOffset: map[int64][]*OffsetCommit{}}
+		cur = &Cursor{cursorID: id}
 		f.cursorAt[id] = cur
 		f.Cursors = append(f.Cursors, cur)
 	}

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -61,11 +62,12 @@ type cursorID struct {
 // A Cursor is the story of one group's offset in one partition.
 type Cursor struct {
 	cursorID
-	Writes   []CursorWrite
-	ByOffset map[int64][]*OffsetCommit
-	Fetches  []CursorFetch
+	Writes  []CursorWrite
+	Fetches []CursorFetch
 	// Recorded is true if those who commit for the group record it, and Traced if they also record each request.
 	Recorded, Traced bool
+	// byOffset is Writes in order of offset, and then of call.
+	byOffset []CursorWrite
 }
 
 // A CursorWrite is one offset of a commit.
@@ -80,11 +82,24 @@ type CursorFetch struct {
 	Offset int64
 }
 
+func (cur *Cursor) sortByOffset() {
+	cur.byOffset = slices.Clone(cur.Writes)
+	slices.SortStableFunc(cur.byOffset, func(a, b CursorWrite) int { return cmp.Compare(a.Offset, b.Offset) })
+}
+
+// WritesOf returns the commits of an offset, in order of call.
+func (cur *Cursor) WritesOf(offset int64) []CursorWrite {
+	all := cur.byOffset
+	all = all[sort.Search(len(all), func(i int) bool { return all[i].Offset >= offset }):]
+	return all[:sort.Search(len(all), func(i int) bool { return all[i].Offset > offset })]
+}
+
 // Writer returns the last commit that can be behind a fetched offset and matches, or nil.
 func (cur *Cursor) Writer(fetch CursorFetch, matches func(*OffsetCommit) bool) *OffsetCommit {
-	writers := cur.ByOffset[fetch.Offset]
+	writers := cur.WritesOf(fetch.Offset)
 	called := sort.Search(len(writers), func(i int) bool { return writers[i].Call > fetch.Op.Return })
-	for _, o := range slices.Backward(writers[:called]) {
+	for _, w := range slices.Backward(writers[:called]) {
+		o := w.OffsetCommit
 		if o.Fate() != Aborted && (o.Txn == nil || o.Txn.Commit.Call <= fetch.Op.Return) && matches(o) {
 			return o
 		}

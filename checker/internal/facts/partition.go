@@ -165,6 +165,7 @@ func (p *Partition) Between(from, next int64) []*Slot {
 // place makes a slot for every record that was acknowledged or read.
 func (p *Partition) place() {
 	byOffset := make(map[int64]*Slot, len(p.Acks))
+	p.Slots = make([]*Slot, 0, len(p.Acks))
 	// find returns the slot at offset that matches, or else a new one.
 	find := func(offset int64, r *model.Record, matches func(*Slot) bool) *Slot {
 		var last *Slot

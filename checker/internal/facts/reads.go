@@ -57,7 +57,7 @@ func (p *Partition) unreadFrom(offset int64) int64 {
 
 // joinReads finds the final looks, and the ranges that committed reads cover.
 func (p *Partition) joinReads() {
-	var ranges []offsetRange
+	ranges := make([]offsetRange, 0, len(p.Reads))
 	for _, op := range p.Reads {
 		if op.Uncommitted {
 			continue

@@ -31,7 +31,7 @@ type StepOffset struct {
 // collectSteps divides the application's commits and outputs into steps, in
 // order of call.
 func (f *Facts) collectSteps(a *App) {
-	byTxn, plain := map[*Txn]*Step{}, map[*Client][]*Step{}
+	byTxn, plain := make(map[*Txn]*Step, len(f.Txns)), map[*Client][]*Step{}
 	for _, c := range f.Clients {
 		for _, o := range c.OffsetCommits {
 			offsets := f.offsetsOf(a, o)

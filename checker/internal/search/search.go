@@ -51,6 +51,9 @@ type Search struct {
 	Explain   func(state any, done []*Operation, e *Operation) (evidence.Finding, bool)
 	ShowState func(state any) string
 	ShowEvent func(e *Operation) string
+
+	// scratch holds the trail of the last firstTry.
+	scratch []trail
 }
 
 const (
@@ -192,8 +195,8 @@ func (s *Search) solve(from cut, end, budget int) *window {
 		w.horizon = s.Events[end].Call
 	}
 	// Most windows of a long history need no search, and to set one up costs far more than their steps.
-	if len(s.Events) > windowEvents && len(w.events) < budget {
-		if t := s.inOrderOfCall(w); t != nil {
+	if len(s.Events) > windowEvents {
+		if t := s.firstTry(w, budget); t != nil {
 			w.trail = t
 			return w
 		}
@@ -245,20 +248,6 @@ func (s *Search) solve(from cut, end, budget int) *window {
 		w.outcome = illegal
 	}
 	return w
-}
-
-// inOrderOfCall takes the window's events as they were called, which is the order that Porcupine would try first.
-// It returns nil if that is illegal.
-func (s *Search) inOrderOfCall(w *window) *trail {
-	t := w.trail
-	for _, e := range w.events {
-		state, ok := s.Step(t.state, e)
-		if !ok || e.Return < e.Call {
-			return nil
-		}
-		t = t.extend(e, state)
-	}
-	return t
 }
 
 // cutAfter keeps of a window's order only what it could not do without, so as

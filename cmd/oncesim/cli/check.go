@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,12 +51,15 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 	case sameFile(path, c.report):
 		return fmt.Errorf("--report: expected a file other than the history, found %s", c.report)
 	}
-	defer paceCollector(readingGCPercent)()
+	var heap heapKeeper
+	heap.pause()
+	defer heap.resume()
+	options.BeforePromise = heap.beforePromise
 	history, err := readHistory(cmd, path)
 	if err != nil {
 		return err
 	}
-	defer paceCollector(checkingGCPercent)()
+	heap.collect()
 	result, err := checker.Check(history, options)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -75,19 +77,6 @@ func (c *checkCommand) run(cmd *cobra.Command, path string) error {
 		}
 	}
 	return exitFor(result.Verdict)
-}
-
-// Reading a history makes little garbage, so collections would be wasted. Checking makes some on top of a heap
-// that may be very large, which Go's default would let double.
-const readingGCPercent, checkingGCPercent = 400, 30
-
-// paceCollector sets GOGC, unless the user has.
-func paceCollector(percent int) (restore func()) {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	before := debug.SetGCPercent(percent)
-	return func() { debug.SetGCPercent(before) }
 }
 
 // replay is the command that gives the same verdict again, if there is a file to read.
