@@ -43,7 +43,7 @@ func (v Runner) Generate(scenario string, seed uint64, o Options, given ...fault
 	if err != nil {
 		return nil, err
 	}
-	values := valuesOf(pinned)
+	values := workload.ValuesOf(pinned)
 	seconds := values.Int(workload.Span)
 	v.drawSettings(script, values)
 	setIfMissing(script, workload.Size, min(seconds*seedBurstsPerSecond, v.mostBursts(scenario)))
@@ -51,7 +51,7 @@ func (v Runner) Generate(scenario string, seed uint64, o Options, given ...fault
 
 	// The generator aims at nodes too, so many of its faults may be beyond this cluster.
 	const surplus = 4
-	count, bursts := valuesOf(script).Int(faultCount), valuesOf(script).Int(workload.Size)
+	count, bursts := workload.ValuesOf(script).Int(faultCount), workload.ValuesOf(script).Int(workload.Size)
 	script.Set(faultCount, strconv.Itoa(min(count*surplus, mostFaults)))
 	// Real timeouts are long, and much of the work is often left until after healing. So aim at its first half.
 	script.Set(workload.Size, strconv.Itoa((bursts+1)/2))
@@ -97,14 +97,6 @@ func bearable(list []faults.Fault, workTime time.Duration, o Options) []faults.F
 		outages--
 		return true
 	})
-}
-
-func valuesOf(script *faults.Script) workload.Values {
-	values := workload.Values{}
-	for _, s := range script.Settings {
-		values[s.Name] = s.Value
-	}
-	return values
 }
 
 func setIfMissing(script *faults.Script, name string, n int) {

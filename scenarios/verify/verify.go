@@ -103,7 +103,7 @@ func (v Runner) adapt(script *faults.Script) (*faults.Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := valuesOf(pinned)
+	values := workload.ValuesOf(pinned)
 	workTime := values.WorkTime()
 
 	script = script.Clone()
