@@ -39,6 +39,8 @@ func (d *scene) ageOffsets() {
 		if s.unusedSince == 0 {
 			s.unusedSince = d.now()
 		}
+		// An empty group's retention ends early if the group changes protocol. The sweeps until then still spared it.
+		s.unusedSince = max(s.unusedSince, min(d.now(), d.expiresAt(s).to))
 		s.atRisk = s.atRisk || d.expiresAt(s).from <= d.now()+2*d.margin()
 	}
 	deserted := d.vacant() && (d.managed != nil || d.classic.idle())
