@@ -70,6 +70,7 @@ type Engine struct {
 
 	dirty, spareDirty []*Group
 	held              []heldMessages
+	spareLists        spareLists
 	work              host.Signal
 	// willPump says that the running task calls pump before it next waits.
 	willPump bool

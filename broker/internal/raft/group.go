@@ -22,6 +22,7 @@ type Group struct {
 	id      GroupID
 	name    string
 	raw     *etcd.RawNode
+	outbox  outbox
 	stored  *storedGroup
 	machine Machine
 
@@ -85,6 +86,7 @@ func newGroup(e *Engine, id GroupID, name string, stored *storedGroup, machine M
 		return nil, fmt.Errorf("opening raft group %s: %w", name, err)
 	}
 	g := &Group{engine: e, id: id, name: name, raw: raw, stored: stored, machine: machine, firstTerm: stored.term}
+	g.outbox = outboxOf(raw)
 	g.firstIndex = stored.lastIndex()
 	g.restartElectionTimer(id == MetadataGroup)
 	return g, nil

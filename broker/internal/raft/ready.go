@@ -28,10 +28,11 @@ func (g *Group) drain() error {
 		if !g.raw.HasReady() {
 			break
 		}
-		ready := g.raw.Ready()
+		ready := g.ready()
 		if err := g.handle(&ready); err != nil {
 			return fmt.Errorf("%s: %w", g.name, err)
 		}
+		g.engine.spareLists.give(ready.Messages)
 		g.assertSettled()
 	}
 	return nil
@@ -57,7 +58,7 @@ func (g *Group) handle(ready *etcd.Ready) error {
 		case pb.MsgVote:
 			// A candidate could win on the votes of others, forget the term in a
 			// crash, and lead it a second time.
-			g.sendOnceDurable(ready.Messages[i : i+1])
+			g.sendOnceDurable([]pb.Message{*m})
 		case pb.MsgSnap:
 			g.sendSnapshot(peer.ID(m.To))
 		case pb.MsgApp:
@@ -120,10 +121,12 @@ func (g *Group) sendOnceDurable(messages []pb.Message) {
 	g.sendAll(messages)
 }
 
+// sendAll uses the list up.
 func (g *Group) sendAll(messages []pb.Message) {
 	for i := range messages {
 		g.send(&messages[i])
 	}
+	g.engine.spareLists.give(messages)
 }
 
 func (e *Engine) releaseHeld() {
