@@ -21,7 +21,7 @@ type heapKeeper struct {
 
 const (
 	// heapGrowth is how many times its size the heap may reach between two collections.
-	heapGrowth = 1.4
+	heapGrowth = 1.13
 	// smallHeap is the size below which the usual collections are enough.
 	smallHeap = 128 << 20
 )
