@@ -273,6 +273,10 @@ func TestGroupErrorsNeedACause(t *testing.T) {
 		{name: "a leave", tell: after("ILLEGAL_GENERATION", func(s *story) { s.askGroup("b", model.LeaveGroup, ok) })},
 		{name: "another's silence", tell: after(rebalancing, beats("a"))},
 		{name: "everyone beats", tell: after(rebalancing, beats("a", "b")), want: nobody},
+		{name: "a late SyncGroup", want: nobody, inKafka: "-", tell: after(rebalancing, func(s *story) {
+			beats("a")(s)
+			s.askGroup("b", model.SyncGroup, ok)
+		})},
 		{name: "evicted for its own silence", tell: after(unknown, beats("b"))},
 		{name: "evicted for another's", tell: after(unknown, beats("a")), want: "it had not left"},
 		{name: "evicted as a rebalance begins", tell: after(unknown, joins), want: "it had not left"},

@@ -181,7 +181,8 @@ func (m *member) synced(generation int32) bool {
 // mayHaveFallenSilent reports whether the broker behind a refusal was free to end a member's session.
 func (x *Index) mayHaveFallenSilent(m *member, refusal *model.Op) bool {
 	heard := last(m.requests, refusal.Call, func(op *model.Op) bool {
-		renews := op.Asked.API == model.Heartbeat || op.Asked.API == model.SyncGroup
+		// Kafka renews no session for a SyncGroup that finds the group stable already.
+		renews := op.Asked.API == model.Heartbeat || op.Asked.API == model.SyncGroup && x.Strict
 		return renews && succeededBefore(op, refusal) && sameBroker(op.Asked.Broker, refusal.Asked.Broker)
 	})
 	return heard == nil || m.joined == nil || x.Outlasts(heard.Call, refusal.Return, int64(m.joined.Asked.TimeoutMs))
