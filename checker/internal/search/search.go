@@ -214,6 +214,10 @@ func (s *Search) solve(from cut, end, budget int) *window {
 	ops = append(ops, porcupine.Operation{Input: (*Operation)(nil), Call: int64(w.horizon), Return: int64(w.horizon)})
 
 	start, solved := w.trail, false
+	// Porcupine compares each new state with all others that the same operations led to. Where
+	// those are many, the steps alone would not bound its work.
+	const comparisonsPerStep = 2
+	comparisons := comparisonsPerStep * budget
 	porcupine.CheckOperations(porcupine.Model{
 		Init: func() any { return start },
 		Step: func(state, input, _ any) (bool, any) {
@@ -237,7 +241,13 @@ func (s *Search) solve(from cut, end, budget int) *window {
 			}
 			return true, t
 		},
-		Equal: func(a, b any) bool { return !solved && s.Equal(a.(*trail).state, b.(*trail).state) },
+		Equal: func(a, b any) bool {
+			comparisons--
+			if comparisons < 0 {
+				budget = -1
+			}
+			return !solved && s.Equal(a.(*trail).state, b.(*trail).state)
+		},
 	}, ops)
 	switch {
 	case solved:
