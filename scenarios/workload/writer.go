@@ -20,6 +20,8 @@ type Writer struct {
 	s      *Session
 	config client.ProducerConfig
 	open   bool
+	// txn is the session's number for its latest transaction, and stays 0 without a transactional id.
+	txn int64
 	// failure is that of a batch since the last commit or abort.
 	failure error
 }
@@ -93,9 +95,10 @@ func (w *Writer) Discard() {
 func (w *Writer) begin() int64 {
 	if w.Transactional() && !w.open {
 		w.s.txn++
+		w.txn = w.s.txn
 	}
 	w.open = true
-	return w.s.txn
+	return w.txn
 }
 
 // Put sends one record, and does not wait for its acknowledgement.
@@ -146,7 +149,7 @@ func (w *Writer) SendOffsets(by client.Membership, offsets []client.Offset) erro
 func (w *Writer) Commit() error {
 	err := w.Flush()
 	if err == nil && w.open && w.Transactional() {
-		op := model.Op{Kind: model.Commit, Txn: w.s.txn}
+		op := model.Op{Kind: model.Commit, Txn: w.txn}
 		err = w.s.Record(op, func(*model.Op) client.Result { return w.Producer.Commit() })
 	}
 	if err == nil {
@@ -162,7 +165,7 @@ func (w *Writer) Abort() (lost bool) {
 	case !w.Transactional():
 		w.Producer.Flush(0)
 	case w.open && !w.Producer.Fatal():
-		op := model.Op{Kind: model.Abort, Txn: w.s.txn}
+		op := model.Op{Kind: model.Abort, Txn: w.txn}
 		w.s.Tolerate(w.s.Record(op, func(*model.Op) client.Result { return w.Producer.Abort() }))
 	}
 	lost = w.Producer.Fatal()
