@@ -14,14 +14,17 @@ import (
 	"time"
 
 	"github.com/oncesim/oncesim/scenarios/internal/seeded"
+	"github.com/oncesim/oncesim/scenarios/internal/worker"
 	"github.com/oncesim/oncesim/sim"
 )
 
 const (
 	// The watchdog counts its looks, so that a debugger's pause is not a hang.
 	lookInterval = time.Second
-	// mostLooks is how long goroutines may run without a simulated event.
-	mostLooks = 60
+	// mostCPU is how long goroutines may run without a simulated event. It is not by the
+	// clock, so that a busy machine causes no failure. mostLooks ends a system call that hangs.
+	mostCPU   = time.Minute
+	mostLooks = 1800
 )
 
 // inBubble runs one simulation in virtual time. progress counts its events.
@@ -63,6 +66,7 @@ func emptyPools() {
 
 // watch waits for the end of a run, and turns a hang into an error.
 func watch(ended <-chan error, ticks <-chan time.Time, progress func() uint64) error {
+	cpu := worker.CPUTime()
 	for last, looks, blocked := progress(), 0, 0; ; looks++ {
 		select {
 		case err := <-ended:
@@ -70,7 +74,7 @@ func watch(ended <-chan error, ticks <-chan time.Time, progress func() uint64) e
 		case <-ticks:
 		}
 		if now := progress(); now != last {
-			last, looks, blocked = now, 0, 0
+			last, looks, blocked, cpu = now, 0, 0, worker.CPUTime()
 			continue
 		}
 		busy, held := obstacles()
@@ -80,9 +84,9 @@ func watch(ended <-chan error, ticks <-chan time.Time, progress func() uint64) e
 		switch {
 		case blocked >= 3:
 			return fmt.Errorf("%w: %s\n\n%s", errHung, blockedAdvice(held[0]), held[0])
-		case looks >= mostLooks:
+		case worker.CPUTime()-cpu >= mostCPU || looks >= mostLooks:
 			return fmt.Errorf("%w: a goroutine has run for %v without blocking; does a loop ignore the end of its context?\n\n%s",
-				errHung, mostLooks*lookInterval, strings.Join(busy, "\n\n"))
+				errHung, mostCPU, strings.Join(busy, "\n\n"))
 		}
 	}
 }
