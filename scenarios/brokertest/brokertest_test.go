@@ -48,6 +48,9 @@ func TestVerdicts(t *testing.T) {
 		"a kill keeps what was written": {"at 3s: kill all for 100ms", ": ok"},
 		"a kill is no clean stop":       {"set bug saves-on-stop\nat 3s: kill all for 100ms", "violation (lost)"},
 		"a restart is one":              {"set bug saves-on-stop\nat 3s: restart all for 100ms", ": ok"},
+		"so are two, of a paused node": {
+			"set bug saves-on-stop\nat 2.9s: pause all for 20s\nat 3s: restart all\nat 3s: restart all for 100ms", ": ok",
+		},
 		"faults between nodes": {
 			"on request Peer 5: hold for 2s\non reply Peer 9: drop\nat 3s: partition node 2 for 1s", "faults=3/3",
 		},

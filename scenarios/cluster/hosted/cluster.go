@@ -124,14 +124,6 @@ func (c *hostedCluster) member(machine *sim.Machine) *member {
 	return nil
 }
 
-// serving is the life that serves on a machine, or nil.
-func (c *hostedCluster) serving(machine *sim.Machine) *life {
-	if m := c.member(machine); m != nil && machine.Up() {
-		return m.serving
-	}
-	return nil
-}
-
 func (c *hostedCluster) Bootstrap() (addresses []string) {
 	for _, m := range c.members {
 		addresses = append(addresses, m.machine.Address(Port))
@@ -146,16 +138,18 @@ func (c *hostedCluster) Faults() faults.Cluster {
 	return f
 }
 
-// stop is the one way in which the broker's own stop runs while the node is alive.
+// stop is the one way in which the broker's own stop runs while the node is alive. A node that
+// is paused, starting or stopping already gets its time too, or its restart would be a kill.
 func (c *hostedCluster) stop(machine *sim.Machine, done func()) {
 	var shutdown func()
-	if l := c.serving(machine); l != nil {
-		c.member(machine).serving = nil
-		h := machine.Process().Host()
-		shutdown = func() {
+	if m := c.member(machine); m != nil && m.life != nil && machine.Up() {
+		l, h := m.life, machine.Process().Host()
+		machine.Resume()
+		if !m.stopping {
+			m.stopping = true
 			close(l.askedToStop)
-			c.env.Driver.Await(h, func() { <-l.stopped })
 		}
+		shutdown = func() { c.env.Driver.Await(h, func() { <-l.stopped }) }
 	}
 	c.env.Supervisor.Stop(machine, shutdown, done)
 }
@@ -172,7 +166,7 @@ func (c *hostedCluster) Excuse(cause error) error {
 func (c *hostedCluster) Audit(h host.Host, _ *model.History) ([]checker.CheckResult, error) {
 	for _, m := range c.members {
 		c.env.Awaiting = m.machine.Name() + " to start"
-		for m.serving == nil {
+		for !m.serving() {
 			h.Sleep(workload.Glance)
 		}
 	}
@@ -183,7 +177,7 @@ func (c *hostedCluster) Audit(h host.Host, _ *model.History) ([]checker.CheckRes
 func (c *hostedCluster) Describe() string {
 	var b strings.Builder
 	for _, m := range c.members {
-		fmt.Fprintf(&b, "%s: life %d, serving: %t\n", m.machine.Name(), m.lives, m.serving != nil)
+		fmt.Fprintf(&b, "%s: life %d, serving: %t\n", m.machine.Name(), m.lives, m.serving())
 	}
 	return b.String()
 }

@@ -33,10 +33,11 @@ func (f Fault) spec() faults.Spec {
 }
 
 func (f Fault) strike(s *faults.Strike) (undo func(), err error) {
-	l := s.Cluster.(*hostedCluster).serving(s.Targets[0])
-	if l == nil {
+	m := s.Cluster.(*hostedCluster).member(s.Targets[0])
+	if !m.serving() {
 		return nil, errors.New("its target was not serving")
 	}
+	l := m.life
 	var ownUndo func()
 	done := l.call(func() { ownUndo = f.Do(l.node, s.Fault) })
 	return func() {

@@ -26,9 +26,13 @@ type member struct {
 	lives   int
 	// dir is the folder of its next life, or of the present one.
 	dir string
-	// serving is the present life, from when Start returns until it is asked to stop.
-	serving *life
+	// life is the present one, if any. started is set once its Start has returned, and
+	// stopping once it has been asked to stop.
+	life              *life
+	started, stopping bool
 }
+
+func (m *member) serving() bool { return m.life != nil && m.machine.Up() && m.started && !m.stopping }
 
 // life is what a node's goroutines share. Some never return, so it leads to the
 // world only through its endpoint, which lets go of that with the process.
@@ -52,6 +56,7 @@ func (c *hostedCluster) live(m *member, h host.Host) {
 			Needs: c.env.Plan.Needs, Values: maps.Clone(c.env.Values), endpoint: endpoint,
 		},
 	}
+	m.life, m.started, m.stopping = l, false, false
 	c.lives = append(c.lives, l)
 	// The task unwinds straight after the event that ends the process, before any goroutine runs again.
 	defer c.bequeath(m)
@@ -68,9 +73,8 @@ func (c *hostedCluster) live(m *member, h host.Host) {
 	})
 	if err != nil {
 		c.failStart(m, err)
-	} else {
-		m.serving = l
 	}
+	m.started = err == nil
 	for {
 		h.Park(host.Forever)
 	}
@@ -89,7 +93,7 @@ func (c *hostedCluster) failStart(m *member, err error) {
 // bequeath gives the next life a copy of the folder as it is at this instant.
 // Goroutines cannot be killed, so the old life keeps the original to do with as it likes.
 func (c *hostedCluster) bequeath(m *member) {
-	m.serving = nil
+	m.life = nil
 	if c.audited {
 		return
 	}

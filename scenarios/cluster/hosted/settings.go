@@ -99,6 +99,9 @@ func within(supported []string, draw workload.Draw) workload.Draw {
 
 // checkServes says why the broker cannot serve a run.
 func (b Broker) checkServes(v workload.Values, needs workload.Needs) error {
+	if needs.GroupBytes != 0 {
+		return fmt.Errorf("%w: the scenario is about choices and limits of oncesim's own broker", client.ErrUnsupported)
+	}
 	if !b.ACLs && (needs.EnforceACLs || len(needs.Users) > 0) {
 		return fmt.Errorf("%w: the run needs users and ACLs, and Broker.ACLs is not set", client.ErrUnsupported)
 	}
