@@ -25,8 +25,8 @@ import (
 )
 
 var (
-	garbage []byte
-	swaps   int
+	garbage  []byte
+	channels int
 )
 
 // Each of these has an outcome that an ordinary runtime leaves to chance. Eight
@@ -61,16 +61,12 @@ var races = map[string]func(log io.Writer, id int, mu *sync.Mutex){
 	},
 	"one channel twice": func(log io.Writer, id int, _ *sync.Mutex) {
 		for range 20 {
-			done := make(chan int)
-			others := [2]chan int{make(chan int), make(chan int)}
-			// This changes the order of their addresses from run to run, and nothing else.
-			swaps++
-			if swaps%3 == 0 {
-				done, others[1] = others[1], done
-			}
+			// The size of a buffer changes the order of the two addresses from run to run, and nothing else.
+			channels++
+			other, done := make(chan int, channels%3*50), make(chan int, 50)
 			time.AfterFunc(time.Millisecond, func() { close(done) })
 			select {
-			case <-others[0]:
+			case <-other:
 			case <-done:
 				fmt.Fprint(log, "a", id)
 			case <-done:

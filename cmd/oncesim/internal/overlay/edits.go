@@ -34,6 +34,7 @@ func edits(release string) []edit {
 	// fixedKey needs no function of ours, which the runtime's package of maps could not reach.
 	const fixedKey = "(uint64(i+1) * 0x9e3779b97f4a7c15 ^ 0xbf58476d1ce4e5b9)"
 	const (
+		chans    = "runtime/chan.go"
 		context  = "context/context.go"
 		coro     = "runtime/coro.go"
 		maps     = "internal/runtime/maps/map.go"
@@ -68,11 +69,16 @@ func edits(release string) []edit {
 
 		// Which case of a select wins, and which of two timers.
 		replace(selects, "cheaprandn(uint32(norder + 1))", "oncesimOrderBelow(uint32(norder + 1))"),
-		before(selects, "// lock all the channels involved in the select", "oncesimOrderTies(scases, lockorder)"),
 		replace(timers, "t.rand = cheaprand()", "t.rand = oncesimOrder(cheaprand())"),
 		replace(timers, "if gp.preemptStop {", "if gp.preemptStop && oncesimOf(gp.bubble) == nil {"),
 		// For speed only: a virtual timer needs no thread to watch it.
 		{timers, "wakeNetPoller(when)", 2, "if !t.isFake { wakeNetPoller(when) }"},
+
+		// A select queues on its channels, and arms their timers, in the order of their
+		// addresses. Their age takes the place of that.
+		after(chans, "bubble   *synctestBubble", "oncesimSerial uintptr"),
+		after(chans, "c.dataqsiz = uint(size)", "c.oncesimSerial = oncesimChannels.Add(1)"),
+		replace(selects, "return uintptr(unsafe.Pointer(c))", "return c.oncesimSerial"),
 
 		// Random numbers, and the order of maps. A map may outlive its bubble or
 		// come from a pool, so only where an iteration starts depends on the seed.
