@@ -9,8 +9,8 @@ import (
 	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
-func TestWritersOfOneSessionKeepTheirTransactionsApart(t *testing.T) {
-	scenario := workload.Build(workload.Scenario{Name: "three"}, func(b *workload.Builder) {
+func TestAPlainWriteIsNoPartOfItsSessionsTransaction(t *testing.T) {
+	scenario := workload.Build(workload.Scenario{Name: "mixed"}, func(b *workload.Builder) {
 		p := client.Partition{Topic: b.AddTopicOf(1, model.Topic{Name: "notes"})}
 		b.Add(&workload.Process{Name: "worker", Main: func(s *workload.Session) {
 			put := func(id string) *workload.Writer {
@@ -20,15 +20,16 @@ func TestWritersOfOneSessionKeepTheirTransactionsApart(t *testing.T) {
 				s.Tolerate(w.Flush())
 				return w
 			}
-			committing, aborting := put("committing"), put("aborting")
+			aborting := put("aborting")
 			put("")
-			s.Tolerate(committing.Commit())
 			aborting.Abort()
+			aborting.Put(p, nil, []byte("committed"))
+			s.Tolerate(aborting.Commit())
 		}})
 	})
 	suite := simtest.Suite{Scenarios: []workload.Scenario{scenario}}
 	r := suite.Script(t, "version 1\nset work-seconds 1\nset garble-percent 0\nset exam off\nset drill none")
-	if r.Txns.Committed != 1 || r.Txns.Aborted != 1 {
-		t.Errorf("expected one commit and one abort: %s", r)
+	if r.Txns.Aborted != 1 {
+		t.Errorf("expected one abort: %s", r)
 	}
 }

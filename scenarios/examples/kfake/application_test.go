@@ -9,22 +9,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/apptest"
 )
 
 // Neither the client nor the broker is ours.
 func TestAnApplicationOnKfake(t *testing.T) {
-	spared := broker
-	spared.Without = []faults.Kind{faults.Kill, faults.Restart}
 	app := apptest.App{
-		Broker: &spared, Main: copyWords, Group: "copier", Outputs: []string{"copies"}, Seeds: "1..3", AtLeastOnce: true,
+		Broker: &broker, Main: copyWords, Group: "copier", Outputs: []string{"copies"}, Seeds: "1..3", AtLeastOnce: true,
 		Expect: func(in apptest.Record) []apptest.Record { return []apptest.Record{{Key: in.Key, Value: in.Value}} },
 		Steer: func(c *apptest.Cluster) {
 			c.AwaitProduce("copies")
 			c.Inject("shuffle-leaders node 1")
 		},
-		Settings: []string{"abort-percent=0"},
+		Settings: []string{"abort-percent=0", "instance-faults=0", "fault-kinds=shuffle-leaders,reset"},
 	}
 	for i := range 20 {
 		word := fmt.Append(nil, "word-", i)
