@@ -56,7 +56,11 @@ func (d *scene) learnTopics() {
 	response := send[kmsg.MetadataResponse](d, d.address, &kmsg.MetadataRequest{Version: 12})
 	d.topics.existing, d.at = nil, at
 	for _, t := range response.Topics {
-		if name := orEmpty(t.Topic); strings.HasPrefix(name, d.topics.prefix) {
+		switch name := orEmpty(t.Topic); {
+		case !strings.HasPrefix(name, d.topics.prefix):
+		case len(t.Partitions) == 0 && !d.healed:
+			d.stop(errInDoubt) // a fault has the node hide the topic
+		default:
 			d.topics.existing = append(d.topics.existing, &topic{name, t.TopicID, int32(len(t.Partitions))})
 		}
 	}
