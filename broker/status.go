@@ -16,6 +16,8 @@ type Status struct {
 	// Rebuilding is true while a node that lost its data is not yet a voter in
 	// all of its groups.
 	Rebuilding bool
+	// Scrubbing is true while the scrub has a file open.
+	Scrubbing bool
 	// Incarnation changes when the node gives up all its data, and with it all its promises.
 	Incarnation uint64
 	// Member is the raft id of this incarnation, as in [ObservedReplica].
@@ -101,6 +103,7 @@ func (n *Node) Status() Status {
 	status := Status{
 		Serving:      node.Metadata.Topic(metadata.OffsetsTopic) != nil && node.Metadata.Topic(metadata.TransactionsTopic) != nil,
 		Rebuilding:   !node.MetadataGroup().IsVoter(),
+		Scrubbing:    node.Scrubbing,
 		Incarnation:  node.Incarnation(),
 		Member:       uint64(node.Mesh().Self()),
 		ShortOfSpace: node.ShortOfSpace(),

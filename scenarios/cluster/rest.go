@@ -19,6 +19,9 @@ import (
 // leftover names something that a node holds and should not, or is empty.
 func (c *Simulated) leftover(m *sim.Machine, status broker.Status) string {
 	files, coordinators := 1, 0 // the write-ahead log is open too
+	if status.Scrubbing {
+		files++
+	}
 	for _, p := range status.Partitions {
 		if p.HoldsFile {
 			files++

@@ -176,8 +176,11 @@ func TestProbesAreSeenOnTheWire(t *testing.T) {
 		"on group.offsets-pending: stall for 300ms", "on txn.replying 2: kill coordinator for 10ms")
 	options := verify.Options{Bootstrap: bootstrap, FaultCommand: "true", KeepTopics: true}
 	result, err := verify.Run(t.Context(), script, options)
-	if err != nil || result.Verdict != checker.OK {
-		t.Fatalf("got %v, %v", result, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result.Verdict != checker.OK {
+		t.Fatalf("got %v\n%s", result, result.Explain())
 	}
 	requests := func(api model.API) []*model.Op {
 		return slices.DeleteFunc(slices.Clone(result.History.Ops), func(op *model.Op) bool {

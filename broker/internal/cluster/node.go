@@ -31,6 +31,8 @@ type Node struct {
 	Endpoints []Endpoint
 	// Metadata is this node's copy, which may lag. CatchUp makes it current.
 	Metadata *metadata.State
+	// Scrubbing is true while the scrub has a file open.
+	Scrubbing bool
 
 	identity datadir.Identity
 	dir      *datadir.Dir

@@ -77,6 +77,7 @@ func (s *scrubber) verify(ref datadir.FileRef) (rested bool, err error) {
 		return false, err
 	}
 	defer f.Close()
+	n.Scrubbing = true
 	err = f.Stream(n.Config.ScrubChunkBytes, func(chunk []byte) error {
 		s.read += max(len(chunk), scrubFileCost)
 		if s.read >= n.Config.ScrubChunkBytes {
@@ -85,5 +86,6 @@ func (s *scrubber) verify(ref datadir.FileRef) (rested bool, err error) {
 		}
 		return nil
 	})
+	n.Scrubbing = false
 	return rested, err
 }
