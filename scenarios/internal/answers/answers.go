@@ -119,7 +119,8 @@ func (w *wire) alterReply(m tap.Message) kmsg.Response {
 		return rewritten(new(m))
 	}
 	due := w.injector.Alter(m.Conn, m.Dir, m.Key)
-	if len(due) == 0 && m.Key != kmsg.Metadata.Int16() {
+	remembered := m.Key == kmsg.Metadata.Int16() && w.injector.Has(faults.StaleMetadata)
+	if len(due) == 0 && !remembered {
 		return nil
 	}
 	response, err := m.ReadResponse()
