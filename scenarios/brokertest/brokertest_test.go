@@ -130,6 +130,10 @@ func inChild(t *testing.T, test func()) (output string, passed bool) {
 	return string(printed), err == nil
 }
 
+func panicking() Options {
+	return Options{Scenarios: []string{"append"}, Seeds: "1..3", Settings: append([]string{"bug=panics"}, small...)}
+}
+
 func TestWhatARunPrints(t *testing.T) {
 	for name, c := range map[string]struct {
 		options Options
@@ -142,7 +146,7 @@ func TestWhatARunPrints(t *testing.T) {
 		}},
 		"named": {Options{Scenarios: []string{"acl"}}, false, []string{"acl: unsupported broker"}},
 		"none":  {Options{Settings: []string{"admin-traffic=on"}}, false, []string{"no scenario could run"}},
-		"shrunk": {Options{Scenarios: []string{"append"}, Settings: append([]string{"bug=panics"}, small...)}, false, []string{
+		"shrunk": {panicking(), false, []string{
 			"a timer went wrong", "tiny_test.go", "faults: 0, of the", "report.html", "replay: ONCESIM_SCRIPT=",
 		}},
 	} {
@@ -159,8 +163,7 @@ func TestWhatARunPrints(t *testing.T) {
 }
 
 func TestACampaignFindsAPanicOnce(t *testing.T) {
-	options := Options{Scenarios: []string{"append"}, Seeds: "1..3", Settings: append([]string{"bug=panics"}, small...)}
-	test := bubbled.New(t, options.subject(t, tinyBroker()))
+	test := bubbled.New(t, panicking().subject(t, tinyBroker()))
 	report, err := test.Search(campaign.Options{Dir: t.TempDir(), Jobs: 1, SkipShrinking: true})
 	if err != nil {
 		t.Fatal(err)

@@ -120,7 +120,8 @@ func (t *tiny) answer(request kmsg.Request) kmsg.Response {
 	switch r := response.(type) {
 	case *kmsg.ApiVersionsResponse:
 		for key, version := range map[kmsg.Key]int16{
-			kmsg.Metadata: 4, kmsg.CreateTopics: 4, kmsg.InitProducerID: 3, kmsg.Produce: 7, kmsg.Fetch: 4, kmsg.ListOffsets: 2,
+			kmsg.Metadata: 4, kmsg.CreateTopics: 4, kmsg.InitProducerID: 3,
+			kmsg.Produce: 7, kmsg.Fetch: 4, kmsg.ListOffsets: 2,
 		} {
 			r.ApiKeys = append(r.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: version})
 		}
@@ -147,7 +148,8 @@ func (t *tiny) answer(request kmsg.Request) kmsg.Response {
 		if topic.Partitions[0].Timestamp == -1 {
 			_, answer.Offset = t.log(topic.Topic, answer.Partition)
 		}
-		r.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic.Topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{answer}}}
+		r.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic.Topic}}
+		r.Topics[0].Partitions = append(r.Topics[0].Partitions, answer)
 	}
 	return response
 }

@@ -59,7 +59,8 @@ func (c *hostedCluster) moments(v workload.Values, traffic workload.Traffic) []f
 	bursts := v.Int(workload.Size)
 	moments := cluster.WireMoments(v, traffic)
 	if c.broker.Nodes > 1 {
-		moments = append(moments, faults.Moment{Kind: faults.OnRequest, Name: faults.PeerAPI, Last: 10 * bursts, Weight: 20})
+		peers := faults.Moment{Kind: faults.OnRequest, Name: faults.PeerAPI, Last: 10 * bursts, Weight: 20}
+		moments = append(moments, peers)
 	}
 	for _, name := range c.broker.Probes {
 		moments = append(moments, faults.Moment{Kind: faults.OnProbe, Name: name, Last: bursts, Weight: 20})
@@ -102,7 +103,8 @@ func (c *hostedCluster) Start(env *cluster.Env) (err error) {
 		env.Supervisor.AddNode(m.machine, func(h host.Host) { c.live(m, h) })
 	}
 	c.wire = cluster.WatchWire(env, c.machineOf)
-	env.Runner.Listen(cluster.Listener{Opaque: func(conn *sim.Conn) bool { return c.member(conn.Client.Machine()) != nil }})
+	fromNode := func(conn *sim.Conn) bool { return c.member(conn.Client.Machine()) != nil }
+	env.Runner.Listen(cluster.Listener{Opaque: fromNode})
 	return nil
 }
 

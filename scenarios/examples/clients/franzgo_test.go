@@ -43,7 +43,8 @@ func TestFranzGoLosesAnAcknowledgedRecord(t *testing.T) {
 		},
 		Invariant: func(topics apptest.Topics) error {
 			for _, value := range acknowledged {
-				if !slices.ContainsFunc(topics.Records("notes"), func(r apptest.Record) bool { return string(r.Value) == value }) {
+				hasIt := func(r apptest.Record) bool { return string(r.Value) == value }
+				if !slices.ContainsFunc(topics.Records("notes"), hasIt) {
 					return fmt.Errorf("%q was acknowledged, and is not in the topic", value)
 				}
 			}

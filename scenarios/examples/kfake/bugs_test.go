@@ -108,7 +108,8 @@ var bugs = []struct {
 		var first *kmsg.InitProducerIDResponse
 		start := func(producer int64, epoch int16) error {
 			request := &kmsg.InitProducerIDRequest{
-				Version: 4, TransactionalID: &id, TransactionTimeoutMillis: 5000, ProducerID: producer, ProducerEpoch: epoch,
+				Version: 4, TransactionalID: &id, TransactionTimeoutMillis: 5000,
+				ProducerID: producer, ProducerEpoch: epoch,
 			}
 			return client.TryAtTransaction(s.session.Client, id, request, func(r *kmsg.InitProducerIDResponse) error {
 				first = cmp.Or(first, r)
@@ -125,9 +126,8 @@ var bugs = []struct {
 		s.deleteBefore(1)
 		s.wait(2)
 		request := &kmsg.OffsetForLeaderEpochRequest{Version: 4, ReplicaID: -1}
-		request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{{
-			Topic: log.Topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: -1}},
-		}}
+		request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: log.Topic}}
+		request.Topics[0].Partitions = []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: -1}}
 		s.session.Tolerate(s.session.Client.Retry(func() error {
 			return client.TryAtLeader(s.session.Client, log, request, func(r *kmsg.OffsetForLeaderEpochResponse) error {
 				answer := r.Topics[0].Partitions[0]
@@ -230,7 +230,7 @@ func (s steps) put(p client.Partition, keys ...string) {
 	}
 }
 
-func (s steps) wait(seconds time.Duration) { s.session.Host.Sleep(seconds * time.Second) }
+func (s steps) wait(seconds int) { s.session.Host.Sleep(time.Duration(seconds) * time.Second) }
 
 // beat is a heartbeat of a static member. It returns the member's epoch, or -1 if it is refused.
 func (s steps) beat(r kmsg.ConsumerGroupHeartbeatRequest) (epoch int32) {
