@@ -63,11 +63,6 @@ func (in *Injector) freezeMetadata(s *strike, targets []*sim.Machine) error {
 	return nil
 }
 
-// Has reports whether the script has a fault of this kind.
-func (in *Injector) Has(kind Kind) bool {
-	return slices.ContainsFunc(in.strikes, func(s *strike) bool { return s.Fault.Kind == kind })
-}
-
 // StaleSince returns the time from which a node must hide changes of the metadata, if it must.
 func (in *Injector) StaleSince(node *sim.Machine) (since time.Duration, stale bool) {
 	for _, e := range in.effects {

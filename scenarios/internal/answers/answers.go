@@ -119,8 +119,7 @@ func (w *wire) alterReply(m tap.Message) kmsg.Response {
 		return rewritten(new(m))
 	}
 	due := w.injector.Alter(m.Conn, m.Dir, m.Key)
-	remembered := m.Key == kmsg.Metadata.Int16() && w.injector.Has(faults.StaleMetadata)
-	if len(due) == 0 && !remembered {
+	if len(due) == 0 && m.Key != kmsg.Metadata.Int16() {
 		return nil
 	}
 	response, err := m.ReadResponse()
