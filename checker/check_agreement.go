@@ -46,7 +46,7 @@ func (c *check) checkDetails(s *Slot) {
 		})
 	}
 	// Without an answer or a tag, the owner is only one that could have sent the key and the value.
-	if s.Owner == nil || s.Ack == nil && (s.Owner.Record.Tag == "" || d.First.Tag == "") {
+	if s.Owner == nil || s.Ack == nil && (s.Owner.Tag == "" || d.First.Tag == "") {
 		return
 	}
 	if difference := facts.DetailDifference(s.Owner.Record, d.First, s.Partition.Config.SenderTime); difference != "" {
