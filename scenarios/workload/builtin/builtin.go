@@ -59,5 +59,6 @@ func scenario(name, help string, plan func(*workload.Builder), settings ...[]wor
 		addRecreator(b)
 		addOddWriter(b)
 		weighProbes(b)
+		planWorkerCrash(b)
 	})
 }

@@ -1,6 +1,10 @@
 package builtin
 
 import (
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/scenarios/workload"
 	"github.com/oncesim/oncesim/sim/host"
@@ -59,5 +63,25 @@ func weighProbes(b *workload.Builder) {
 			m.Weight = 0
 		}
 		b.Plan.Moments = append(b.Plan.Moments, m)
+	}
+}
+
+// planWorkerCrash has a short run crash a worker between its output and its offsets.
+// That is the first thing to survive, and so few transactions seldom meet it by chance.
+func planWorkerCrash(b *workload.Builder) {
+	v := b.Values
+	wanted := strings.Split(v.Word("fault-kinds"), ",")
+	crashes := slices.DeleteFunc([]faults.Kind{faults.Kill, faults.PowerOff}, func(kind faults.Kind) bool {
+		return wanted[0] != "all" && !slices.Contains(wanted, string(kind))
+	})
+	if !v.IsShort() || !b.Plan.Traffic.Transactions || v.Int("fault-count") == 0 || len(crashes) == 0 {
+		return
+	}
+	b.Plan.MoreFaults = func(seed uint64) []faults.Fault {
+		early := 1 + seed%uint64(1+v.Int(workload.Size)/3)
+		return []faults.Fault{{
+			Trigger: faults.Trigger{Kind: faults.OnProbe, Name: probeSent, Count: early},
+			Kind:    crashes[0], Target: faults.Target{Role: faults.Client}, For: 50 * time.Millisecond,
+		}}
 	}
 }
