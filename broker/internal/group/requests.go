@@ -13,8 +13,6 @@ const (
 	// MaxSessionTimeout is the longest that a member may ask for.
 	MaxSessionTimeout = 30 * time.Minute
 	maxMemberIDPrefix = 255
-	// joinProtocolIsNullable is the first JoinGroup version whose errors name no protocol.
-	joinProtocolIsNullable = 7
 )
 
 // Join waits until the member belongs to a generation, or is refused.
@@ -34,11 +32,7 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, client Client) *kmsg.Join
 
 // RefuseJoin is the response to a JoinGroup request that failed.
 func RefuseJoin(req *kmsg.JoinGroupRequest, err *kerr.Error) *kmsg.JoinGroupResponse {
-	resp := &kmsg.JoinGroupResponse{Version: req.Version, ErrorCode: err.Code, Generation: -1, MemberID: req.MemberID}
-	if req.Version < joinProtocolIsNullable {
-		resp.Protocol = new("")
-	}
-	return resp
+	return &kmsg.JoinGroupResponse{Version: req.Version, ErrorCode: err.Code, Generation: -1, MemberID: req.MemberID}
 }
 
 func (c *Coordinator) join(req *kmsg.JoinGroupRequest, client Client) *joinAnswer {

@@ -62,7 +62,7 @@ func Decode(dir *datadir.Dir, r *codec.Reader, files []datadir.FileRef) (*Log, e
 }
 
 // RetireAllBut abandons the log for one that an image describes, and retires
-// the files that the image does not list.
+// the files that the image does not list. A Walk under way must go no further.
 func (l *Log) RetireAllBut(files []datadir.FileRef) {
 	kept := make(map[datadir.FileID]bool, len(files))
 	for _, ref := range files {
@@ -73,7 +73,6 @@ func (l *Log) RetireAllBut(files []datadir.FileRef) {
 			s.file.Retire()
 		}
 	}
-	*l = Log{dir: l.dir}
 }
 
 func (s *Segment) fields() [9]*int64 {
