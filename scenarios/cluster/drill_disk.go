@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -108,16 +107,15 @@ func (d *drill) withLostEntries() error {
 	majority := len(d.nodes) - d.minority()
 	others, victim, behind := d.nodes[:majority-1], d.nodes[majority-1], d.nodes[majority:]
 	restartBehind := d.crash((*sim.Machine).Kill, behind...)
-	last, err := d.write("to a bare majority", 0)
+	last, err := d.writeIntoLog(victim, "to a bare majority")
 	if err != nil {
 		return err
 	}
 	group := d.replica(victim).Group
 	restartOthers, restartVictim := d.crash((*sim.Machine).Kill, others...), d.crash((*sim.Machine).Kill, victim)
-	if d.Chance(50) {
+	if _, _, found := findInLog(victim, everywhere); found && d.Chance(50) {
 		last = everywhere // all that follows a damaged entry is lost too
 	}
-	reports := d.cluster.members[victim].damageReports
 	if err := d.harmLog(victim, group, last); err != nil {
 		return err
 	}
@@ -137,7 +135,19 @@ func (d *drill) withLostEntries() error {
 	restartBehind()
 	d.Host.Sleep(2 * electionTimeout(d.Values))
 	restartOthers()
-	return cmp.Or(d.expectReport(victim, reports), d.withDebtorInQuorum(victim))
+	return d.withDebtorInQuorum(victim)
+}
+
+// writeIntoLog writes again if a checkpoint takes the value out of a node's write-ahead log.
+func (d *drill) writeIntoLog(m *sim.Machine, when string) (value []byte, err error) {
+	const attempts = 4
+	for range attempts {
+		value, err = d.write(when, 0)
+		if _, _, found := findInLog(m, value); found || err != nil {
+			break
+		}
+	}
+	return value, err
 }
 
 // findInLog returns where a node's write-ahead log has a value. After a checkpoint it may not.
@@ -244,7 +254,7 @@ func (d *drill) withFullDisk() error {
 		return err
 	}
 	run := d.withLeaderShort
-	if d.Chance(40) {
+	if d.Chance(50) {
 		run = d.withAllShort
 	}
 	err := run()
@@ -290,9 +300,12 @@ func (d *drill) withLeaderShort() (err error) {
 	return err
 }
 
-// withAllShort demands that records are refused, and that coordinators and metadata still work.
+// withAllShort demands that records are refused, and that coordinators, metadata and repairs still work.
 func (d *drill) withAllShort() error {
 	const when = "while every node is short of space"
+	if _, err := d.write("before every node is short of space", 50); err != nil {
+		return err
+	}
 	d.makeShort(6, d.nodes...)
 	_, err := d.Client.TryAppend(d.partition, []model.Record{{Value: make([]byte, 100)}})
 	stillShort := !slices.ContainsFunc(d.nodes, func(m *sim.Machine) bool { return !d.status(m).ShortOfSpace })
@@ -312,5 +325,23 @@ func (d *drill) withAllShort() error {
 	if err := d.Client.CommitOffsets(group, []client.Offset{{Partition: d.partition}}).Err; err != nil {
 		return err
 	}
-	return d.changeMetadata(when)
+	if err := d.changeMetadata(when); err != nil {
+		return err
+	}
+	d.withDamagedLeader(when)
+	return nil
+}
+
+// withDamagedLeader adds damage to a trouble that makes the other nodes poor successors. Only a follower is repaired.
+func (d *drill) withDamagedLeader(when string) {
+	d.leaderFirst()
+	victim := d.nodes[0]
+	d.checkpoint(victim)
+	d.harmSegment(victim)
+	d.await(victim.Name()+" to repair its replica "+when, func() bool {
+		if !d.replica(victim).Damaged {
+			_, _, _ = d.Client.TryDump(d.partition) // which shows a leader its damage
+		}
+		return d.isSound(victim)
+	})
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/faults"
@@ -95,6 +98,9 @@ func (d *drill) changeMetadata(when string) error {
 func (d *drill) withLossyNetwork() error {
 	const when = "while raft's messages are lost"
 	percent, appended := 20, map[uint64]bool{}
+	// Chance would seldom pick a rare type of message, and seldom put a copy right behind it.
+	echoed := map[string]int{}
+	const echoes = 3
 	d.cluster.meddle = func(f tap.NodeFrame, m broker.PeerMessage) faults.Fate {
 		if m.Type == "Append" && len(m.Bytes) > 0 {
 			appended[m.Group] = true
@@ -102,6 +108,9 @@ func (d *drill) withLossyNetwork() error {
 		switch {
 		case m.Type == "":
 			return faults.Fate{}
+		case echoed[m.Type] < echoes:
+			echoed[m.Type]++
+			return faults.Fate{Again: time.Microsecond}
 		case d.Chance(percent):
 			return d.lose(f, m)
 		case d.Chance(30):
@@ -112,6 +121,7 @@ func (d *drill) withLossyNetwork() error {
 	if err := cmp.Or(d.create(1), d.changeMetadata(when)); err != nil {
 		return err
 	}
+	d.proposeAtEachNode()
 	if _, err := d.write(when, 0); err != nil {
 		return err
 	}
@@ -122,4 +132,15 @@ func (d *drill) withLossyNetwork() error {
 	percent = 70
 	d.sleepTicks(ticksToSleep)
 	return nil
+}
+
+// proposeAtEachNode makes all but the controller forward a change of the metadata. It may be lost.
+func (d *drill) proposeAtEachNode() {
+	req := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: d.partition.Topic,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("-1")}},
+	}}}
+	for _, m := range d.nodes {
+		_, _ = d.Client.TryAt(m.Address(port), req, 0)
+	}
 }

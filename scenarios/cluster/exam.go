@@ -72,6 +72,7 @@ func (c *Simulated) examine(h host.Host) error {
 		{"in-sync replicas", (*examiner).examineInSync},
 		{"min.insync.replicas", (*examiner).examineMinInSync},
 		{"a client that hangs up", (*examiner).examineHangUp},
+		{"prompt answers", (*examiner).examinePromptness},
 		{"handovers", (*examiner).examineHandovers},
 		{"offsets by time", (*examiner).examineTimes},
 		{"producer epochs", (*examiner).examineEpochs},

@@ -46,7 +46,9 @@ func (s *examiner) examineSegments(name string) error {
 	err = steps(
 		func() error { return s.interruptPass(name + "-interrupted") },
 		func() error { return retained.awaitOffsets(start) },
+		retained.retainNothing,
 		func() error { return compacted.awaitOffsets(kept) },
+		func() error { return retained.awaitOffsets(nil) },
 	)
 	return cmp.Or(err, s.Client.DeleteTopics(retained.partition.Topic, compacted.partition.Topic))
 }
@@ -116,6 +118,12 @@ func (l *datedLog) fillForRetention() ([]model.Record, error) {
 		name, limit = "retention.bytes", int64(left*datedBatchBytes-datedBatchBytes/2)
 	}
 	return slices.Concat(l.segments[gone:]...), l.Client.SetTopicConfig(l.partition.Topic, name, fmt.Sprint(limit))
+}
+
+// retainNothing sets a limit of zero, which lies next to the value that means none.
+func (l *datedLog) retainNothing() error {
+	name := workload.Pick(l.Host.Rand(), []string{"retention.ms", "retention.bytes"})
+	return l.Client.SetTopicConfig(l.partition.Topic, name, "0")
 }
 
 // fillForCompaction draws one of the settings that say when a pass is due, and returns the records that must stay.

@@ -38,6 +38,11 @@ func (c *Simulated) probed(hit sim.ProbeHit) (stall time.Duration) {
 			c.failAssertion("found its data damaged", soundRecovery,
 				"after a restart %s found its data damaged, though no fault had harmed its disk so badly", m.Name())
 		}
+	case "recovery.entries-lost":
+		if mem := c.members[m]; mem.damageReports == mem.reportsAtStart {
+			c.failAssertion("did not report damage", "A node tells its operator of the damage that it outlives.",
+				"%s recovered without some entries of its log, and reported no damage", m.Name())
+		}
 	case "disk.damage-found":
 		c.members[m].damageReports++
 		if c.syncs() && !c.mayFindDamage(m) {

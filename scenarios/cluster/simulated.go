@@ -54,8 +54,8 @@ type member struct {
 	promises    promises
 	// A drill has damaged the node's files, left it short of space, or cut its log.
 	drilledDamage, drilledFull, drilledLoss bool
-	// damageReports counts the times that it has told its operator of damage.
-	damageReports int
+	// damageReports counts the times that it has told its operator of damage, and reportsAtStart those before process.
+	damageReports, reportsAtStart int
 }
 
 // NewSimulated is the cluster of a suite that names no other.
@@ -91,7 +91,7 @@ func (c *Simulated) Start(env *Env) error {
 		env.Supervisor.AddNode(m, func(h host.Host) {
 			config := c.config
 			config.NodeID = int32(i + 1)
-			mem.usedAtStart = used(m)
+			mem.usedAtStart, mem.reportsAtStart = used(m), mem.damageReports
 			node, err := broker.Start(h, config)
 			if err != nil {
 				panic(err)

@@ -54,6 +54,7 @@ func (c *Coordinator) expire(id string) {
 		at := c.store.offsets[id][tp]
 		inUse := len(at.pending) > 0 || use.reads(tp.Topic)
 		if !inUse && now-use.last(at.committed) >= c.cfg.OffsetsRetention.Milliseconds() {
+			c.assertMayExpire(id, at, now)
 			tombstones = append(tombstones, offsetRecord(id, tp, nil, now))
 		}
 	}

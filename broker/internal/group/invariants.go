@@ -87,6 +87,16 @@ func (c *Coordinator) assertTidy() {
 	}
 }
 
+// assertMayExpire holds an offset to the times in the log, since a client cannot tell just when a sweep comes.
+func (c *Coordinator) assertMayExpire(id string, at *slot, now int64) {
+	latest := now - c.cfg.OffsetsRetention.Milliseconds()
+	assert.That(len(at.pending) == 0 && at.committed.CommitTimestamp <= latest, "an offset is kept for its retention")
+	if stored := c.store.metadata[id]; stored != nil && c.active[id] == nil && c.managed[id] == nil {
+		deserted := len(stored.Members) == 0 && stored.CurrentStateTimestamp <= latest
+		assert.That(deserted, "a classic group's offsets outlast its members by their retention")
+	}
+}
+
 // assertIndexed checks a slot against the index of open transactions.
 func (s *store) assertIndexed(key slotKey, at *slot) {
 	for _, p := range at.pending {

@@ -88,7 +88,8 @@ func (c *Coordinator) Commit(group string, who Identity, txn *Transaction, offse
 }
 
 // outgrowsDeletion reports whether new offsets would make a group too large to
-// delete, which takes one batch that repeats its id for each offset.
+// delete, which takes one batch that repeats its id for each offset. Commits that
+// race can take a group past that, and it may then still move the offsets that it has.
 func (c *Coordinator) outgrowsDeletion(group string, offsets []Offset) bool {
 	held, added := c.store.offsets[group], 0
 	for _, o := range offsets {

@@ -173,6 +173,13 @@ func (g *Group) assertFreeToVote() {
 	assert.That(g.raw.BasicStatus().Lead == etcd.None, "a replica whose leader is gone hears candidates")
 }
 
+// assertPatient checks a new election timeout. One that is too short could end each election before its votes are in.
+func (g *Group) assertPatient() {
+	ticks, mayHurry := g.engine.config.ElectionTicks, g.eager && g.id == MetadataGroup
+	assert.That(mayHurry || g.campaignAt >= ticks, "only the metadata's first candidate stands before the timeout")
+	assert.That(g.campaignAt < 2*ticks, "a replica without a leader stands within two timeouts")
+}
+
 // assertStaged checks a snapshot before a record of the log names its files.
 func (e *Engine) assertStaged(snap snapshot) {
 	for _, ref := range snap.image.Files {

@@ -34,6 +34,13 @@ func TestReplayOverwritesAnUncommittedTail(t *testing.T) {
 	}
 }
 
+func TestARecordOfAnUnknownKindIsDamage(t *testing.T) {
+	records := append(overwrittenTail(), recordOwed+1, 3)
+	if err := replayRecords(map[GroupID]*storedGroup{}, records); !errors.Is(err, datadir.ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzReplayRecords(f *testing.F) {
 	f.Add(overwrittenTail())
 	f.Fuzz(func(t *testing.T, records []byte) {

@@ -128,6 +128,7 @@ func (g *Group) tickFollower() {
 	}
 	if g.campaignAt == 0 {
 		g.campaignAt = g.engine.drawTimeout(g.eager)
+		g.assertPatient()
 	}
 	if g.leaderless++; g.leaderless >= g.campaignAt && g.IsVoter() {
 		g.engine.host.Probe(probeFallback)

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"fmt"
 	"math"
 	"strings"
 
@@ -49,24 +50,62 @@ func (d *scene) fillOffsets() {
 	}
 	d.createTopic(topic, 4)
 	commit := func(want *kerr.Error, indexes ...int32) {
-		asked, answer := kmsg.OffsetCommitRequestTopic{Topic: topic}, kmsg.OffsetCommitResponseTopic{Topic: topic}
+		answer := kmsg.OffsetCommitResponseTopic{Topic: topic}
 		for _, index := range indexes {
-			asked.Partitions = append(asked.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: index})
 			answer.Partitions = append(answer.Partitions,
 				kmsg.OffsetCommitResponseTopicPartition{Partition: index, ErrorCode: code(want)})
 		}
-		got := send[kmsg.OffsetCommitResponse](d, d.address, &kmsg.OffsetCommitRequest{
-			Version: 9, Group: name, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{asked},
-		})
+		got := send[kmsg.OffsetCommitResponse](d, d.address, outsidersCommit(name, topic, indexes...))
 		d.expect(got, &kmsg.OffsetCommitResponse{Topics: []kmsg.OffsetCommitResponseTopic{answer}})
+	}
+	remove := func() {
+		got := send[kmsg.DeleteGroupsResponse](d, d.address, &kmsg.DeleteGroupsRequest{Version: 2, Groups: []string{name}})
+		d.expect(got, &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: name}}})
 	}
 	commit(nil, 0, 1, 2)
 	commit(kerr.InvalidCommitOffsetSize, 3)
 	commit(nil, 0)
 	commit(kerr.InvalidCommitOffsetSize, 0, 1, 2, 0)
-	got := send[kmsg.DeleteGroupsResponse](d, d.address, &kmsg.DeleteGroupsRequest{Version: 2, Groups: []string{name}})
-	d.expect(got, &kmsg.DeleteGroupsResponse{Groups: []kmsg.DeleteGroupsResponseGroup{{Group: name}}})
+	remove()
+
+	// Each of the two fits alone, so the group may end up past its limit. It must work on all the same.
+	commit(nil, 0, 1)
+	d.race(outsidersCommit(name, topic, 2), outsidersCommit(name, topic, 3))
+	commit(nil, 0)
+	remove()
 	d.deleteTopic(topic)
+}
+
+func outsidersCommit(group, topic string, indexes ...int32) *kmsg.OffsetCommitRequest {
+	asked := kmsg.OffsetCommitRequestTopic{Topic: topic}
+	for _, index := range indexes {
+		asked.Partitions = append(asked.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: index})
+	}
+	return &kmsg.OffsetCommitRequest{
+		Version: 9, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{asked},
+	}
+}
+
+// race has each client send one of the requests at the same instant, and waits for answers that it does not judge.
+func (d *scene) race(requests ...kmsg.Request) {
+	if d.err != nil {
+		return
+	}
+	for _, c := range d.clients {
+		_, _ = c.TryAt(d.address, &kmsg.ApiVersionsRequest{}, 0) // so that neither has to connect first
+	}
+	left := len(requests)
+	for i, request := range requests {
+		d.s.Host.Go("race", func() {
+			if _, err := d.clients[i].TryAt(d.address, request, 0); err != nil {
+				d.stop(fmt.Errorf("%w: %w", errUnanswered, err))
+			}
+			left--
+		})
+	}
+	for left > 0 {
+		d.s.Host.Sleep(d.unit)
+	}
 }
 
 // tryOddGroupIDs sends requests with the longest id that there can be, and with blank ones.
