@@ -15,9 +15,11 @@ import (
 )
 
 // The library is Go 1.27's encoding/json/v2, for Go 1.26 too. With these options it accepts what encoding/json does,
-// but reads a line once and not twice.
+// except for a field that is given twice, and reads a line only once.
 var (
-	anyFields   = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+	anyFields = json.JoinOptions(
+		jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.AllowDuplicateNames(false),
+	)
 	knownFields = json.JoinOptions(anyFields, json.RejectUnknownMembers(true))
 )
 
@@ -44,6 +46,8 @@ func explainSyntax(line []byte, bad *jsontext.SyntacticError) error {
 	switch {
 	case errors.Is(bad, io.ErrUnexpectedEOF):
 		return errors.New("the line is cut short: expected a whole JSON object on each line")
+	case errors.Is(bad, jsontext.ErrDuplicateName):
+		return fmt.Errorf("expected %q once, found it twice", fieldAt(bad.JSONPointer))
 	case !jsonv1.Valid(before):
 		return fmt.Errorf("%w, at byte %d", bad.Err, len(before)+1)
 	case bytes.HasSuffix(before, []byte("\r")) && bytes.HasPrefix(after, []byte("{")):
@@ -52,8 +56,12 @@ func explainSyntax(line []byte, bad *jsontext.SyntacticError) error {
 	return errors.New("expected one JSON object on the line, found more after it")
 }
 
+func fieldAt(place jsontext.Pointer) string {
+	return strings.ReplaceAll(strings.TrimPrefix(string(place), "/"), "/", ".")
+}
+
 func explainField(bad *json.SemanticError) error {
-	field := strings.ReplaceAll(strings.TrimPrefix(string(bad.JSONPointer), "/"), "/", ".")
+	field := fieldAt(bad.JSONPointer)
 	switch {
 	case errors.Is(bad, json.ErrUnknownName):
 		return fmt.Errorf("unknown field %q", field)

@@ -153,6 +153,8 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		{`"txn_version":2}`, `"txn_version":2`, `line 3: the line is cut short`},
 		{`"txn_version":2}`, `"txn_version":2.5}`, `line 3: expected "txn_version" to be a whole number of at most 32 bits, found 2.5`},
 		{`"txn_version":2}`, `"response":"?"}`, `line 3: expected "response" to be a string in base64`},
+		{`"value":"HI"`, `"value":"HI","value":"HO"`, `line 5: expected "records.0.value" once`},
+		{`40,"outcome":"ok"`, `40,"outcome":"failed","Outcome":"ok"`, `line 3: expected "Outcome" once`},
 		{`"value":"HI"`, `"valu":"HI"`, `line 5: unknown field "records.0.valu"`},
 		{`"oncesim_history":1`, `"novelty":1,"oncesim_history":3`, "line 1: the history has version 3"},
 		{`"id":2,"call":50`, `"id":1,"call":50`, `line 4: expected a new id`},
