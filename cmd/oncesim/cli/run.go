@@ -113,7 +113,7 @@ func (r *runCommand) sweep(seeds scenarios.Seeds) error {
 		var stop context.CancelFunc
 		ctx, stop = untilInterrupted(r.cmd)
 		defer stop()
-		context.AfterFunc(ctx, stop) // a second signal ends the process
+		endAtSecondSignal(ctx, stop)
 	}
 	scenarios.CollectSeldom(r.jobs)
 	var summary sweep.Summary

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -120,8 +119,7 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	// A second signal then ends the process at once.
-	context.AfterFunc(ctx, stop)
+	endAtSecondSignal(ctx, stop)
 	return serve.Run(ctx, f.Options, func(addresses []string) {
 		fmt.Fprintln(cmd.OutOrStdout(), "ready", strings.Join(addresses, ","))
 	})

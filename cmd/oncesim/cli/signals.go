@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -12,6 +13,13 @@ import (
 // untilInterrupted ends at Ctrl-C, at SIGTERM, or at one of the other signals.
 func untilInterrupted(cmd *cobra.Command, others ...os.Signal) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(cmd.Context(), append(others, os.Interrupt, syscall.SIGTERM)...)
+}
+
+// endAtSecondSignal lets a signal end the process once ctx has been interrupted. It waits a moment
+// first, since timeout(1) sends its one signal twice: to the process, and to its group.
+func endAtSecondSignal(ctx context.Context, stop context.CancelFunc) {
+	const echo = 500 * time.Millisecond
+	context.AfterFunc(ctx, func() { time.AfterFunc(echo, stop) })
 }
 
 // untilAbandoned is untilInterrupted for a command that has damage to undo. A
@@ -26,7 +34,7 @@ func untilAbandoned(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	unheeded := make(chan os.Signal, 1)
 	signal.Notify(unheeded, append(hangup, syscall.SIGPIPE)...)
 	ctx, stop := untilInterrupted(cmd, hangup...)
-	context.AfterFunc(ctx, stop)
+	endAtSecondSignal(ctx, stop)
 	return ctx, func() {
 		stop()
 		signal.Stop(unheeded)

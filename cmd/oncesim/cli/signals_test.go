@@ -76,3 +76,21 @@ func TestAnAbandonedVerifyUndoesItsFaults(t *testing.T) {
 		t.Errorf("it ended with %v after %q", cmd.ProcessState, actions)
 	}
 }
+
+// The fault command here signals as timeout(1) does: first the process, and then its whole group.
+func TestAVerifyThatTimesOutUndoesItsFaults(t *testing.T) {
+	t.Chdir(t.TempDir())
+	address := unusedAddress(t)
+	_, _, node := start(t, "serve", "--nodes", "1", "--listen", address, "--log-level", "error")
+	await(t, node, "ready")
+	write(t, "pause.sim", "version 1\nat 0s: pause node 1\n")
+	const command = `if [ $ONCESIM_ACTION = pause ]; then kill $PPID; sleep 0.02; kill -s TERM -- -$PPID; fi
+		echo $ONCESIM_ACTION >> actions`
+	cmd := exec.CommandContext(t.Context(), os.Args[0],
+		"verify", "pause.sim", "--for", "10m", "--bootstrap", address, "--fault-command", command)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	output, _ := cmd.CombinedOutput()
+	if actions := read(t, "actions"); actions != "pause\nresume\n" || cmd.ProcessState.ExitCode() != 2 {
+		t.Errorf("it ended with %v after %q:\n%s", cmd.ProcessState, actions, output)
+	}
+}

@@ -45,6 +45,7 @@ func (c faultCommand) do(a action, node int32, address string) error {
 	if runtime.GOOS == "windows" {
 		cmd = exec.CommandContext(ctx, "cmd", "/C", c.text)
 	}
+	cmd.SysProcAttr = ownGroup()
 	cmd.Env = append(os.Environ(),
 		"ONCESIM_ACTION="+string(a), "ONCESIM_NODE="+strconv.Itoa(int(node)), "ONCESIM_ADDRESS="+address)
 	// A file, because a broker that the command starts would hold a pipe open.

@@ -5,6 +5,9 @@ package remote
 import (
 	"errors"
 	"os"
+	"syscall"
 )
 
 func freeze(*os.Process, bool) error { return errors.New("this system cannot pause a process") }
+
+func ownGroup() *syscall.SysProcAttr { return nil }

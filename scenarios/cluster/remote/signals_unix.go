@@ -13,3 +13,6 @@ func freeze(p *os.Process, frozen bool) error {
 	}
 	return p.Signal(syscall.SIGCONT)
 }
+
+// ownGroup keeps a Ctrl-C from a command, and from the brokers that it starts.
+func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
