@@ -58,10 +58,19 @@ func (r *Result) doubtIfCutShort(cause error) {
 		return
 	}
 	first, _, _ := strings.Cut(cause.Error(), "\n")
+	r.doubt("run", "it was cut short: "+first)
+}
+
+// doubtIfUnstruck keeps a run from being ok that had faults, all optional, and met none of them.
+func (r *Result) doubtIfUnstruck() {
+	if r.Verdict == checker.OK && len(r.Unfired) > 0 && len(r.Faults) == 0 {
+		r.doubt("faults", "none of its faults fired; a longer --for gives them more to strike")
+	}
+}
+
+func (r *Result) doubt(check, reason string) {
 	r.Verdict = checker.Undecided
-	r.Checks = append(r.Checks, checker.CheckResult{
-		Name: "run", Verdict: checker.Undecided, Reason: "it was cut short: " + first,
-	})
+	r.Checks = append(r.Checks, checker.CheckResult{Name: check, Verdict: checker.Undecided, Reason: reason})
 	r.Run.Result = r.Result
 }
 

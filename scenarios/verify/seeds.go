@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -58,11 +59,33 @@ func (v Runner) Generate(scenario string, seed uint64, o Options, given ...fault
 	if script, err = v.Suite.Generate(scenario, seed, script.Settings...); err != nil {
 		return nil, err
 	}
+	script.Faults = bearable(script.Faults, values.WorkTime(), o)
+	if len(script.Faults) == 0 && count > 0 && values.Word(faultKinds) != "none" {
+		if script.Faults, err = v.redrawFaults(script, o); err != nil {
+			return nil, err
+		}
+	}
+	script.Faults = script.Faults[:min(count, len(script.Faults))]
 	script.Set(workload.Size, strconv.Itoa(bursts))
 	script.Settings = slices.DeleteFunc(script.Settings, shapesSeeds)
-	script.Faults = bearable(script.Faults, values.WorkTime(), o)
-	script.Faults = script.Faults[:min(count, len(script.Faults))]
 	return script, nil
+}
+
+// redrawFaults is for a seed that drew only faults which the cluster cannot take, and so would pass untested.
+func (v Runner) redrawFaults(script *faults.Script, o Options) ([]faults.Fault, error) {
+	const attempts = 8
+	values, seeds := workload.ValuesOf(script), sim.NewStreams(script.Seed).Rand("other faults")
+	for range attempts {
+		other, err := v.Suite.Generate(script.Scenario, seeds.Uint64(), script.Settings...)
+		if err != nil {
+			return nil, err
+		}
+		if list := bearable(other.Faults, values.WorkTime(), o); len(list) > 0 {
+			return list, nil
+		}
+	}
+	return nil, fmt.Errorf("seed %d draws no fault that this cluster can take from %s=%s; expected more kinds",
+		script.Seed, faultKinds, values.Word(faultKinds))
 }
 
 // drawSettings sets those that the script leaves out, and that suit any cluster.

@@ -2,6 +2,7 @@ package verify_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -37,6 +38,9 @@ func TestSeedsStayWithinWhatTheClusterTakes(t *testing.T) {
 			if again, _ := (verify.Runner{}).Generate(scenario, seed, c.options); again.String() != script.String() {
 				t.Fatalf("seed %d gave two scripts:\n%s\n%s", seed, script, again)
 			}
+			if len(script.Faults) == 0 {
+				t.Errorf("seed %d has no fault", seed)
+			}
 			onBroker := 0
 			for _, f := range script.Faults {
 				kinds[f.Kind] = true
@@ -57,6 +61,32 @@ func TestSeedsStayWithinWhatTheClusterTakes(t *testing.T) {
 				t.Errorf("no seed has %s", kind)
 			}
 		}
+	}
+}
+
+func TestSeedWithoutFaultsIsRefusedUnlessAskedFor(t *testing.T) {
+	t.Parallel()
+	generate := func(kinds string) error {
+		options := verify.Options{Bootstrap: []string{freeAddress()}, FaultCommand: "true"}
+		_, err := verify.Runner{}.Generate("pipeline", 1, options, faults.Setting{Name: "fault-kinds", Value: kinds})
+		return err
+	}
+	wantError(t, generate("roll"), "no fault that this cluster can take")
+	if err := generate("none"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRunThatNoFaultStruckIsUndecided(t *testing.T) {
+	t.Parallel()
+	bootstrap, _ := startNode(t, prompt)
+	script := quick(t, "on request EndTxn 100000: hold for 1s (optional)")
+	result, err := verify.Run(t.Context(), script, verify.Options{Bootstrap: bootstrap})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result.Verdict != checker.Undecided || !strings.Contains(result.Explain(), "none of its faults fired") {
+		t.Errorf("got %v\n%s", result, result.Explain())
 	}
 }
 

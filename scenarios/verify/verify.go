@@ -25,6 +25,7 @@ const (
 	burstsPerSecond = 20
 
 	faultCount = "fault-count"
+	faultKinds = "fault-kinds"
 	mostFaults = 1000
 )
 
@@ -71,6 +72,7 @@ func (v Runner) Run(ctx context.Context, script *faults.Script, o Options) (*Res
 	run.Replay = v.Suite.CommandName() + " check " + scenarios.HistoryFile
 	r := newResult(run, seed, brokers, time.Since(began))
 	r.doubtIfCutShort(err)
+	r.doubtIfUnstruck()
 	return r, err
 }
 
@@ -121,7 +123,7 @@ func (v Runner) adapt(script *faults.Script) (*faults.Script, error) {
 }
 
 // shapesSeeds reports a setting of the fault generator, which a script has no use for.
-func shapesSeeds(s faults.Setting) bool { return s.Name == faultCount || s.Name == "fault-kinds" }
+func shapesSeeds(s faults.Setting) bool { return s.Name == faultCount || s.Name == faultKinds }
 
 // scenario finds one that the suite is known to have.
 func (v Runner) scenario(name string) workload.Scenario {

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/oncesim/oncesim/broker"
 	"github.com/oncesim/oncesim/broker/serve"
@@ -23,8 +24,10 @@ import (
 	"github.com/oncesim/oncesim/faults"
 	"github.com/oncesim/oncesim/model"
 	"github.com/oncesim/oncesim/scenarios"
+	"github.com/oncesim/oncesim/scenarios/client"
 	"github.com/oncesim/oncesim/scenarios/internal/loopback"
 	"github.com/oncesim/oncesim/scenarios/verify"
+	"github.com/oncesim/oncesim/scenarios/workload"
 )
 
 func freeAddress() string {
@@ -119,6 +122,48 @@ func TestOnlyItsOwnTopicsAreDeleted(t *testing.T) {
 	}
 	if topics, err := admin.ListTopics(t.Context()); !slices.Equal(topics.Names(), others) {
 		t.Errorf("the cluster is left with %v (%v), want %v", topics.Names(), err, others)
+	}
+}
+
+func TestOnlyItsOwnACLsAreDeleted(t *testing.T) {
+	t.Parallel()
+	granting := workload.Build(workload.Scenario{Name: "granting"}, func(b *workload.Builder) {
+		b.AddTopicOf(1, model.Topic{Name: "notes"})
+		b.Add(&workload.Process{Name: "admin", Main: func(s *workload.Session) {
+			request := &kmsg.CreateACLsRequest{Version: 3}
+			for _, user := range []string{b.Prefix + "alice", "other"} {
+				request.Creations = append(request.Creations, kmsg.CreateACLsRequestCreation{
+					ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "orders",
+					ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral, Principal: "User:" + user, Host: "*",
+					Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
+				})
+			}
+			_, err := client.TryAny[*kmsg.CreateACLsResponse](s.Client, request)
+			s.Tolerate(err)
+		}})
+	})
+	config := broker.Config{Users: map[string]string{"root": "r"}, EnforceACLs: true, SuperUsers: []string{"root"}}
+	bootstrap, _ := startNode(t, config)
+	script := &faults.Script{Scenario: "granting", Settings: []faults.Setting{{Name: "work-seconds", Value: "1"}}}
+	runner := verify.Runner{Suite: scenarios.Suite{Scenarios: []workload.Scenario{granting}}}
+	if _, err := runner.Run(t.Context(), script, verify.Options{
+		Bootstrap: bootstrap, Mechanism: "PLAIN", User: "root", Password: "r",
+	}); err != nil {
+		t.Fatal(err)
+	}
+
+	root, err := kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.SASL(plain.Auth{User: "root", Pass: "r"}.AsMechanism()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	all := kadm.NewACLs().AnyResource().ResourcePatternType(kadm.ACLPatternAny).Operations(kadm.OpAny)
+	found, err := kadm.NewClient(root).DescribeACLs(t.Context(), all.Allow().AllowHosts().Deny().DenyHosts())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if left := found[0].Described; len(left) != 1 || left[0].Principal != "User:other" {
+		t.Errorf("the cluster is left with %v", left)
 	}
 }
 
