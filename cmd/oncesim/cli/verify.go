@@ -101,7 +101,7 @@ func (v *verifyCommand) run(args []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	var summary sweep.Summary
+	summary := sweep.Summary{RealTime: true}
 	for result, err := range v.results(ctx, seeds) {
 		earlier := summary.Verdict()
 		if result != nil {

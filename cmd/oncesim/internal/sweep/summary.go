@@ -15,6 +15,9 @@ import (
 // Summary adds up results, in memory that does not grow with their number. The
 // zero value is ready to use.
 type Summary struct {
+	// RealTime says that the runs kept to the wall clock.
+	RealTime bool
+
 	runs, leaderKilled int
 	simSeconds         float64
 	verdicts           map[checker.Verdict]int
@@ -84,8 +87,12 @@ func (s *Summary) medianCommits() int {
 // Verdicts counts those, and says how much work the runs did.
 func (s *Summary) Verdicts() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d runs: %d ok, %d violation, %d undecided; %.0f simulated seconds\n",
-		s.runs, s.verdicts[checker.OK], s.verdicts[checker.Violated], s.verdicts[checker.Undecided], s.simSeconds)
+	unit := "simulated seconds"
+	if s.RealTime {
+		unit = "seconds"
+	}
+	fmt.Fprintf(&b, "%d runs: %d ok, %d violation, %d undecided; %.0f %s\n", s.runs,
+		s.verdicts[checker.OK], s.verdicts[checker.Violated], s.verdicts[checker.Undecided], s.simSeconds, unit)
 	fmt.Fprintf(&b, "the median run committed %d transactions; %d%% of runs killed a leader mid-transaction\n",
 		s.medianCommits(), 100*s.leaderKilled/max(s.runs, 1))
 	return b.String()
