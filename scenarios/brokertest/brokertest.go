@@ -16,6 +16,7 @@ import (
 	"github.com/oncesim/oncesim/scenarios/campaign"
 	"github.com/oncesim/oncesim/scenarios/cluster/hosted"
 	"github.com/oncesim/oncesim/scenarios/internal/bubbled"
+	"github.com/oncesim/oncesim/scenarios/internal/gotest"
 )
 
 // Options say what to run. The zero value is 50 seeds of each built-in scenario that the broker can serve.
@@ -61,14 +62,7 @@ func Campaign(t *testing.T, broker hosted.Broker, options Options, limits campai
 // fault never fires, or if the outcome is not what the script's "expect" line says, by default ok.
 func Files(t *testing.T, broker hosted.Broker, options Options, pattern string) {
 	t.Helper()
-	paths, err := filepath.Glob(pattern)
-	if err != nil {
-		t.Fatalf("%s: %v", pattern, err)
-	}
-	if len(paths) == 0 {
-		t.Fatalf("no script matches %s", pattern)
-	}
-	for _, path := range paths {
+	for _, path := range gotest.Scripts(t, pattern) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			subject := options.subject(t, broker)
 			subject.File = path

@@ -94,14 +94,7 @@ func (s Suite) Script(t testing.TB, text string) *scenarios.Result {
 // parallel subtest, on the terms of [Suite.Script]. At least one must match.
 func (s Suite) Files(t *testing.T, pattern string) {
 	t.Helper()
-	paths, err := filepath.Glob(pattern)
-	if err != nil {
-		t.Fatalf("%s: %v", pattern, err)
-	}
-	if len(paths) == 0 {
-		t.Fatalf("no script matches %s", pattern)
-	}
-	for _, path := range paths {
+	for _, path := range gotest.Scripts(t, pattern) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			script, err := scenarios.Suite(s).ParseFile(path)

@@ -4,8 +4,10 @@ package gotest
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"testing"
 
 	"github.com/oncesim/oncesim/scenarios"
 )
@@ -23,6 +25,19 @@ func Seeds(source, text string) (scenarios.Seeds, error) {
 		return seeds, fmt.Errorf("%s: %w", source, err)
 	}
 	return seeds, nil
+}
+
+// Scripts returns the files that match a [filepath.Glob] pattern, and ends the test if there is none.
+func Scripts(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	if err != nil {
+		t.Fatalf("%s: %v", pattern, err)
+	}
+	if len(paths) == 0 {
+		t.Fatalf("no script matches %s", pattern)
+	}
+	return paths
 }
 
 // RunPattern is the -run argument that selects a test.
