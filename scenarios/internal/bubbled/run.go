@@ -193,7 +193,8 @@ func (s *Test) runScenarios(seeds scenarios.Seeds, judge judge) {
 // reason why the cluster cannot serve the scenario.
 func (s *Test) runSeeds(t *testing.T, scenario string, seeds scenarios.Seeds, judge judge) (stop bool, refusal error) {
 	t.Helper()
-	for seed := range seeds.All() {
+	// Not a range over seeds.All, whose frames are no helpers, so that messages name the test's own line.
+	for seed := seeds.First; ; seed++ {
 		script, err := s.Suite.Generate(scenario, seed, s.settings...)
 		if err != nil {
 			return false, fmt.Errorf("%s: %w", scenario, err)
@@ -210,11 +211,10 @@ func (s *Test) runSeeds(t *testing.T, scenario string, seeds scenarios.Seeds, ju
 				t.Fatal(err)
 			}
 		})
-		if stop || !passed || refusal != nil {
-			break
+		if stop || !passed || refusal != nil || seed == seeds.Last {
+			return stop, refusal
 		}
 	}
-	return stop, refusal
 }
 
 func (s *Test) try(t *testing.T, script *faults.Script, last bool, judge judge) (stop bool, err error) {
