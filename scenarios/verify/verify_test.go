@@ -152,7 +152,8 @@ func TestOnlyItsOwnACLsAreDeleted(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	root, err := kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.SASL(plain.Auth{User: "root", Pass: "r"}.AsMechanism()))
+	login := kgo.SASL(plain.Auth{User: "root", Pass: "r"}.AsMechanism())
+	root, err := kgo.NewClient(kgo.SeedBrokers(bootstrap...), login)
 	if err != nil {
 		t.Fatal(err)
 	}
