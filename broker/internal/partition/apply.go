@@ -52,9 +52,10 @@ func (p *Partition) Apply(term uint64, command []byte) (Result, error) {
 
 func (p *Partition) apply(term uint64, command []byte) (Result, error) {
 	r := codec.Reader{Buf: command}
-	switch r.Byte() {
-	case kindAppend:
+	switch kind := r.Byte(); kind {
+	case kindAppend, kindAppendNotResuming:
 		if c := decodeAppend(&r); r.Err() == nil {
+			c.NotResuming = kind == kindAppendNotResuming
 			return p.applyAppend(int32(term), c)
 		}
 	case kindMarker:
@@ -75,7 +76,10 @@ func (p *Partition) apply(term uint64, command []byte) (Result, error) {
 }
 
 func (p *Partition) applyAppend(epoch int32, c Append) (Result, error) {
-	from := producer.Origin{TV2: c.TV2, FromCoordinator: c.FromCoordinator, CheckedAt: c.CheckedAt, FirstSequence: c.FirstSequence}
+	from := producer.Origin{
+		TV2: c.TV2, FromCoordinator: c.FromCoordinator, CheckedAt: c.CheckedAt, FirstSequence: c.FirstSequence,
+		NotResuming: c.NotResuming,
+	}
 	original, refusal := p.producers.Check(c.Batch, from)
 	if refusal != nil {
 		return refused(refusal), nil

@@ -11,6 +11,8 @@ const (
 	kindMarker
 	kindTrim
 	kindExpireProducers
+	// kindAppendNotResuming has the fields of kindAppend, whose stored form has no room for another.
+	kindAppendNotResuming
 )
 
 // Append writes a data batch, which batch.Validate accepted or batch.Build made.
@@ -29,12 +31,18 @@ type Append struct {
 	CheckedAt int64
 	// FirstSequence is where sequences start at each new producer id or epoch.
 	FirstSequence int32
+	// NotResuming says that the leader did not take the producer for one that may have expired.
+	NotResuming bool
 }
 
 // Encode returns the command for Apply.
 func (c Append) Encode() []byte {
 	w := codec.Writer{Buf: make([]byte, 0, 32+len(c.Batch))}
-	w.Byte(kindAppend)
+	if c.NotResuming {
+		w.Byte(kindAppendNotResuming)
+	} else {
+		w.Byte(kindAppend)
+	}
 	w.Int(c.Now)
 	w.Bool(c.StampTime)
 	w.Bool(c.TV2)

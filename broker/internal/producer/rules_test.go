@@ -38,12 +38,14 @@ type write struct {
 	sequence, first       int32
 	extra                 int // Records beyond one.
 	txn, tv2, coordinator bool
+	notResuming           bool
 }
 
 func (s write) run(w *world) string {
 	b := batch.Build(batch.Producer{ID: s.id, Epoch: s.epoch, Transactional: s.txn || s.tv2}, 1, make([]batch.Record, 1+s.extra))
 	b.SetSequence(s.sequence)
 	from := Origin{TV2: s.tv2, FromCoordinator: s.coordinator, CheckedAt: w.end, FirstSequence: s.first}
+	from.NotResuming = s.notResuming
 	if w.checkedAt >= 0 {
 		from.CheckedAt, w.checkedAt = w.checkedAt, -1
 	}
@@ -105,6 +107,12 @@ func TestRules(t *testing.T) {
 			{write{sequence: 1, extra: 1}, "duplicate of 1"},
 			{write{sequence: 1}, outOfOrder},
 			{write{sequence: 8}, outOfOrder},
+		},
+		"an expiry lets in no batch that the leader had admitted before it": {
+			{write{id: 2}, ok}, {expire{}, "idle true, 0 left"},
+			{write{id: 1, sequence: 1, notResuming: true}, "NOT_ENOUGH_REPLICAS"},
+			{write{id: 1, notResuming: true}, ok},
+			{write{id: 2, sequence: 1}, ok},
 		},
 		"a higher epoch starts again and fences the lower": {
 			{write{}, ok},

@@ -19,6 +19,9 @@ type Origin struct {
 	CheckedAt int64
 	// FirstSequence is where sequences start at each new id or epoch.
 	FirstSequence int32
+	// NotResuming says that the leader did not take the producer for one that may have
+	// expired, and so did not see to it that this is its oldest batch.
+	NotResuming bool
 }
 
 // Check decides on a data batch. It returns the original if the batch is a
@@ -44,6 +47,8 @@ func (t *Table) Check(b batch.Batch, from Origin) (original *Written, refusal *k
 	case !from.FromCoordinator && !t.inSequence(e, b, from):
 		t.probe(probeOutOfOrder)
 		return nil, kerr.OutOfOrderSequenceNumber
+	case from.NotResuming && t.MayHaveForgotten(b.ProducerID()) && b.BaseSequence() != from.FirstSequence:
+		return nil, kerr.NotEnoughReplicas // an expiry came between; producers retry this one
 	case e != nil && e.inTransaction() && !b.IsTransactional():
 		return nil, kerr.InvalidTxnState
 	}

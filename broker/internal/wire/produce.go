@@ -115,7 +115,8 @@ func (c *connection) admitBatch(b *produced, request *kmsg.ProduceRequest, topic
 	}
 	b.command = partition.Append{
 		Batch: records, StampTime: b.Settings.LogAppendTime, FirstSequence: c.node.Config.FirstSequence,
-		TV2: records.IsTransactional() && request.Version >= firstTV2Produce,
+		TV2:         records.IsTransactional() && request.Version >= firstTV2Produce,
+		NotResuming: !b.Log.MayHaveForgotten(records.ProducerID()),
 	}
 	// A producer may be anywhere in the sequence that it began in a deleted topic
 	// of this name, except that in version 2 each transaction starts again.
