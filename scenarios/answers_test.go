@@ -78,6 +78,7 @@ func TestAFetchFailsInsideItsSession(t *testing.T) {
 			return r.SessionID != 0 && len(r.Topics) > 0 &&
 				r.Topics[0].Partitions[0].ErrorCode == kerr.KafkaStorageError.Code
 		})
+		firstReply(t, heard, func(r *kmsg.FetchResponse) bool { return r.ErrorCode == kerr.FetchSessionIDNotFound.Code })
 	}
 }
 

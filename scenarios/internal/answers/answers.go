@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncesim/oncesim/faults"
@@ -19,6 +20,12 @@ import (
 type exchange struct {
 	conn        *sim.Conn
 	correlation int32
+}
+
+// session names a fetch session.
+type session struct {
+	node *sim.Machine
+	id   int32
 }
 
 // A rewrite makes the response that a client gets of the reply that the node sent.
@@ -36,6 +43,8 @@ type wire struct {
 	kept map[exchange]kmsg.Request
 	// muted says until when the node serves nothing on a throttled connection.
 	muted map[*sim.Conn]time.Duration
+	// evicted has the fetch sessions that are over for their clients.
+	evicted map[session]bool
 }
 
 // Listener alters messages as the injector's faults demand. Unless hidesTopics is true,
@@ -43,8 +52,8 @@ type wire struct {
 func Listener(world *sim.World, injector *faults.Injector, hidesTopics bool) tap.Listener {
 	w := &wire{
 		world: world, injector: injector, random: world.Rand("answers"), metadata: newMetadata(),
-		hidesTopics: hidesTopics,
-		rewrites:    map[exchange]rewrite{}, kept: map[exchange]kmsg.Request{}, muted: map[*sim.Conn]time.Duration{},
+		hidesTopics: hidesTopics, evicted: map[session]bool{},
+		rewrites: map[exchange]rewrite{}, kept: map[exchange]kmsg.Request{}, muted: map[*sim.Conn]time.Duration{},
 	}
 	return tap.Listener{Alter: w.alter, Header: w.holdIfMuted}
 }
@@ -63,7 +72,8 @@ func (w *wire) alter(m tap.Message) ([]byte, bool) {
 
 func (w *wire) alterRequest(m tap.Message) ([]byte, bool) {
 	due, keeps := w.injector.Alter(m.Conn, m.Dir, m.Key), w.injector.WillFailReply(m.Key)
-	if len(due) == 0 && !keeps && m.Key != kmsg.CreateTopics.Int16() {
+	watched := m.Key == kmsg.CreateTopics.Int16() || m.Key == kmsg.Fetch.Int16() && len(w.evicted) > 0
+	if len(due) == 0 && !keeps && !watched {
 		return nil, false
 	}
 	m.Frame = slices.Clone(m.Frame)
@@ -72,6 +82,10 @@ func (w *wire) alterRequest(m tap.Message) ([]byte, bool) {
 		return nil, false
 	}
 	id := exchange{m.Conn, m.Correlation}
+	fetch, isFetch := request.(*kmsg.FetchRequest)
+	if isFetch && inSession(fetch) && w.evicted[session{m.Conn.Server.Machine(), fetch.SessionID}] {
+		return w.answerInstead(id, &kmsg.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}), true
+	}
 	for _, fault := range due {
 		switch {
 		case fault.Kind == faults.LoseWrite && canBeLost(request):
@@ -89,24 +103,21 @@ func (w *wire) alterRequest(m tap.Message) ([]byte, bool) {
 	return nil, false
 }
 
-// failRequest sends the node a harmless request in the place of the client's. So the
-// refusal keeps its place among the replies, and a node that is down gives none.
 func (w *wire) failRequest(id exchange, request kmsg.Request, fault faults.Alteration) ([]byte, bool) {
 	fault.Done()
 	fetch, isFetch := request.(*kmsg.FetchRequest)
-	if request.Key() == kmsg.Metadata.Int16() || isFetch && fetch.SessionID != 0 {
+	if request.Key() == kmsg.Metadata.Int16() || isFetch && inSession(fetch) {
 		// These need the true reply: even a refusal lists the brokers, and a session counts its requests.
 		w.rewrites[id] = func(reply *tap.Message) kmsg.Response {
 			response, err := reply.ReadResponse()
 			if err != nil {
 				return nil
 			}
-			return failed(request, response, fault.KafkaError())
+			return w.fail(id.conn, request, response, fault)
 		}
 		return nil, false
 	}
-	w.rewrites[id] = func(*tap.Message) kmsg.Response { return refusal(request, fault.KafkaError()) }
-	return tap.RequestFrame(id.correlation, kmsg.NewPtrApiVersionsRequest()), true
+	return w.answerInstead(id, refusal(request, fault.KafkaError())), true
 }
 
 // alterReply returns nil to leave the reply as it is.
@@ -157,9 +168,25 @@ func (w *wire) strikeReply(
 	case fault.Kind == faults.CutBatch && cutBatch(response.(*kmsg.FetchResponse), w.random):
 		return response
 	case fault.Kind == faults.Fail && request != nil && succeeded(response) && suits(fault.KafkaError(), request):
-		return failed(request, response, fault.KafkaError())
+		return w.fail(c, request, response, fault)
 	}
 	return nil
+}
+
+// fail changes a true response. A node that has not seen the error would say nothing more of those
+// partitions in their fetch session, where Kafka says that they are well again. So the session is evicted.
+func (w *wire) fail(c *sim.Conn, request kmsg.Request, response kmsg.Response, fault faults.Alteration) kmsg.Response {
+	if fetch, ok := request.(*kmsg.FetchRequest); ok && inSession(fetch) {
+		w.evicted[session{c.Server.Machine(), fetch.SessionID}] = true
+	}
+	return failed(request, response, fault.KafkaError())
+}
+
+// answerInstead sends the node a harmless request in the place of the client's. So the
+// response keeps its place among the replies, and a node that is down gives none.
+func (w *wire) answerInstead(id exchange, response kmsg.Response) []byte {
+	w.rewrites[id] = func(*tap.Message) kmsg.Response { return response }
+	return tap.RequestFrame(id.correlation, kmsg.NewPtrApiVersionsRequest())
 }
 
 // throttle reports false of a version so old that it has no way to tell the client.

@@ -119,12 +119,17 @@ func failed(request kmsg.Request, response kmsg.Response, err *kerr.Error) kmsg.
 	return refusal(request, err)
 }
 
-// failedFetch fails the partitions that the request names. The session goes on, and so do its other partitions.
+func inSession(r *kmsg.FetchRequest) bool { return r.SessionID != 0 && r.SessionEpoch > 0 }
+
+// failedFetch fails the partitions that the request names, and leaves the others of its session as they are.
 func failedFetch(request *kmsg.FetchRequest, fetched *kmsg.FetchResponse, err *kerr.Error) kmsg.Response {
 	if fetched.ErrorCode != 0 {
 		return fetched
 	}
 	refused := refusal(request, err).(*kmsg.FetchResponse)
+	if !inSession(request) {
+		return refused // it opens no session
+	}
 	refused.SessionID = fetched.SessionID
 	type partition struct {
 		topic string
