@@ -80,8 +80,13 @@ func (c *Simulated) awaitSilence(h host.Host) error {
 		return 0
 	}
 	round := max(c.config.CleanupInterval+c.config.Tick, shortest)
-	for world.Now() < last+round {
+	for cleaned := c.cleaned(); world.Now() < last+round; {
 		h.Sleep(last + round - world.Now())
+		// With room for few keys, compaction takes many rounds. It has time for as long as it gets further.
+		if further := c.cleaned(); further > cleaned {
+			cleaned = further
+			c.env.Runner.RenewDeadline()
+		}
 	}
 	c.meddle, c.stall = nil, nil
 	for _, m := range c.nodes {
@@ -90,6 +95,14 @@ func (c *Simulated) awaitSilence(h host.Host) error {
 		}
 	}
 	return nil
+}
+
+// cleaned is the sum of the offsets up to which all replicas have compacted.
+func (c *Simulated) cleaned() (sum int64) {
+	for _, p := range c.view()[0].Partitions {
+		sum += p.CleanedByAll
+	}
+	return sum
 }
 
 // newestLog goes by name, and so may be another incarnation's on a node that was rebuilt.
