@@ -36,6 +36,10 @@ func (g generator) episode(deck []episode) []Fault {
 			return list
 		}
 	}
+	// No other episode knows of a kind that was added, and whoever wrote one wants it tried.
+	if added := g.addedKinds(); len(added) > 0 && g.percent(25) {
+		return g.fault(oneOf(g.Rand, added...))
+	}
 	if g.Focus != "" && g.percent(75) {
 		if f, ok := g.focused(); ok {
 			return g.withSequels(f)
@@ -60,8 +64,20 @@ func (g generator) opening() []Fault {
 }
 
 // anyFault draws the kind, the moment and the target independently.
-func (g generator) anyFault() []Fault {
-	f := Fault{Kind: g.kind()}
+func (g generator) anyFault() []Fault { return g.fault(g.kind()) }
+
+// addedKinds are those of the run that the built-in language lacks.
+func (g generator) addedKinds() (kinds []Kind) {
+	for _, spec := range g.language.specs[g.language.builtIn:] {
+		if slices.Contains(g.Kinds, spec.Kind) {
+			kinds = append(kinds, spec.Kind)
+		}
+	}
+	return kinds
+}
+
+func (g generator) fault(kind Kind) []Fault {
+	f := Fault{Kind: kind}
 	role, ok := g.trigger(&f)
 	if !ok {
 		return nil

@@ -9,10 +9,15 @@ import (
 // a user's own. It never changes, so runs can share one.
 type Language struct {
 	specs []Spec
+	// builtIn counts the specs that come before those that were added.
+	builtIn int
 }
 
 // Builtin returns the language that the package's functions use.
-func Builtin() *Language { return &Language{specs: append(builtinSpecs(), answerSpecs()...)} }
+func Builtin() *Language {
+	specs := append(builtinSpecs(), answerSpecs()...)
+	return &Language{specs: specs, builtIn: len(specs)}
+}
 
 // NewLanguage returns the built-in language with more kinds of fault.
 func NewLanguage(extra ...Spec) (*Language, error) {

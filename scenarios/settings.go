@@ -200,7 +200,7 @@ func drawKinds(r *rand.Rand, known []string, focus faults.Focus) string {
 			percent = 2
 		default:
 			if !isBuiltin(kind) {
-				percent = 55 // whoever wrote it wants it tried
+				percent = 80 // whoever wrote it wants it tried
 			}
 		}
 		if slices.Contains(focus.Kinds(), faults.Kind(name)) {

@@ -26,7 +26,11 @@ func waitsForCount(t faults.Trigger) bool { return t.Kind != faults.AtTime && t.
 // a kind that the user chose, it adds the crashes that every seed has.
 func (p *program) aim(script *faults.Script, ref *reference) {
 	var list []faults.Fault
+	_, chosen := (&faults.Script{Settings: p.Settings}).Get("fault-kinds")
 	for _, f := range script.Faults {
+		if addsInstance(f) && !chosen {
+			continue // these take many seconds, and have their turns among the instance faults
+		}
 		if t := &f.Trigger; waitsForCount(*t) {
 			if ref.counts.of(t.Name) == 0 {
 				continue
