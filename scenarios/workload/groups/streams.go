@@ -125,7 +125,7 @@ func (d *scene) serveThread(
 	want.MemberEpoch, want.HeartbeatIntervalMillis = m.epoch, int32(d.heartbeatInterval().Milliseconds())
 	want.AcceptableRecoveryLagLegacy, want.TaskOffsetIntervalMillis = 10_000, 60_000
 	behind := b.stated && !slices.Equal(b.owned, m.assigned)
-	if b.generation == joinEpoch || behind || !slices.Equal(before, m.assigned) {
+	if b.generation != m.epoch || behind || !slices.Equal(before, m.assigned) {
 		want.ActiveTasks, want.StandbyTasks = m.assigned.lists(false), m.assigned.lists(true)
 		want.WarmupTasks = []kmsg.TaskIDs{}
 	}

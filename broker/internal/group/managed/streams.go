@@ -104,7 +104,9 @@ func (g *Group) StreamsHeartbeat(
 	// A member that owns something else than it was given may have missed an answer.
 	assigned := m.assigned.units()
 	behind := h.owned.stated && !slices.Equal(h.owned.units, assigned)
-	if h.epoch == joinEpoch || behind || !slices.Equal(before, m.assigned) {
+	// A new epoch brings the tasks too. If the answer that revoked a task was lost before the
+	// member had taken it up, the member seems to agree, and would take it up later.
+	if h.epoch != m.epoch || behind || !slices.Equal(before, m.assigned) {
 		resp.ActiveTasks, resp.StandbyTasks = taskIDs(assigned, false), taskIDs(assigned, true)
 		resp.WarmupTasks = []kmsg.TaskIDs{}
 	}
