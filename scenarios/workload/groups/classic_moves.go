@@ -326,8 +326,9 @@ func (d *scene) assignTwice(leader identity) {
 	if got, ok := calls[0].response.(*kmsg.SyncGroupResponse); ok && slices.Equal(got.MemberAssignment, []byte{1}) {
 		slices.Reverse(calls[:])
 	}
-	for _, c := range calls {
-		d.classic.sync(c, true, moment{sent, d.now()})
+	for i, c := range calls {
+		// Equal moments would stand for one instant, and these are two.
+		d.classic.sync(c, true, moment{sent, d.now() + time.Duration(i)})
 		d.parked = append(d.parked, c)
 	}
 }
