@@ -9,10 +9,13 @@ func (p *Process) Tasks() map[string]int {
 	return count
 }
 
-// ConnsWith counts the connections to or from a machine that the process has not closed.
-func (p *Process) ConnsWith(m *Machine) (count int) {
+// LastConn is the ID of the newest connection.
+func (w *World) LastConn() uint64 { return w.net.conns }
+
+// ConnsWith counts the connections to or from a machine that the process has not closed, of those with IDs above after.
+func (p *Process) ConnsWith(m *Machine, after uint64) (count int) {
 	for _, s := range p.sockets {
-		if s.peer.process.machine == m {
+		if s.peer.process.machine == m && s.conn.ID > after {
 			count++
 		}
 	}

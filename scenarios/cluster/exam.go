@@ -134,6 +134,8 @@ func (s *examiner) examineInSync(string) error {
 // examineHangUp gives up on a poll that would wait for an hour. The node must let go of the connection.
 func (s *examiner) examineHangUp(name string) error {
 	const hourMillis, patienceTicks = 3_600_000, 10
+	// A fault may have kept the end of an earlier connection from its node.
+	earlier := s.Env.World.LastConn()
 	p := client.Partition{Topic: name + "-hang-up"}
 	if err := s.createAndAwait(p, nil); err != nil {
 		return err
@@ -145,7 +147,7 @@ func (s *examiner) examineHangUp(name string) error {
 	_ = client.TryAtLeader(s.Client, p, poll, func(*kmsg.FetchResponse) error { return nil }) // it times out
 	s.Client.Close()
 	driver := s.Env.World.Machine("driver")
-	holds := func(m *sim.Machine) bool { return m.Up() && m.Process().ConnsWith(driver) > 0 }
+	holds := func(m *sim.Machine) bool { return m.Up() && m.Process().ConnsWith(driver, earlier) > 0 }
 	for waited := 0; slices.ContainsFunc(s.cluster.nodes, holds); waited++ {
 		if waited == patienceTicks {
 			return fmt.Errorf("a node still serves a connection %v after it was closed", patienceTicks*s.tick())
