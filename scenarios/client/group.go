@@ -55,6 +55,8 @@ type Member struct {
 	// dialect is nil in a classic group. In any other, tenure is the current stay.
 	dialect dialect
 	tenure  *tenure
+	// gaveUpBeat is true once a heartbeat of a tenure has failed.
+	gaveUpBeat bool
 }
 
 // NewMember returns a member that has yet to join.

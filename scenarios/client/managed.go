@@ -121,8 +121,12 @@ func (m *Member) beginTenure() {
 func (t *tenure) run() {
 	c := t.member.c
 	var reported []holding
-	for failures := 0; !t.over; {
-		b := beat{memberID: t.id, epoch: t.epoch, full: failures > 0 || t.epoch == joinEpoch}
+	for failures, count := 0, 1; !t.over; count++ {
+		// A heartbeat that was given up may yet arrive, and take the only word of a new
+		// assignment with it. A full one is told the assignment again.
+		const fullEvery = 16
+		checksUp := t.member.gaveUpBeat && count%fullEvery == 0
+		b := beat{memberID: t.id, epoch: t.epoch, full: failures > 0 || t.epoch == joinEpoch || checksUp}
 		if b.full || !slices.Equal(t.owned, reported) {
 			b.owned, reported = t.owned, t.owned
 		}
@@ -137,6 +141,7 @@ func (t *tenure) run() {
 			}
 		case Retriable(err) || errors.Is(err, kerr.UnreleasedInstanceID):
 			failures++
+			t.member.gaveUpBeat = true
 			c.noteRetry(err)
 			c.h.Sleep(c.backoff(failures))
 		default:
