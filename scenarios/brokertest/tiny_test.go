@@ -95,12 +95,16 @@ func (t *tiny) serveClient(conn net.Conn) {
 		if binary.Read(conn, binary.BigEndian, &size) != nil {
 			return
 		}
+		const leastHeader = 8
 		m := tap.Message{Frame: make([]byte, size)}
-		if _, err := io.ReadFull(conn, m.Frame); err != nil {
+		if _, err := io.ReadFull(conn, m.Frame); err != nil || size < leastHeader {
 			return
 		}
 		m.Key, m.Version = int16(binary.BigEndian.Uint16(m.Frame)), int16(binary.BigEndian.Uint16(m.Frame[2:]))
-		request, _ := m.ReadRequest()
+		request, err := m.ReadRequest()
+		if err != nil {
+			return
+		}
 		if fetch, ok := request.(*kmsg.FetchRequest); ok {
 			time.Sleep(time.Duration(min(fetch.MaxWaitMillis, 100)) * time.Millisecond)
 		}
