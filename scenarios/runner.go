@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/oncesim/oncesim/checker"
 	"github.com/oncesim/oncesim/faults"
@@ -237,3 +238,5 @@ func (r *runner) describe() string {
 	}
 	return b.String() + r.cluster.Describe()
 }
+
+func (r *runner) ClockSkew() time.Duration { return r.injector.ClockSkew() }

@@ -106,6 +106,8 @@ type Runner interface {
 	Call(client *sim.Machine, way faults.TriggerKind, name string) faults.CallFate
 	// PostponeHealing keeps the faults in force until release is called.
 	PostponeHealing() (release func())
+	// ClockSkew bounds how far faults have moved any clock from the true time.
+	ClockSkew() time.Duration
 	// Abort ends the run with an error that is no fault of the cluster's.
 	Abort(error)
 }

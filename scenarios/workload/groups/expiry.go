@@ -70,7 +70,9 @@ func (d *scene) survives(s *slot, got *kmsg.OffsetFetchResponse) bool {
 			}
 		}
 	}
-	overdue := s.unusedSince > 0 && max(s.unusedSince, d.expiresAt(s).to)+d.retention+d.margin() < d.at.from
+	// One node's clock may have dated the commit, and another's decide on its expiry.
+	grace := d.retention + d.margin() + 2*d.s.Env.Runner.ClockSkew()
+	overdue := s.unusedSince > 0 && max(s.unusedSince, d.expiresAt(s).to)+grace < d.at.from
 	s.atRisk = false
 	if !seen || overdue {
 		s.committed = nil
