@@ -2,6 +2,7 @@ package groups
 
 import (
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -26,6 +27,9 @@ func (d *scene) expiresAt(s *slot) moment {
 	return last.plus(d.retention)
 }
 
+// skew bounds how far apart two nodes' clocks are. One may date a commit, and the other decide on its expiry.
+func (d *scene) skew() time.Duration { return 2 * d.s.Env.Runner.ClockSkew() }
+
 // ageOffsets is called before and after every change of the group.
 func (d *scene) ageOffsets() {
 	if d.retention == 0 {
@@ -41,7 +45,7 @@ func (d *scene) ageOffsets() {
 		}
 		// An empty group's retention ends early if the group changes protocol. The sweeps until then still spared it.
 		s.unusedSince = max(s.unusedSince, min(d.now(), d.expiresAt(s).to))
-		s.atRisk = s.atRisk || d.expiresAt(s).from <= d.now()+2*d.margin()
+		s.atRisk = s.atRisk || d.expiresAt(s).from <= d.now()+2*d.margin()+d.skew()
 	}
 	deserted := d.vacant() && (d.managed != nil || d.classic.idle())
 	safe := func(s *slot) bool { return !s.atRisk || s.pending != nil }
@@ -70,8 +74,7 @@ func (d *scene) survives(s *slot, got *kmsg.OffsetFetchResponse) bool {
 			}
 		}
 	}
-	// One node's clock may have dated the commit, and another's decide on its expiry.
-	grace := d.retention + d.margin() + 2*d.s.Env.Runner.ClockSkew()
+	grace := d.retention + d.margin() + d.skew()
 	overdue := s.unusedSince > 0 && max(s.unusedSince, d.expiresAt(s).to)+grace < d.at.from
 	s.atRisk = false
 	if !seen || overdue {
@@ -95,6 +98,10 @@ func (d *scene) outlastRetention() {
 
 // awaitSweep demands that a deserted group goes, with its offsets.
 func (d *scene) awaitSweep() {
+	if d.skew() > 0 {
+		d.stop(errInDoubt)
+		return
+	}
 	d.s.Host.Sleep(2*d.retention + 2*d.margin())
 	d.classic, d.managed, d.slots, d.parked = newClassicGroup(d.timing), nil, nil, nil
 	d.catchUp()
